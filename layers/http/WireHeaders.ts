@@ -1,0 +1,35 @@
+/** The headers by which services that use this package cooperate. Names are in lower case, as Effect keeps them. */
+import type * as Headers from "effect/http/Headers"
+
+/** Request: how many whole milliseconds the caller will wait. A span, not a moment, so clocks need not agree. */
+export const budget = "x-timeout-ms"
+
+/** Response: `false` when trying again cannot help, or would multiply retries that were already made. */
+export const shouldRetry = "x-should-retry"
+
+/** Request and response: the id that ties together the logs of every service that a request passes through. */
+export const correlationId = "x-correlation-id"
+
+/** Request: marks repeats of one write, so that the server runs it once. */
+export const idempotencyKey = "idempotency-key"
+
+const maxBudget = 999_999_999_999
+
+/** Rounds down, since a budget must never promise time that the caller does not have. */
+export const formatBudget = (millis: number): string => String(Math.min(Math.max(0, Math.floor(millis)), maxBudget))
+
+/** The caller's budget in milliseconds, unless it is absent or malformed. */
+export const readBudget = (headers: Headers.Headers): number | undefined => {
+  const value = headers[budget]
+  return value !== undefined && /^\d{1,12}$/.test(value) ? Number(value) : undefined
+}
+
+export const forbidsRetry = (headers: Headers.Headers): boolean => headers[shouldRetry]?.toLowerCase() === "false"
+
+/** An id is copied into logs and headers, so only 1 to 128 plain characters pass. */
+export const isCorrelationId = (value: string): boolean => /^[\w.:/+=@-]{1,128}$/.test(value)
+
+export const readCorrelationId = (headers: Headers.Headers): string | undefined => {
+  const value = headers[correlationId]
+  return value !== undefined && isCorrelationId(value) ? value : undefined
+}
