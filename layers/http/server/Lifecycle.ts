@@ -1,0 +1,56 @@
+// The server's way out: which phase it is in, and what it must wait for.
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+
+/** Work that a shutdown waits for. */
+export interface InFlight {
+  /** Stops it, when the grace period is over. */
+  abort(): Effect.Effect<void>
+}
+
+export interface ShutdownPlan {
+  readonly pauseMillis: number
+  readonly graceMillis: number
+  readonly jobs: Effect.Effect<unknown, unknown>
+}
+
+export class Lifecycle {
+  /** `Leaving` is unready but still serves, since a balancer takes a while to notice. `Draining` refuses new work. */
+  phase: "Serving" | "Leaving" | "Draining" = "Serving"
+  readonly draining: Latch.Latch = Latch.makeUnsafe()
+  private readonly inFlight = new Set<InFlight>()
+  private readonly idle = Latch.makeUnsafe()
+
+  enter(work: InFlight): void {
+    this.inFlight.add(work)
+  }
+
+  leave(work: InFlight): void {
+    this.inFlight.delete(work)
+    if (this.phase === "Draining" && this.inFlight.size === 0) this.idle.openUnsafe()
+  }
+
+  shutDown({ pauseMillis, graceMillis, jobs }: ShutdownPlan): Effect.Effect<void> {
+    return Effect.gen({ self: this }, function* () {
+      this.phase = "Leaving"
+      if (pauseMillis > 0) yield* Effect.sleep(pauseMillis)
+      this.phase = "Draining"
+      yield* this.draining.open
+      // Requests come first, since they can still submit jobs.
+      const finish = Effect.andThen(this.untilIdle(), Effect.ignoreCause(jobs, { log: true }))
+      yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll() })
+    })
+  }
+
+  private untilIdle(): Effect.Effect<void> {
+    return Effect.suspend(() => (this.inFlight.size === 0 ? Effect.void : this.idle.await))
+  }
+
+  private abortAll(): Effect.Effect<void> {
+    const unfinished = [...this.inFlight]
+    return Effect.andThen(
+      Effect.logWarning("The shutdown's grace period is over", { requestsInterrupted: unfinished.length }),
+      Effect.forEach(unfinished, (work) => work.abort(), { discard: true })
+    )
+  }
+}

@@ -1,0 +1,91 @@
+// Turns failures into problems.
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpClientError from "effect/http/HttpClientError"
+import * as HttpServerError from "effect/http/HttpServerError"
+import * as HttpServerRespondable from "effect/http/HttpServerRespondable"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Schema from "effect/Schema"
+import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
+import { carriedError, isLocalRefusal } from "../../../src/internal/errors.ts"
+import { allowRetry } from "../idempotency/allowRetry.ts"
+import * as Problem from "../Problem.ts"
+import * as problems from "./problems.ts"
+
+type Response = HttpServerResponse.HttpServerResponse
+
+const kindOf = (error: ResilienceError): Problem.Problem => {
+  switch (error._tag) {
+    case "TimedOut":
+      return problems.dependencyTimedOut
+    case "DeadlineExceeded":
+      return problems.deadlineExceeded
+    case "CircuitOpen":
+    case "Throttled":
+      return problems.dependencyUnavailable
+    case "BulkheadFull":
+      return problems.overloaded
+    case "RateLimited":
+      // A peer's refusal is about our quota with it, not about the caller's with us.
+      if (!isLocalRefusal(error)) return problems.dependencyUnavailable
+      if (error.reason === "Spent" || error.reason === "QueueFull") return problems.rateLimited
+      return error.reason === "CostTooHigh" ? problems.tooCostly : problems.overloaded
+  }
+}
+
+export const problemOf = (error: ResilienceError): Problem.Problem => ({
+  ...kindOf(error),
+  retryAfter: error.retryAfter
+})
+
+/** Answers a request whose handler never started. */
+export const refuse = (problem: Problem.Problem): Effect.Effect<Response> =>
+  Effect.andThen(allowRetry, Problem.respond(problem))
+
+/** Whether Effect's server already knows what to answer, as it does for a bad request or an unknown route. */
+const answersItself = (error: unknown): boolean =>
+  HttpServerResponse.isHttpServerResponse(error) ||
+  HttpServerRespondable.isRespondable(error) ||
+  Schema.isSchemaError(error) ||
+  Cause.isNoSuchElementError(error)
+
+const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
+  cause.reasons.flatMap((reason) =>
+    reason._tag === "Interrupt" ? [] : [carriedError(reason._tag === "Fail" ? reason.error : reason.defect)]
+  )
+
+const problemOfErrors = (errors: ReadonlyArray<unknown>, retried: boolean): Problem.Problem => {
+  const ours = errors.find(isResilienceError)
+  const dependencyFailed = retried || errors.some(HttpClientError.isHttpClientError)
+  const problem = ours ? problemOf(ours) : dependencyFailed ? problems.dependencyFailed : problems.internal
+  return retried ? { ...problem, retryable: false } : problem
+}
+
+/**
+ * Resilience errors are expected under stress and become plain responses. Any other failure goes on, so that it is
+ * logged and reported, with its problem attached in the way that Effect's server looks for.
+ */
+export const answer = <E>(cause: Cause.Cause<E>, context: Context.Context<never>): Effect.Effect<Response, E> => {
+  const retried = noteSpentRetries(cause, context)
+  const errors = errorsOf(cause)
+  if (errors.length === 0 || errors.some(answersItself)) return Effect.failCause(cause)
+  const response = Problem.respond(problemOfErrors(errors, retried))
+  return errors.every(isResilienceError)
+    ? response
+    : Effect.flatMap(response, (response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
+}
+
+/** The response that the server would send for a failure. `retryable: false` is for one that will be replayed. */
+export const answerFor = (
+  cause: Cause.Cause<unknown>,
+  options?: { readonly retryable?: false }
+): Effect.Effect<Response> =>
+  Effect.contextWith((context: Context.Context<never>) => {
+    const errors = errorsOf(cause)
+    return errors.length === 0 || errors.some(answersItself)
+      ? Effect.map(HttpServerError.causeResponse(cause), ([response]) => response)
+      : Problem.respond({ ...problemOfErrors(errors, noteSpentRetries(cause, context)), ...options })
+  })
+
+const noteSpentRetries = (_cause: Cause.Cause<unknown>, _context: Context.Context<never>): boolean => false
