@@ -1,0 +1,20 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+
+/** What the handler of a keyed request has declared about its run. */
+export class Declaration extends Context.Service<Declaration, { retryIsSafe: boolean }>()(
+  "effect-resilience/Idempotency/Declaration"
+) {}
+
+/**
+ * Declares that this request has had no effect: if it ends in an error, or a status of 400 or more, its key is freed
+ * and a retry runs the handler again. A success is stored all the same. Without a key, this does nothing.
+ *
+ * @example
+ * charge(order).pipe(Effect.tapErrorTag("CircuitOpen", () => Idempotency.allowRetry))
+ */
+export const allowRetry: Effect.Effect<void> = Effect.withFiber((fiber) => {
+  const declaration = Context.getOrUndefined(fiber.context, Declaration)
+  if (declaration !== undefined) declaration.retryIsSafe = true
+  return Effect.void
+})

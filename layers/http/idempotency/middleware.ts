@@ -1,0 +1,78 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as HttpServerRequest from "effect/http/HttpServerRequest"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import * as Option from "effect/Option"
+import type * as Scope from "effect/Scope"
+import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { within } from "../../internal/within.ts"
+import * as Problem from "../Problem.ts"
+import * as WireHeaders from "../WireHeaders.ts"
+import { makeFlights } from "./Flights.ts"
+import { makeMemoryStore } from "./memoryStore.ts"
+import { type Options, readSettings } from "./options.ts"
+import * as Problems from "./problems.ts"
+import * as Requests from "./request.ts"
+import { IdempotencyStore, type Store, StoreUnavailable } from "./Store.ts"
+import { report } from "./wiring.ts"
+
+export type Render = (cause: Cause.Cause<unknown>) => Effect.Effect<HttpServerResponse>
+
+export type Keyed<Caller> = <E, R>(
+  handler: Effect.Effect<HttpServerResponse, E, R>,
+  render: Render
+) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest.HttpServerRequest>
+
+const safeMethods = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
+
+const findStore = Effect.flatMap(
+  Effect.serviceOption(IdempotencyStore),
+  Option.match({ onSome: Effect.succeed, onNone: () => Effect.andThen(report("defaulted"), makeMemoryStore()) })
+)
+
+const withTimeout = (store: Store, millis: number): Store => {
+  const timed = within(millis, (cause) => new StoreUnavailable({ cause }))
+  return {
+    ...store,
+    claim: (claim) => timed(store.claim(claim)),
+    renew: (claim) => timed(store.renew(claim)),
+    complete: (claim, response) => timed(store.complete(claim, response)),
+    release: (claim) => timed(store.release(claim))
+  }
+}
+
+export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed<Caller>, InvalidPolicy, Scope.Scope> =>
+  Effect.gen(function* () {
+    const settings = yield* readSettings(options)
+    const store = withTimeout(yield* findStore, settings.storeTimeout)
+    const fly = yield* makeFlights
+    const { lease, timeToLive } = settings
+    const takeOver = settings.rerunAbandoned || store.transaction !== undefined
+
+    const keyed = Effect.fnUntraced(function* (handler: Effect.Effect<HttpServerResponse, unknown>, render: Render) {
+      const request = yield* HttpServerRequest.HttpServerRequest
+      const header = request.headers[WireHeaders.idempotencyKey]
+      if (safeMethods.has(request.method) || (header === undefined && !settings.required)) return yield* handler
+      if (header === undefined) return yield* Problem.respond(Problems.keyMissing)
+      const idempotencyKey = Requests.parseKey(header)
+      if (idempotencyKey === undefined) return yield* Problem.respond(Problems.keyInvalid)
+
+      const maxSize = Math.min(settings.maxRequestSize, Number((yield* HttpServerRequest.MaxBodySize) ?? Infinity))
+      // As a defect, a body that broke off is still answered with its 400, and stays out of the handler's error type.
+      const body = yield* Effect.orDie(Requests.readBody(request, maxSize))
+      if (body === undefined) return yield* Problem.respond(Problems.requestTooLarge(maxSize))
+
+      const named = options.caller(request)
+      const caller: unknown = Effect.isEffect(named) ? yield* named : named
+      // Callers with no name would share their keys, and each other's responses.
+      if (typeof caller !== "string")
+        return yield* Effect.die(new TypeError("Idempotency: `caller` must give a string"))
+
+      const [key, fingerprint] = yield* Requests.identify(request, caller, idempotencyKey, body)
+      const claim = { key, fingerprint, token: crypto.randomUUID(), lease, timeToLive, takeOver }
+      const flight = fly({ store, settings, claim, handler, render })
+      return yield* Effect.provideService(flight, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))
+    })
+    // A flight runs the handler in the caller's context and hands its errors back, so the handler's types hold.
+    return keyed as Keyed<Caller>
+  })

@@ -1,0 +1,44 @@
+// Checks the options of a Layer as a policy's are checked: every wrong one is listed in one `InvalidPolicy`.
+import * as ByteSize from "effect/ByteSize"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Record from "effect/Record"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { InvalidPolicy } from "../../src/Errors.ts"
+import * as F from "../../src/internal/options/fields.ts"
+import { decodeOptions } from "../../src/internal/options/problems.ts"
+
+/** In milliseconds. */
+export const span: F.Field<number> = F.duration("above 0", "finite")
+
+/** In bytes. */
+export const byteSize: F.Field<number> = F.field('a size above 0, such as "2 MiB"', { type: "string" }, (input) => {
+  const bytes = Number(Option.getOrUndefined(ByteSize.fromInput(input as ByteSize.Input)))
+  return bytes > 0 ? bytes : undefined
+})
+
+export const text = (allowed: string, pattern: RegExp): F.Field<string> =>
+  F.field(allowed, { type: "string" }, (input) =>
+    typeof input === "string" && pattern.test(input) ? input : undefined
+  )
+
+type Fields = Readonly<globalThis.Record<string, F.Field<unknown>>>
+
+/** An option that is `undefined` counts as left out. */
+export const readOptions = <Known extends Fields>(
+  name: string,
+  options: object,
+  fields: Known,
+  required: ReadonlyArray<keyof Known & string> = []
+): Effect.Effect<{ readonly [Option in keyof Known]?: Known[Option]["Type"] }, InvalidPolicy> => {
+  const schema = Schema.Struct(
+    Record.map(fields as Fields, (field, option) => (required.includes(option) ? field : Schema.optionalKey(field)))
+  )
+  const given = Object.entries(options ?? {}).filter(([, value]) => value !== undefined)
+  const written = Object.fromEntries([...required.map((option) => [option, undefined]), ...given])
+  return Result.match(decodeOptions(schema, written), {
+    onFailure: (problems) => Effect.fail(new InvalidPolicy({ policy: name, problems })),
+    onSuccess: (decoded) => Effect.succeed(decoded as never)
+  })
+}

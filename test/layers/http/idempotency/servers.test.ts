@@ -1,0 +1,112 @@
+// The middleware on real sockets, under HttpRouter and HttpApi.
+import { expect, it } from "@effect/vitest"
+import { Context, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
+import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
+import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddleware } from "effect/http-api"
+import { Idempotency } from "effect-resilience/layers/http"
+import { caller, counting, serve, silently } from "./harness.ts"
+
+const everywhere = (options: Partial<Idempotency.Options> = {}) =>
+  HttpRouter.middleware(Idempotency.make({ caller, ...options }), { global: true })
+
+it.live("a caller who disconnects causes no second run, and the retry collects the response", () =>
+  Effect.gen(function* () {
+    const [started, disconnected] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+    const charge = counting(() =>
+      Effect.all([started.open, disconnected.await, HttpServerRequest.schemaBodyJson(Schema.Any)])
+    )
+    const watch = HttpRouter.middleware((handler) => Effect.onInterrupt(handler, () => disconnected.open))
+    const keyed = HttpRouter.middleware(Idempotency.make({ caller })).combine(watch)
+    const post = yield* serve(HttpRouter.add("POST", "/charges", charge.handler).pipe(Layer.provide(keyed.layer)))
+    const first = yield* Effect.forkChild(post("k"))
+    yield* started.await
+    yield* Fiber.interrupt(first)
+    expect(yield* post("k")).toMatchObject({ status: 201, json: { run: 1 }, replayed: true })
+    expect(charge.runs).toBe(1)
+  })
+)
+
+it.live("global middleware tells nested routers apart, lets them read the body, and stores no unknown route", () =>
+  Effect.gen(function* () {
+    const nested = (prefix: string) =>
+      HttpRouter.use((router) =>
+        router.prefixed(prefix).add("POST", "/upload", (request) =>
+          request.multipartStream.pipe(
+            Stream.runCollect,
+            Effect.map((parts) => HttpServerResponse.text(`${prefix} ${request.url} ${parts.map(({ key }) => key)}`))
+          )
+        )
+      )
+    const post = yield* serve(Layer.mergeAll(nested("/a"), nested("/b"), everywhere()))
+    const body = new FormData()
+    body.set("note", "hello")
+    expect((yield* post("k", { path: "/a/upload", body })).text).toBe("/a /upload note")
+    expect((yield* post("k", { path: "/b/upload", body })).text).toBe("/b /upload note")
+    yield* post("k", { path: "/nowhere" })
+    expect(yield* post("k", { path: "/nowhere" })).toMatchObject({ status: 404, replayed: false })
+  })
+)
+
+it.live("a body past the limit is refused, with a length or without", () =>
+  Effect.gen(function* () {
+    const charge = counting()
+    const post = yield* serve(
+      Layer.mergeAll(HttpRouter.add("POST", "/charges", charge.handler), everywhere({ maxRequestSize: 10 }))
+    )
+    const body = "x".repeat(11)
+    const chunked = { body: new Blob([body]).stream(), duplex: "half" }
+    expect([(yield* post("k", { body })).status, (yield* post("k", chunked)).status, charge.runs]).toEqual([
+      413, 413, 0
+    ])
+  })
+)
+
+class CurrentUser extends Context.Service<CurrentUser, string>()("CurrentUser") {}
+class Declined extends Schema.TaggedError<Declined>()("Declined", { short: Schema.BigInt }, { httpApiStatus: 402 }) {}
+class SignedIn extends HttpApiMiddleware.Service<SignedIn, { provides: CurrentUser }>()("SignedIn") {}
+class Keyed extends HttpApiMiddleware.Service<Keyed, { requires: CurrentUser }>()("Keyed") {}
+
+const Api = HttpApi.make("shop").add(
+  HttpApiGroup.make("charges")
+    .add(
+      HttpApiEndpoint.post("charge", "/charges", {
+        payload: Schema.Struct({ cents: Schema.Int }),
+        success: Schema.Struct({ run: Schema.Int }),
+        error: Declined
+      })
+    )
+    .middleware(Keyed)
+    .middleware(SignedIn)
+)
+
+it.live("HttpApi stores successes and declared errors for each user, and frees a key whose payload was refused", () =>
+  Effect.gen(function* () {
+    let runs = 0
+    const Handlers = HttpApiBuilder.group(Api, "charges", (handlers) =>
+      handlers.handle("charge", ({ payload }) => {
+        runs++
+        return payload.cents > 100 ? Effect.fail(new Declined({ short: 7n })) : Effect.succeed({ run: runs })
+      })
+    )
+    const Middleware = Layer.mergeAll(
+      Layer.effect(Keyed, Idempotency.makeHttpApi({ caller: () => CurrentUser })),
+      Layer.succeed(SignedIn, (handler) =>
+        Effect.provideServiceEffect(handler, CurrentUser, HttpServerRequest.HttpServerRequest.useSync(caller))
+      )
+    )
+    const post = yield* serve(HttpApiBuilder.layer(Api).pipe(Layer.provide(Handlers), Layer.provide(Middleware)))
+    const charge = (key: string | undefined, cents: unknown, user = "al") =>
+      post(key, { body: JSON.stringify({ cents }), headers: { "content-type": "application/json", "x-user": user } })
+
+    expect((yield* charge("a", "five")).status).toBe(400)
+    expect((yield* charge("a", 5)).json).toEqual({ run: 1 })
+    expect(yield* charge("a", 5)).toMatchObject({ json: { run: 1 }, replayed: true })
+    expect((yield* charge("a", 5, "bo")).json).toEqual({ run: 2 })
+
+    const unkeyed = yield* charge(undefined, 500)
+    expect(unkeyed).toMatchObject({ status: 402, json: { _tag: "Declined", short: "7" } })
+    expect(yield* charge("b", 500)).toMatchObject({ status: 402, text: unkeyed.text, replayed: false })
+    expect(yield* charge("b", 500)).toMatchObject({ status: 402, text: unkeyed.text, replayed: true })
+    expect(runs).toBe(4)
+  }).pipe(silently)
+)
