@@ -1,0 +1,103 @@
+/** The last good answer for each key, bounded in number and age, for `Fallback.lastKnown`. */
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { nowOf } from "../schedules/internal/time.ts"
+import { InvalidPolicy } from "./Errors.ts"
+import { Line, type Place } from "./internal/collections/Line.ts"
+import { uniqueKey } from "./internal/engine/service.ts"
+import * as Field from "./internal/options/fields.ts"
+import { merge } from "./internal/options/merge.ts"
+import { decodeOptions } from "./internal/options/problems.ts"
+
+/** An old answer. It is wrapped so that it cannot pass for a fresh one. */
+export class Stale<out A> {
+  readonly _tag = "Stale"
+  readonly value: A
+  readonly age: Duration.Duration
+
+  constructor(value: A, age: Duration.Duration) {
+    this.value = value
+    this.age = age
+  }
+}
+
+export const isStale = <A>(answer: A): answer is Extract<A, Stale<unknown>> => answer instanceof Stale
+
+export interface Options {
+  /** When it is full, the oldest answer goes. Default: 1,000. */
+  readonly maxEntries?: number | undefined
+  /** An older answer is never served. Default: 5 minutes. */
+  readonly maxAge?: Duration.Input | undefined
+}
+
+export interface LastKnown<in out A> {
+  readonly set: (key: string, value: A) => Effect.Effect<void>
+  /** Forgets a key whose value is known to be wrong now. */
+  readonly invalidate: (key: string) => Effect.Effect<void>
+  readonly getUnsafe: (key: string, clock: Clock.Clock) => Stale<A> | undefined
+}
+
+const Options = Schema.Struct({
+  maxEntries: Schema.optionalKey(Field.whole(1)),
+  maxAge: Schema.optionalKey(Field.duration("above 0", "or Infinity"))
+})
+
+const create = <A>({ maxEntries = 1_000, maxAge = 300_000 }: typeof Options.Type): LastKnown<A> => {
+  const byAge = new Line<{ readonly key: string; readonly value: A; readonly at: number }>()
+  const byKey = new Map<string, Place<NonNullable<typeof byAge.first>>>()
+  const forget = (key: string): void => {
+    const place = byKey.get(key)
+    if (place) byAge.leave(place)
+    byKey.delete(key)
+  }
+  return {
+    set: (key, value) =>
+      Effect.map(Clock.Clock, (clock) => {
+        const at = nowOf(clock)
+        forget(key)
+        while (byAge.first && (byAge.size >= maxEntries || at - byAge.first.at > maxAge)) forget(byAge.first.key)
+        byKey.set(key, byAge.join({ key, value, at }))
+      }),
+    invalidate: (key) => Effect.sync(() => forget(key)),
+    getUnsafe: (key, clock) => {
+      const entry = byKey.get(key)?.value
+      const age = entry ? nowOf(clock) - entry.at : 0
+      return entry && age <= maxAge ? new Stale(entry.value, Duration.millis(age)) : undefined
+    }
+  }
+}
+
+const makeNamed = <A>(policy: string, options: Options): Effect.Effect<LastKnown<A>, InvalidPolicy> =>
+  Effect.suspend(() =>
+    Result.match(decodeOptions(Options, merge({}, { ...options })), {
+      onSuccess: (decoded) => Effect.succeed(create<A>(decoded)),
+      onFailure: (problems) => Effect.fail(new InvalidPolicy({ policy, problems }))
+    })
+  )
+
+/**
+ * ```ts
+ * const rates = yield* LastKnown.make<number>({ maxAge: "1 minute" })
+ * const rate = yield* fetchRate(pair).pipe(Rates.protectWith({ fallback: Fallback.lastKnown(rates, pair) }))
+ * ```
+ */
+export const make = <A>(options: Options = {}): Effect.Effect<LastKnown<A>, InvalidPolicy> =>
+  makeNamed("lastKnown", options)
+
+export interface ServiceClass<Self, Name extends string, A>
+  extends Context.ServiceClass<Self, `${Name}#${number}`, LastKnown<A>> {
+  readonly layer: Layer.Layer<Self, InvalidPolicy>
+}
+
+/** `make`, as a service with a Layer. */
+export const Service =
+  <Self, A>() =>
+  <const Name extends string>(name: Name, options: Options = {}): ServiceClass<Self, Name, A> => {
+    const key = Context.Service<Self, LastKnown<A>>()(uniqueKey(name))
+    return Object.assign(key, { layer: Layer.effect(key, makeNamed<A>(name, options)) })
+  }

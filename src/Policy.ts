@@ -1,0 +1,146 @@
+/**
+ * The patterns, composed. Outermost first, whatever order the options are written in:
+ *
+ *     fallback → deadline → breaker → retry → hedge → throttle → bulkhead → rate limit → timeout → the call
+ */
+import type * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type { Bulkhead, Controls as BulkheadControls } from "./Bulkhead.ts"
+import type { KeyedControls as BreakerControls, CircuitBreaker } from "./CircuitBreaker.ts"
+import type * as Errors from "./Errors.ts"
+import type { PolicyEvent } from "./Events.ts"
+import type { Fallback } from "./Fallback.ts"
+import { makeService, type OptionsOr, type Protect } from "./internal/engine/service.ts"
+import type { Snapshot } from "./internal/engine/snapshot.ts"
+import type { NoExtras } from "./internal/options/exact.ts"
+import type * as Sections from "./internal/options/types.ts"
+import { makePolicy } from "./internal/policy.ts"
+import type { RateLimiter, Controls as RateLimiterControls } from "./RateLimiter.ts"
+
+export type { CallOptions } from "./internal/options/types.ts"
+export type { Snapshot }
+
+export interface Options extends Sections.TimeOptions, Sections.ClassifyOptions, Sections.KeyOptions {
+  /** Whether running the call twice does no harm. Required with `retry`. Give reads and writes separate policies. */
+  readonly idempotent?: boolean | undefined
+  readonly retry?: Sections.RetryOptions | undefined
+  /** Caps retries. Default: 20% of recent calls, plus a reserve of 10. */
+  readonly budget?: Sections.BudgetOption | undefined
+  readonly circuitBreaker?: Sections.CircuitBreakerOptions | CircuitBreaker | undefined
+  readonly bulkhead?: Sections.BulkheadOptions | Bulkhead | undefined
+  readonly rateLimit?: Sections.RateLimiterOptions | RateLimiter | undefined
+  /** `"retry-outside"` makes the breaker count every attempt, as Resilience4j's does. Default: `"retry-inside"`. */
+  readonly order?: "retry-inside" | "retry-outside" | undefined
+}
+
+type IfSet<Given, Name extends string, Then> = Given extends unknown
+  ? Name extends keyof Given
+    ? [Given[Name]] extends [undefined | false]
+      ? never
+      : Then
+    : never
+  : never
+
+/** `DeadlineExceeded`, and exactly the errors of the patterns that these options turn on. */
+export type ErrorsOf<Given> =
+  | Errors.DeadlineExceeded
+  | (Given extends { readonly timeout: false } ? never : Errors.TimedOut)
+  | IfSet<Given, "circuitBreaker", Errors.CircuitOpen>
+  | IfSet<Given, "bulkhead", Errors.BulkheadFull>
+  | IfSet<Given, "rateLimit", Errors.RateLimited>
+
+/** Refuses a misspelt option, and repeating a call without saying whether that is safe. */
+type Checked<Given, Shape> = Given &
+  NoInfer<
+    NoExtras<Given, Shape> &
+      ([IfSet<Given, "retry", true>] extends [never] ? unknown : { readonly idempotent: boolean })
+  >
+
+export interface ProtectWith<Failure, Needs = never> {
+  (options: Sections.CallOptions & { readonly fallback?: undefined }): Protect<Failure, Needs>
+  <Handled, B, E2, R2, Seen>(
+    options: Sections.CallOptions & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }
+  ): <A extends Seen, E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A | B, Exclude<E | Failure, Handled> | E2, R | R2 | Needs>
+  /** A function is short for `Fallback.orElse`. */
+  <B, E2, R2>(
+    options: Sections.CallOptions & { readonly fallback: (error: Errors.ResilienceError) => Effect.Effect<B, E2, R2> }
+  ): <A, E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A | B, Exclude<E, Errors.ResilienceError> | E2, R | R2 | Needs>
+}
+
+/** A running policy, which adds the errors `Failure` to the calls that it protects. */
+export interface Policy<Failure> {
+  readonly name: string
+  readonly protect: Protect<Failure>
+  readonly protectWith: ProtectWith<Failure>
+  /** Its decisions, from when the stream is run. A slow reader loses the oldest, and never holds up a call. */
+  readonly events: Stream.Stream<PolicyEvent>
+  readonly snapshot: Effect.Effect<Snapshot>
+  readonly circuitBreaker: BreakerControls | undefined
+  readonly bulkhead: BulkheadControls | undefined
+  readonly rateLimit: RateLimiterControls | undefined
+}
+
+type Present<Given, Name extends "circuitBreaker" | "bulkhead" | "rateLimit"> =
+  Given extends Record<Name, object> ? { readonly [Section in Name]: NonNullable<Policy<never>[Name]> } : unknown
+
+/** The policy that these options make: the controls of its patterns are known to be there. */
+export type Of<Given> = Policy<ErrorsOf<Given>> &
+  Present<Given, "circuitBreaker"> &
+  Present<Given, "bulkhead"> &
+  Present<Given, "rateLimit">
+
+type Named = Options & { readonly name: string }
+
+/** A policy as a scoped value. When the scope closes, running calls finish, and queued and new ones are interrupted. */
+export const make = <const Given extends Named>(
+  options: Checked<Given, Named>
+): Effect.Effect<Of<Given>, Errors.InvalidPolicy, Scope.Scope> =>
+  makePolicy("Policy", options) as Effect.Effect<Of<Given>, Errors.InvalidPolicy, Scope.Scope>
+
+export interface ServiceClass<Self, Name extends string, Shape, Failure, E = never, R = never>
+  extends Context.ServiceClass<Self, `${Name}#${number}`, Shape> {
+  /** Holds the state. Provide it once, at the root. */
+  readonly layer: Layer.Layer<Self, Errors.InvalidPolicy | E, Exclude<R, Scope.Scope>>
+  readonly protect: Protect<Failure, Self>
+  readonly protectWith: ProtectWith<Failure, Self>
+}
+
+/**
+ * A policy as a service. The options may be an Effect, whose needs become the Layer's.
+ *
+ * ```ts
+ * class Risk extends Policy.Service<Risk>()("risk", { idempotent: true, retry: {}, circuitBreaker: {} }) {}
+ *
+ * fetchScore(id).pipe(Risk.protect, Effect.provide(Risk.layer))
+ * ```
+ */
+export const Service: <Self>() => {
+  <const Name extends string, const Given extends Options, E, R>(
+    name: Name,
+    options: Effect.Effect<Given, E, R> & NoInfer<Effect.Effect<Checked<Given, Options>, E, R>>
+  ): ServiceClass<Self, Name, Of<Given>, ErrorsOf<Given>, E, R>
+  <const Name extends string, const Given extends Options>(
+    name: Name,
+    options: Checked<Given, Options>
+  ): ServiceClass<Self, Name, Of<Given>, ErrorsOf<Given>>
+} = makeService((options) => makePolicy("Policy", options))
+
+/**
+ * A policy service to which configuration may add patterns, so its calls can fail with any of our errors. The options
+ * here are its defaults, and only they can say `idempotent`.
+ */
+export const Configured: <Self>() => <const Name extends string, E = never, R = never>(
+  name: Name,
+  options: OptionsOr<Options & { readonly idempotent: boolean }, E, R>
+) => ServiceClass<Self, Name, Policy<Errors.ResilienceError>, Errors.ResilienceError, E, R> = makeService((options) =>
+  makePolicy("Configured", options)
+)

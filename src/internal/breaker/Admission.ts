@@ -1,0 +1,89 @@
+import { isFailure, type Outcome } from "../../Outcome.ts"
+import type { Call } from "../engine/Call.ts"
+import type { Rejection } from "../errors.ts"
+import { makeTimer, type Timer } from "../time/Timers.ts"
+import type { Breaker } from "./Breaker.ts"
+import type { Circuit } from "./Circuit.ts"
+import * as Machine from "./machine.ts"
+import { markOf } from "./windows.ts"
+
+const hangFloorMillis = 1_000
+const hangFactor = 4
+
+/** A call's standing with the breaker that let it through. Its outcome counts only in the state that admitted it. */
+export class Admission {
+  private readonly breaker: Breaker
+  readonly circuit: Circuit
+  private state: Machine.State
+  private lease: Timer | undefined = undefined
+  private settled = false
+  private amendable = false
+
+  constructor(breaker: Breaker, circuit: Circuit, call: Call) {
+    this.breaker = breaker
+    this.circuit = circuit
+    this.state = circuit.state
+    if (!this.isProbe) return
+    this.lease = makeTimer(() => {
+      if (circuit.state === this.state) circuit.open("ProbeTimedOut", call.fiber, call)
+    })
+    call.timers.set(this.lease, call.now() + breaker.settings.probeTimeout, call.now())
+  }
+
+  /** A probe is one attempt: it is neither retried nor hedged. */
+  get isProbe(): boolean {
+    return this.state._tag === "HalfOpen"
+  }
+
+  /** Whether a retry or a hedge may follow. */
+  allowsAnother(call: Call): boolean {
+    // Under "retry-outside" this admission is over, and the next attempt will ask for its own.
+    if (this.settled) return Machine.admitsAt(this.circuit.state, this.breaker.settings, call.now())
+    return !this.isProbe && Machine.admitsAll(this.circuit.state)
+  }
+
+  /** After a wait: the refusal, if the breaker has opened meanwhile. */
+  recheck(call: Call): Rejection | undefined {
+    const { state } = this.circuit
+    return state === this.state || Machine.admitsAll(state) ? undefined : this.breaker.rejection(this.circuit, call)
+  }
+
+  /** Whether an interrupted attempt ran so long that the dependency, not the caller's patience, is at fault. */
+  showsHang({ host, elapsed }: Call): boolean {
+    if (!host.timed) return false
+    if (elapsed >= host.settings.deadline / 2) return true
+    const { successes } = this.circuit
+    return elapsed > hangFloorMillis && successes.size > 0 && elapsed > hangFactor * successes.p95()
+  }
+
+  settle(call: Call, outcome: Outcome): void {
+    const { breaker, circuit, state } = this
+    this.settled = true
+    if (this.lease) call.timers.cancel(this.lease)
+    if (outcome === "success") {
+      breaker.counts.successful++
+      if (call.host.timed) circuit.successes.add(call.elapsed)
+    } else if (outcome !== "ignored") breaker.counts.failed++
+    else if (call.attempts > 0 && !call.abandoned) breaker.counts.ignored++
+
+    if (circuit.state !== state || state._tag === "Disabled") return
+    if (outcome !== "ignored") {
+      const { slowCall, window } = breaker.settings
+      const slow = slowCall !== undefined && call.elapsed > slowCall.after
+      state.window.add(markOf(outcome !== "success", slow), window, call)
+      this.amendable = outcome === "success" && !this.isProbe
+      circuit.judge(call)
+    } else if (state._tag === "HalfOpen") {
+      state.probesTaken--
+      circuit.announceChange()
+    }
+  }
+
+  amend(call: Call, outcome: Outcome): void {
+    if (!this.amendable || !isFailure(outcome) || this.circuit.state !== this.state) return
+    this.amendable = false
+    this.breaker.counts.failed++
+    this.state.window.amend(this.breaker.settings.window, call)
+    this.circuit.judge(call)
+  }
+}

@@ -1,0 +1,108 @@
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import type * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import * as MutableRef from "effect/MutableRef"
+import * as Ref from "effect/Ref"
+import { nowOf } from "../../../schedules/internal/time.ts"
+import type { TransitionReason } from "../../Events.ts"
+import { KeyedState } from "../collections/KeyTable.ts"
+import { Latencies } from "../collections/Latencies.ts"
+import type { Call, Host } from "../engine/Call.ts"
+import type { BreakerSettings } from "../options/settings.ts"
+import * as Machine from "./machine.ts"
+import { type NextWait, openWaits } from "./openWaits.ts"
+
+/** What the circuits of one breaker have in common. */
+export interface CircuitHome {
+  readonly owner: Host
+  readonly settings: BreakerSettings
+  readonly mode: Machine.Mode
+}
+
+/** An open breaker that nobody has probed for this long guards a key that is no longer called. */
+const abandonedAfterMillis = 600_000
+
+/** The breaker of one key: the state machine in a `Ref`, and the transitions between its states. */
+export class Circuit extends KeyedState {
+  /** How long recent successes took, to tell a hung dependency from an impatient caller. */
+  readonly successes: Latencies = new Latencies(40)
+  private readonly home: CircuitHome
+  private readonly ref: Ref.Ref<Machine.State>
+  private nextWait: NextWait | undefined = undefined
+  private changed: Latch.Latch | undefined = undefined
+
+  constructor(home: CircuitHome, key: string | undefined) {
+    super(key)
+    this.home = home
+    this.ref = Ref.makeUnsafe(Machine.enter(home.mode, home.settings))
+  }
+
+  get state(): Machine.State {
+    return Ref.getUnsafe(this.ref)
+  }
+
+  keepUntil(): number {
+    const { state } = this
+    if (state._tag === "Open") return state.until + abandonedAfterMillis
+    if (state._tag === "HalfOpen") return this.lastUsed + abandonedAfterMillis
+    return state._tag === this.home.mode || state._tag === "Closed" ? 0 : Number.POSITIVE_INFINITY
+  }
+
+  /** Returns whether the call may go. In `HalfOpen`, a call that may go has taken a probe slot. */
+  tryAdmit(call: Call): boolean {
+    if (Machine.admitsAll(this.state)) return true
+    if (!Machine.admitsAt(this.state, this.home.settings, call.now())) return false
+    if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
+    if (this.state._tag === "HalfOpen") this.state.probesTaken++
+    return true
+  }
+
+  /** Acts on what the window now holds. */
+  judge(call: Call): void {
+    const reason = Machine.verdict(this.state, this.home.settings)
+    if (reason === "ProbesPassed") this.enter("Closed", reason, call)
+    else if (reason !== undefined) this.open(reason, call.fiber, call)
+  }
+
+  /** Opens for `millis`, or for the schedule's next wait. `fiber` lends its clock and its chance. */
+  open(reason: TransitionReason, fiber: Fiber.Fiber<unknown, unknown>, call?: Call, millis?: number): void {
+    const clock = fiber.getRef(Clock.Clock)
+    this.nextWait ??= openWaits(this.home.settings.openFor.schedule)
+    const wait = millis ?? this.nextWait(fiber.context, clock.currentTimeMillisUnsafe())
+    this.moveTo({ _tag: "Open", window: this.state.window, until: nowOf(clock) + wait }, reason, call, wait)
+  }
+
+  enter(mode: Machine.Mode, reason: TransitionReason, call?: Call): void {
+    this.nextWait = undefined
+    this.moveTo(Machine.enter(mode, this.home.settings), reason, call)
+  }
+
+  /** The next opening starts a new schedule. */
+  forgetWaits(): void {
+    this.nextWait = undefined
+  }
+
+  /** Opens at the next change that could let a call through. */
+  nextChange(): Latch.Latch {
+    this.changed ??= Latch.makeUnsafe()
+    return this.changed
+  }
+
+  announceChange(): void {
+    const changed = this.changed
+    this.changed = undefined
+    changed?.openUnsafe()
+  }
+
+  private moveTo(state: Machine.State, reason: TransitionReason, call?: Call, wait?: number): void {
+    const from = this.state._tag
+    MutableRef.set(this.ref.ref, state)
+    const { name: policy, events } = this.home.owner
+    const openFor = wait === undefined ? undefined : Duration.millis(wait)
+    if (from !== state._tag) {
+      events.emit({ _tag: "Transition", policy, key: this.key, from, to: state._tag, reason, openFor }, call)
+    }
+    this.announceChange()
+  }
+}

@@ -1,0 +1,83 @@
+import { Heap, type HeapNode } from "./Heap.ts"
+
+/** What a pattern keeps for one key. Calls with no key use the state whose `key` is undefined. */
+export abstract class KeyedState implements HeapNode {
+  readonly key: string | undefined
+  users = 0
+  lastUsed = 0
+  at = 0
+  order = 0
+  index = -1
+
+  constructor(key: string | undefined) {
+    this.key = key
+  }
+
+  /** Until when forgetting this state would lose something that matters, such as an open breaker. */
+  abstract keepUntil(): number
+}
+
+/**
+ * State by key, bounded. A full table forgets the key that has been safe to forget for longest, and never one in use.
+ * If there is none, `acquire` returns undefined and the pattern decides what that means.
+ */
+export class KeyTable<State extends KeyedState> {
+  readonly unkeyed: State
+  maxKeys: number
+  private readonly create: (key: string | undefined) => State
+  private readonly states = new Map<string, State>()
+  // Ordered by a lower bound on when each may go. The bound is brought up to date only when room is needed, which
+  // keeps the heap off the path of a call whose key is known.
+  private readonly candidates = new Heap<State>()
+
+  constructor(maxKeys: number, create: (key: string | undefined) => State) {
+    this.maxKeys = maxKeys
+    this.create = create
+    this.unkeyed = create(undefined)
+  }
+
+  get size(): number {
+    return this.states.size
+  }
+
+  /** Looks without creating or keeping. */
+  peek(key: string | undefined): State | undefined {
+    return key === undefined ? this.unkeyed : this.states.get(key)
+  }
+
+  all(): Array<State> {
+    return [this.unkeyed, ...this.states.values()]
+  }
+
+  /** The state stays until the matching `release`. */
+  acquire(key: string | undefined, time: { now(): number }): State | undefined {
+    if (key === undefined) return this.unkeyed
+    let state = this.states.get(key)
+    if (state === undefined) {
+      while (this.states.size >= this.maxKeys) if (!this.forgetOne(time.now())) return undefined
+      state = this.create(key)
+      this.states.set(key, state)
+    }
+    state.users++
+    state.lastUsed = time.now()
+    return state
+  }
+
+  release(state: State): void {
+    if (state.key === undefined || --state.users > 0) return
+    if (state.index < 0 || state.at > state.lastUsed) this.candidates.set(state, state.lastUsed)
+  }
+
+  private forgetOne(now: number): boolean {
+    for (let state = this.candidates.first; state && state.at <= now; state = this.candidates.first) {
+      const due = Math.max(state.lastUsed, state.keepUntil())
+      if (state.users === 0 && due > state.at) {
+        this.candidates.set(state, due)
+        continue
+      }
+      this.candidates.delete(state)
+      if (state.users === 0) return this.states.delete(state.key as string)
+    }
+    return false
+  }
+}

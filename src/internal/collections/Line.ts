@@ -1,0 +1,44 @@
+export interface Place<A> {
+  readonly value: A
+  previous: Place<A> | undefined
+  next: Place<A> | undefined
+}
+
+/** A queue that anyone can leave in constant time, as a cancelled waiter must. */
+export class Line<A> {
+  size = 0
+  private head: Place<A> | undefined = undefined
+  private tail: Place<A> | undefined = undefined
+
+  get first(): A | undefined {
+    return this.head?.value
+  }
+
+  get last(): A | undefined {
+    return this.tail?.value
+  }
+
+  join(value: A): Place<A> {
+    const place: Place<A> = { value, previous: this.tail, next: undefined }
+    if (this.tail) this.tail.next = place
+    else this.head = place
+    this.tail = place
+    this.size++
+    return place
+  }
+
+  /** A place may leave only once. */
+  leave({ previous, next }: Place<A>): void {
+    if (previous) previous.next = next
+    else this.head = next
+    if (next) next.previous = previous
+    else this.tail = previous
+    this.size--
+  }
+
+  toArray(): Array<A> {
+    const values: Array<A> = []
+    for (let place = this.head; place; place = place.next) values.push(place.value)
+    return values
+  }
+}

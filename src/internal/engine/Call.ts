@@ -1,0 +1,190 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import { nowOf } from "../../../schedules/internal/time.ts"
+import type { PolicyEvent } from "../../Events.ts"
+import type { Outcome } from "../../Outcome.ts"
+import type { Admission } from "../breaker/Admission.ts"
+import type { Rejection } from "../errors.ts"
+import type { Settings } from "../options/settings.ts"
+import type { CallOptions } from "../options/types.ts"
+import type { Report } from "../retry/report.ts"
+import type { Progress } from "../retry/Series.ts"
+import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
+import { Timers } from "../time/Timers.ts"
+import { classify } from "./classify.ts"
+import type { Hub } from "./Hub.ts"
+import type { AnyEffect } from "./Stage.ts"
+
+export type AnyExit = Exit.Exit<unknown, unknown>
+export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+
+/** What a call needs of the policy that it runs under. */
+export interface Host {
+  readonly name: string
+  readonly settings: Settings
+  readonly events: Hub<PolicyEvent>
+  /** Whether it enforces deadlines. A standalone pattern heeds them, but has no error to report one with. */
+  readonly timed: boolean
+  readonly closed: boolean
+  /** For a call whose deadline passes before its attempt can start. */
+  refuseLate(call: Call): Effect.Effect<never, unknown>
+}
+
+/** What an adapter knows about the exits of its protocol. The user's `classify` and `when` come first. */
+export interface Protocol {
+  readonly classify?: (exit: AnyExit) => Outcome | undefined
+  /** In milliseconds. */
+  readonly retryAfter?: (exit: AnyExit) => number | undefined
+  readonly maxRetryAfter?: number | undefined
+  /** Stops a retry whatever the outcome or `when` say: the peer has retried, or the request cannot be sent twice. */
+  readonly forbidsRetry?: (exit: AnyExit) => "AlreadyRetried" | "NotIdempotent" | undefined
+  /** Whether this failure holds something that the caller may still read, so that its attempt's scope must stay open. */
+  readonly holdsResources?: (exit: AnyExit) => boolean
+  readonly onRetryStopped?: (exit: AnyExit, report: Report) => void
+}
+
+export interface AdapterOptions extends CallOptions {
+  readonly protocol?: Protocol | undefined
+  /**
+   * Lets a successful attempt outlive the call, until this scope closes. Each attempt then has a scope of its own,
+   * which holds its permit and is the work's `Scope`. That of a failed or discarded attempt closes at once.
+   */
+  readonly scope?: Scope.Scope | undefined
+  /** In place of the policy's, in milliseconds. */
+  readonly timeout?: number | undefined
+  /** For a stream: what its calls have in common, so that together they get one call's attempts and backoff. */
+  readonly progress?: Progress | undefined
+  /** How the stream broke. The call starts as if an attempt had just ended so. */
+  readonly resumeAfter?: AnyExit | undefined
+  /** Brings the inherited deadline forward by this many milliseconds. */
+  readonly reserve?: number | undefined
+  /** Is given each attempt's call just before the work starts. */
+  readonly onAttempt?: ((call: Call) => void) | undefined
+}
+
+/** One protected call, as it passes through the stages. */
+export class Call {
+  readonly host: Host
+  readonly work: AnyEffect
+  readonly options: AdapterOptions
+  readonly fiber: Fiber.Fiber<unknown, unknown>
+  readonly clock: Clock.Clock
+  /** Makes an effect as interruptible as the caller is. */
+  readonly restore: Restore
+
+  /** How many attempts have started. */
+  attempts = 0
+  /** That of the last attempt. A refusal leaves it `"ignored"`. */
+  outcome: Outcome = "ignored"
+  /** When the last attempt started and how long it ran: time in the dependency alone. */
+  startedAt = 0
+  elapsed = 0
+  /** Whether the last attempt was interrupted, by the caller or by a deadline, before it could tell us anything. */
+  abandoned = false
+  admission: Admission | undefined = undefined
+  attemptScope: Scope.Closeable | undefined = undefined
+  /** Whether a standalone pattern needs `startedAt` and `elapsed`, which cost a clock read. */
+  measured: boolean
+
+  private running = false
+  private present = Number.NaN
+  private inherited: TimeLimit | undefined = undefined
+  private ownDeadline = Number.POSITIVE_INFINITY
+
+  constructor(
+    host: Host,
+    work: AnyEffect,
+    options: AdapterOptions,
+    fiber: Fiber.Fiber<unknown, unknown>,
+    restore: Restore
+  ) {
+    this.host = host
+    this.work = work
+    this.options = options
+    this.fiber = fiber
+    this.restore = restore
+    this.clock = fiber.getRef(Clock.Clock)
+    this.measured = host.timed
+    if (host.settings.deadline < Number.POSITIVE_INFINITY) this.ownDeadline = this.now() + host.settings.deadline
+  }
+
+  /** The clock is read once between suspensions, however many stages ask. */
+  now(): number {
+    if (Number.isNaN(this.present)) this.present = nowOf(this.clock)
+    return this.present
+  }
+
+  /** Time has passed since `now` was read. */
+  tick(): void {
+    this.present = Number.NaN
+  }
+
+  get timers(): Timers {
+    return Timers.of(this.clock, this.fiber)
+  }
+
+  get timeLimit(): TimeLimit {
+    this.inherited ??= this.fiber.getRef(CurrentTimeLimit)
+    return this.inherited
+  }
+
+  get deadline(): number {
+    return Math.min(this.ownDeadline, this.timeLimit.deadline - (this.options.reserve ?? 0))
+  }
+
+  /** The time until the deadline, or until an enclosing timeout interrupts this call. */
+  remaining(): number {
+    return Math.min(this.deadline, this.timeLimit.stopsAt) - this.now()
+  }
+
+  get timeout(): number {
+    return this.options.timeout ?? this.host.settings.timeout
+  }
+
+  get idempotent(): boolean {
+    return this.options.idempotent ?? this.host.settings.idempotent
+  }
+
+  /** Blocks, interruptibly. */
+  wait<A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> {
+    return Effect.onExitPrimitive(this.restore(effect), () => void this.tick())
+  }
+
+  emit(event: PolicyEvent): void {
+    this.host.events.emit(event, this)
+  }
+
+  refuse({ error, exit }: Rejection): Exit.Exit<never, unknown> {
+    this.emit({ _tag: "Refused", policy: this.host.name, key: this.options.key, error })
+    return exit
+  }
+
+  begin(): void {
+    this.attempts++
+    this.running = true
+    if (this.measured) this.startedAt = this.now()
+    this.options.onAttempt?.(this)
+  }
+
+  /** Ends the attempt that is running, if any. The first stage to see its exit does the work, once. */
+  outcomeOf(exit: AnyExit, abandoned = false): Outcome {
+    if (!this.running) return this.outcome
+    this.running = false
+    this.tick()
+    if (this.measured) this.elapsed = this.now() - this.startedAt
+    this.abandoned = abandoned || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))
+    if (this.abandoned) this.outcome = this.admission?.showsHang(this) ? "transient" : "ignored"
+    else this.outcome = classify(this, exit)
+    return this.outcome
+  }
+
+  /** For a scoped call that succeeded and then broke, as a stream or a body can: counts it as that failure instead. */
+  failedLater(cause: Cause.Cause<unknown>): void {
+    this.tick()
+    this.admission?.amend(this, classify(this, Exit.failCause(cause)))
+  }
+}

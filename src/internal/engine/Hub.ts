@@ -1,0 +1,66 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+
+/** The call that led to an event. Its fiber has the caller's span and log annotations. */
+export interface Origin {
+  readonly fiber: Fiber.Fiber<unknown, unknown>
+  /** How long its last attempt ran, in milliseconds, where that was measured. */
+  readonly elapsed?: number
+}
+
+export type Listener<Event> = (event: Event, origin: Origin | undefined) => void
+
+const bufferSize = 1024
+
+/** Hands events to listeners at once. Listeners are the package's own, and must be quick; users get a `stream`. */
+export class Hub<Event> {
+  private listeners: ReadonlyArray<Listener<Event>> = []
+  private readonly streams = new Set<() => void>()
+  private closed = false
+
+  emit(event: Event, origin?: Origin): void {
+    for (const listener of this.listeners) listener(event, origin)
+  }
+
+  /** Returns the way to stop. */
+  listen(listener: Listener<Event>): () => void {
+    this.listeners = [...this.listeners, listener]
+    return () => {
+      this.listeners = this.listeners.filter((other) => other !== listener)
+    }
+  }
+
+  /** A reader that falls behind loses the oldest events, and never holds up a call. Ends when the hub closes. */
+  stream<A>(select: (event: Event) => A | undefined): Stream.Stream<A> {
+    const subscribe = Effect.gen({ self: this }, function* () {
+      const queue = yield* Queue.sliding<A, Cause.Done>(bufferSize)
+      const end = (): void => void Queue.endUnsafe(queue)
+      const offer = (event: Event): void => {
+        const selected = select(event)
+        if (selected !== undefined) Queue.offerUnsafe(queue, selected)
+      }
+      yield* Effect.acquireRelease(
+        Effect.sync(() => {
+          if (this.closed) end()
+          this.streams.add(end)
+          return this.listen(offer)
+        }),
+        (stop) =>
+          Effect.sync(() => {
+            this.streams.delete(end)
+            stop()
+          })
+      )
+      return Stream.fromQueue(queue)
+    })
+    return Stream.unwrap(subscribe)
+  }
+
+  close(): void {
+    this.closed = true
+    for (const end of this.streams) end()
+  }
+}

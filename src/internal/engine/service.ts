@@ -1,0 +1,54 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type { InvalidPolicy } from "../../Errors.ts"
+import { registryLayer } from "./Registry.ts"
+
+/** Takes the effect and ignores further arguments, so that it can follow the body in `Effect.fn`. */
+export type Protect<Errors, Needs = never> = <A, E, R>(
+  effect: Effect.Effect<A, E, R>,
+  ...ignored: ReadonlyArray<unknown>
+) => Effect.Effect<A, E | Errors, R | Needs>
+
+export type ProtectWith<Options, Errors, Needs = never> = (options: Options) => Protect<Errors, Needs>
+
+/** A service's options, or an Effect that gives them. */
+export type OptionsOr<Options, E, R> = Options | Effect.Effect<Options, E, R>
+
+/** The class that a pattern's `Service` returns. */
+export interface PatternClass<Self, Name extends string, Shape, Options, Errors, E, R>
+  extends Context.ServiceClass<Self, `${Name}#${number}`, Shape> {
+  /** Holds the state. Provide it once, at the root. */
+  readonly layer: Layer.Layer<Self, InvalidPolicy | E, Exclude<R, Scope.Scope>>
+  readonly protect: Protect<Errors, Self>
+  readonly protectWith: ProtectWith<Options, Errors, Self>
+}
+
+type AnyEffect = Effect.Effect<unknown, unknown, unknown>
+
+interface Protector {
+  protect(effect: AnyEffect): AnyEffect
+  protectWith(options: never): (effect: AnyEffect) => AnyEffect
+}
+
+let services = 0
+
+/** The number keeps two services of one name apart: a write must never get the policy that was meant for reads. */
+export const uniqueKey = <Name extends string>(name: Name): `${Name}#${number}` => `${name}#${++services}`
+
+/** The implementation behind every `Service`. Each module states the precise type of the result. */
+export const makeService =
+  (make: (options: never) => Effect.Effect<Protector, InvalidPolicy, Scope.Scope>) =>
+  () =>
+  (name: string, options: unknown = {}): never => {
+    const key = Context.Service<unknown, Protector>(uniqueKey(name))
+    const given = Effect.isEffect(options) ? options : Effect.succeed(options)
+    const made = Effect.flatMap(given, (options) => make({ ...(options as object), name } as never))
+    return Object.assign(key, {
+      layer: Layer.provideMerge(Layer.effect(key, made), registryLayer),
+      protect: (effect: AnyEffect) => key.use((protector) => protector.protect(effect)),
+      protectWith: (options: never) => (effect: AnyEffect) =>
+        key.use((protector) => protector.protectWith(options)(effect))
+    }) as never
+  }

@@ -1,0 +1,26 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type { Fallback } from "../Fallback.ts"
+
+/** Any fallback, with its types erased. */
+export type AnyFallback = Fallback<unknown, unknown, unknown, unknown, never>
+
+/** `report` runs on the caller's fiber, as the fallback fires. Defects and interruptions never fall back. */
+export const withFallback = (
+  primary: Effect.Effect<unknown, unknown, unknown>,
+  { recover, remember }: AnyFallback,
+  report: (error: unknown, fiber: Fiber.Fiber<unknown, unknown>) => void
+): Effect.Effect<unknown, unknown, unknown> =>
+  Effect.matchCauseEffect(primary, {
+    onSuccess: (value) => (remember ? Effect.as(remember(value as never), value) : Effect.succeed(value)),
+    onFailure: (cause) =>
+      Effect.withFiber((fiber) => {
+        const failure = Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
+        const substitute = failure && recover(failure.error, fiber.getRef(Clock.Clock))
+        if (substitute === undefined) return Effect.failCause(cause)
+        report(failure?.error, fiber)
+        return substitute
+      })
+  })

@@ -1,0 +1,32 @@
+import * as Predicate from "effect/Predicate"
+import { isDurationObject } from "../../../schedules/internal/time.ts"
+
+/** Options as written, in code or in a file, before any check. */
+export type Written = Readonly<Record<string, unknown>>
+
+/** Whether this is a group of options, and not a single value such as a Duration or a Schedule. */
+export const isSection = (input: unknown): input is Written =>
+  Predicate.isObject(input) &&
+  [Object.prototype, null].includes(Object.getPrototypeOf(input)) &&
+  !isDurationObject(input)
+
+/** Options that cannot stand together. Setting one drops its rivals from the layer below. */
+const rivals = new Map([
+  ["consecutive", ["calls", "time"]],
+  ["calls", ["consecutive"]],
+  ["time", ["consecutive"]],
+  ["backoff", ["schedule"]],
+  ["schedule", ["backoff"]]
+])
+
+/** Lays options over others. Sections merge, anything else (a list too) replaces, and `undefined` says nothing. */
+export const merge = (below: Written, above: Written): Written => {
+  const given = Object.entries(above).filter(([, value]) => value !== undefined)
+  const merged = new Map(Object.entries(below))
+  for (const [option] of given) for (const rival of rivals.get(option) ?? []) merged.delete(rival)
+  for (const [option, value] of given) {
+    const lower = merged.get(option)
+    merged.set(option, isSection(value) ? merge(isSection(lower) ? lower : {}, value) : value)
+  }
+  return Object.fromEntries(merged)
+}

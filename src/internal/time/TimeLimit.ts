@@ -1,0 +1,24 @@
+import * as Context from "effect/Context"
+
+/** How long the current fiber may run. Child fibers inherit it with the rest of the context. */
+export interface TimeLimit {
+  /** The nearest deadline. Every policy below enforces it, even on work that is forked and left behind. */
+  readonly deadline: number
+  /** The nearest deadline or timeout. Only its owner enforces a timeout, and it lapses with its attempt. */
+  readonly stopsAt: number
+  /** How many limits enclose this one. */
+  readonly depth: number
+  /** Puts off this limit's interruption, and those of the limits around it, until the result is called. */
+  shield(): () => void
+}
+
+export const noTimeLimit: TimeLimit = {
+  deadline: Number.POSITIVE_INFINITY,
+  stopsAt: Number.POSITIVE_INFINITY,
+  depth: 0,
+  shield: () => () => {}
+}
+
+export const CurrentTimeLimit: Context.Reference<TimeLimit> = Context.Reference("effect-resilience/TimeLimit", {
+  defaultValue: () => noTimeLimit
+})

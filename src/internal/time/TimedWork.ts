@@ -1,0 +1,97 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import { CurrentTimeLimit, noTimeLimit, type TimeLimit } from "./TimeLimit.ts"
+import type { Timer, Timers } from "./Timers.ts"
+
+type AnyExit = Exit.Exit<unknown, unknown>
+
+/** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
+export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.Exit<never, E> =>
+  Exit.isFailure(error) && Exit.isFailure(stopped) && Cause.hasDies(stopped.cause)
+    ? Exit.failCause(Cause.fromReasons([...error.cause.reasons, ...stopped.cause.reasons.filter(Cause.isDieReason)]))
+    : error
+
+/**
+ * Work on a child fiber that is interrupted when its time is up. The child never outlives the caller: however the
+ * work ends, the caller goes on only once the child's finalizers have run.
+ */
+export class TimedWork implements Timer, TimeLimit {
+  at = 0
+  order = 0
+  index = -1
+  readonly deadline: number
+  readonly depth: number
+  stopsAt: number
+  private expired = false
+  private readonly timers: Timers
+  private outer: TimeLimit
+  private child: Fiber.Fiber<unknown, unknown> | undefined = undefined
+  private shields = 0
+
+  constructor(timers: Timers, outer: TimeLimit, deadline: number) {
+    this.timers = timers
+    this.outer = outer
+    this.deadline = deadline
+    this.stopsAt = outer.stopsAt
+    this.depth = outer.depth + 1
+  }
+
+  /** Once `start` has run, `conclude` runs exactly once, even if the caller has left, and must not throw. */
+  run<A, E>(
+    start: () => Effect.Effect<unknown, unknown>,
+    context: Context.Context<never>,
+    now: number,
+    until: number,
+    conclude: (exit: AnyExit) => Exit.Exit<A, E>
+  ): Effect.Effect<A, E> {
+    return Effect.callback((resume) => {
+      this.stopsAt = Math.min(this.stopsAt, until)
+      const child = Effect.runForkWith(Context.add(context, CurrentTimeLimit, this))(start())
+      const exit = child.pollUnsafe()
+      if (exit !== undefined) {
+        this.end()
+        return resume(conclude(exit))
+      }
+      this.child = child
+      this.timers.set(this, until, now, this.depth)
+      child.addObserver((exit) => {
+        this.timers.cancel(this)
+        if (Exit.isFailure(exit) && !this.expired && Cause.hasInterrupts(exit.cause)) this.timers.stopIfIdle()
+        this.end()
+        resume(conclude(exit))
+      })
+      return Effect.suspend(() => Fiber.interrupt(child))
+    })
+  }
+
+  /** Whether it was our interruption that ended the work. Work that reached its own end keeps its result. */
+  cutShort(exit: AnyExit): boolean {
+    return this.expired && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
+  }
+
+  fire(): void {
+    this.expired = true
+    if (this.shields === 0) this.child?.interruptUnsafe()
+  }
+
+  shield(): () => void {
+    const unshieldOuter = this.outer.shield()
+    this.shields++
+    return () => {
+      this.shields--
+      // One turn of the scheduler lets work that has nothing left to wait for return its value.
+      if (this.expired) this.child?.currentDispatcher.scheduleTask(() => this.fire(), 0)
+      unshieldOuter()
+    }
+  }
+
+  // A fiber that the work forked and left behind still holds this limit in its context.
+  private end(): void {
+    this.stopsAt = this.deadline
+    this.outer = noTimeLimit
+    this.child = undefined
+  }
+}

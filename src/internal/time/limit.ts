@@ -1,0 +1,43 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { nowOf } from "../../../schedules/internal/time.ts"
+import { type DeadlineExceeded, InvalidPolicy, type TimedOut } from "../../Errors.ts"
+import { emitLoose } from "../engine/loose.ts"
+import { reject } from "../errors.ts"
+import { problem } from "../options/problems.ts"
+import { failedAs, TimedWork } from "./TimedWork.ts"
+import { CurrentTimeLimit, type TimeLimit } from "./TimeLimit.ts"
+import { Timers } from "./Timers.ts"
+
+/** A pipeable has no Layer to fail in, so a bad duration is a defect of the effect. */
+export const badDuration = (policy: string, value: unknown): Effect.Effect<never> =>
+  Effect.die(new InvalidPolicy({ policy, problems: [problem("duration", value, 'a duration, such as "2 seconds"')] }))
+
+/** Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` becomes the deadline inside. */
+export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
+  effect: Effect.Effect<A, E, R>,
+  kind: Expiry["_tag"],
+  until: (now: number, outer: TimeLimit) => number,
+  makeExpiry: () => Expiry
+): Effect.Effect<A, E | Expiry, R> =>
+  Effect.withFiber<A, E | Expiry, R>((fiber) => {
+    const clock = fiber.getRef(Clock.Clock)
+    const outer = fiber.getRef(CurrentTimeLimit)
+    const now = nowOf(clock)
+    const at = until(now, outer)
+    if (at === Number.POSITIVE_INFINITY) return effect
+    if (at <= now) {
+      const error = makeExpiry()
+      if (error._tag === "DeadlineExceeded") reject(error)
+      return Effect.fail(error)
+    }
+    const timed = new TimedWork(Timers.of(clock, fiber), outer, kind === "DeadlineExceeded" ? at : outer.deadline)
+    const start = (): Effect.Effect<unknown, unknown> => effect as Effect.Effect<A, E>
+    return timed.run(start, fiber.context, now, at, (exit): Exit.Exit<A, E | Expiry> => {
+      if (!timed.cutShort(exit)) return exit as Exit.Exit<A, E>
+      const error = makeExpiry()
+      emitLoose({ _tag: "Expired", policy: error.policy, key: undefined, error }, fiber)
+      return failedAs(Exit.fail(error), exit)
+    })
+  })
