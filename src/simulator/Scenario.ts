@@ -1,0 +1,115 @@
+/** What a policy is put through: a dependency, the load on it, and what goes wrong when. */
+import type * as Duration from "effect/Duration"
+
+/** A `Duration.Input`, or a duration as files write it: `"800ms"`, `"1.5s"`. */
+export type Time = Duration.Input | `${number}${"ms" | "s" | "m" | "h"}`
+
+export type Priority = "critical" | "high" | "normal" | "low"
+
+export type Distribution = "constant" | "uniform" | "exponential" | "lognormal" | "pareto"
+
+export interface Latency {
+  /** `"lognormal"` by default. */
+  readonly distribution?: Distribution | undefined
+  readonly mean: Time
+  /** By default 2.5 × the mean (lognormal), 4 × (pareto) or 1.49 × (uniform). The others follow from their mean. */
+  readonly p99?: Time | undefined
+}
+
+/** How the dependency behaves. A fault replaces the fields that it names. */
+export interface Conditions {
+  /** How many attempts it works on at once. By default, as many as arrive. */
+  readonly workers?: number | undefined
+  /** How many attempts may wait for a worker, 100,000 by default. The rest get 503. */
+  readonly queue?: number | undefined
+  /** A worker's time per attempt. A plain duration is constant. */
+  readonly latency?: Time | Latency | undefined
+  /** Multiplies the latency. */
+  readonly slowdown?: number | undefined
+  /** A share of attempts that stall for `factor` times their latency. */
+  readonly tail?: { readonly rate: number; readonly factor: number } | undefined
+  /** A share of attempts that fail. */
+  readonly failures?:
+    | {
+        readonly rate: number
+        /** 500 by default. */
+        readonly status?: number | undefined
+        /** Fails after this long without using a worker. By default a failure costs as much as a success. */
+        readonly after?: Time | undefined
+        readonly retryAfter?: Time | undefined
+      }
+    | undefined
+  /** A share of attempts that are never answered. They use no worker. */
+  readonly hangs?: number | undefined
+  /** Attempts beyond it get 429. */
+  readonly quota?:
+    | {
+        readonly limit: number
+        /** One second by default. */
+        readonly per?: Time | undefined
+        /** Makes it a token bucket of this size, where the default is fixed windows. */
+        readonly burst?: number | undefined
+        /** Whether a 429 says when there will be room. */
+        readonly retryAfter?: boolean | undefined
+      }
+    | undefined
+  /** Connections are refused, and those that were open break. */
+  readonly down?: boolean | undefined
+  /** Whether work stops when its caller leaves. By default it goes on, and keeps its place in the queue. */
+  readonly cancels?: boolean | undefined
+}
+
+export interface Span {
+  /** The start of the scenario by default. */
+  readonly from?: Time | undefined
+  /** Its end by default. */
+  readonly until?: Time | undefined
+}
+
+/** Where faults overlap, the later in the list wins, field by field. */
+export interface Fault extends Conditions, Span {}
+
+/** Calls that arrive whether or not earlier ones have ended. Give a `rate`, a `burst` or both. */
+export interface Load extends Span {
+  /** Calls per second, over all clients. */
+  readonly rate?: number | undefined
+  /** At random (`"poisson"`, the default), or evenly spaced. */
+  readonly arrivals?: "poisson" | "even" | undefined
+  /** Calls that arrive together at `from`. */
+  readonly burst?: number | undefined
+  /** Multiplies the latency of these calls. */
+  readonly slowdown?: number | undefined
+  /** How long a caller waits before it leaves. By default, as long as it takes. */
+  readonly patience?: Time | undefined
+  /** These four are given to `protectWith`. */
+  readonly tenant?: string | undefined
+  readonly priority?: Priority | undefined
+  readonly key?: string | undefined
+  readonly cost?: number | undefined
+}
+
+/**
+ * ```ts
+ * const scenario: Scenario = {
+ *   duration: "1 minute",
+ *   dependency: { workers: 20, latency: { mean: "50 millis", p99: "200 millis" } },
+ *   load: { rate: 200 },
+ *   faults: [{ from: "10 seconds", until: "30 seconds", failures: { rate: 0.6 } }]
+ * }
+ * ```
+ */
+export interface Scenario {
+  readonly name?: string | undefined
+  readonly description?: string | undefined
+  /** For how long calls arrive. Those under way at the end are allowed to finish. */
+  readonly duration: Time
+  /** Calls that start before this are left out of the totals. */
+  readonly warmUp?: Time | undefined
+  /** Client processes, each with its own copy of the policy, that share the load evenly. One by default. */
+  readonly clients?: number | undefined
+  readonly dependency: Conditions & { readonly latency: Time | Latency }
+  readonly load: Load | ReadonlyArray<Load>
+  readonly faults?: ReadonlyArray<Fault> | undefined
+  /** The length of a step of the timeline. By default a round figure that gives at most 200 steps. */
+  readonly step?: Time | undefined
+}

@@ -1,0 +1,73 @@
+// One simulated client process: its own copy of the policy, cut off from the program that runs the simulation.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { InvalidPolicy } from "../../Errors.ts"
+import type { Transition } from "../../Events.ts"
+import { bulkheadSnapshot } from "../../internal/bulkhead/controls.ts"
+import { Engine } from "../../internal/engine/Engine.ts"
+import { engineOf } from "../../internal/engine/handle.ts"
+import { CurrentRegistry, Registry } from "../../internal/engine/Registry.ts"
+import type { CallOptions } from "./Plan.ts"
+
+export type Protect = (call: Effect.Effect<unknown, unknown>) => Effect.Effect<unknown, unknown>
+
+/** A policy, a standalone pattern, or a pipeline of your own. Only `protectWith` is told a call's tenant and the like. */
+export interface Protector {
+  readonly protect: Protect
+  protectWith?(options: CallOptions): Protect
+}
+
+/** A service class or an Effect, with its errors and needs erased. `Simulator.run` states them. */
+export type Subject = Effect.Effect<Protector> & { readonly layer?: Layer.Layer<never> }
+
+export interface Client {
+  protectWith(options: CallOptions): Protect
+  /** Tells of each breaker's state now, and then of every change. `isFirst` marks the breaker that was built first. */
+  watchBreakers(listener: (change: Pick<Transition, "key" | "to">, isFirst: boolean) => void): void
+  limit(): number | undefined
+}
+
+/** An instance that was built outside would have its real state changed by simulated calls, on another clock. */
+const refuseOutsiders = (protector: Protector, engines: ReadonlyArray<Engine>) => {
+  const used = [engineOf(protector), ...engines.flatMap(({ declaration }) => Object.values(declaration.shared))]
+  const outsider = used.find((engine): engine is Engine => engine instanceof Engine && !engines.includes(engine))
+  if (outsider === undefined) return Effect.void
+  const allowed = "its Service class, or the Effect or Layer that builds it, so that the simulator has its own copy"
+  const problems = [{ option: "the simulated instance", value: "one that is already running", allowed }]
+  return Effect.fail(new InvalidPolicy({ policy: outsider.name, problems }))
+}
+
+const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>): Client => {
+  const breakers = [...new Set(engines.flatMap(({ patterns }) => patterns.circuitBreaker ?? []))]
+  const bulkhead = engines.find(({ patterns }) => patterns.bulkhead)?.patterns.bulkhead
+  return {
+    protectWith: (options) => protector.protectWith?.(options) ?? ((call) => protector.protect(call)),
+    watchBreakers: (listener) => {
+      for (const [index, breaker] of breakers.entries()) {
+        listener({ key: undefined, to: breaker.mode }, index === 0)
+        breaker.owner.events.listen((event) => event._tag === "Transition" && listener(event, index === 0))
+      }
+    },
+    limit: () => bulkhead && bulkheadSnapshot(bulkhead).limit
+  }
+}
+
+export const makeClient = (
+  subject: Subject,
+  layer: Layer.Layer<never>
+): Effect.Effect<Client, InvalidPolicy, Scope.Scope> =>
+  Effect.suspend(() => {
+    const registry = new Registry()
+    const ownProgram = Context.make(CurrentRegistry, registry).pipe(
+      Context.add(Layer.CurrentMemoMap, Layer.makeMemoMapUnsafe())
+    )
+    return Effect.gen(function* () {
+      const services = yield* Layer.build(subject.layer ? Layer.provide(subject.layer, layer) : layer)
+      const protector = yield* Effect.provideContext(subject, services)
+      const engines = registry.members.filter((member) => member instanceof Engine)
+      yield* refuseOutsiders(protector, engines)
+      return clientOf(protector, engines)
+    }).pipe(Effect.provideContext(ownProgram))
+  })

@@ -1,0 +1,170 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { Line, type Place } from "../../internal/collections/Line.ts"
+import type { Timer } from "../../internal/time/Timers.ts"
+import type { DependencyError } from "../Errors.ts"
+import type { Chance } from "./latency.ts"
+import type { Behaviour } from "./Plan.ts"
+import { Quota } from "./Quota.ts"
+import type { VirtualTime } from "./VirtualTime.ts"
+
+/** What the dependency needs to know of a call, and what it tells it. The call itself is the successful answer. */
+export interface Request {
+  readonly slowdown: number
+  waited(millis: number): void
+}
+
+type Answer = Exit.Exit<Request, DependencyError>
+
+/** A refusal still has to travel. It also keeps a retry with no delay from spinning in one instant. */
+const refusalMillis = 1
+
+const failure = (status: number | undefined, retryAfter?: number): Answer =>
+  Exit.fail({
+    _tag: "DependencyError",
+    status,
+    retryAfter: retryAfter === undefined ? undefined : Duration.millis(Math.ceil(retryAfter))
+  })
+
+const brokenConnection = failure(undefined)
+const queueFull = failure(503)
+const quotaSpent = failure(429)
+
+class Attempt implements Timer {
+  at = 0
+  order = 0
+  index = -1
+  answer: Answer | undefined = undefined
+  /** The line that it is in: the queue, or those being worked on. */
+  line: Line<Attempt> | undefined = undefined
+  place: Place<Attempt> | undefined = undefined
+  /** Both are dropped when the caller leaves, so that a backlog does not keep its callers' fibers alive. */
+  request: Request | undefined
+  resume: ((answer: Answer) => void) | undefined
+  readonly slowdown: number
+  readonly arrivedAt: number
+  private readonly dependency: Dependency
+
+  constructor(dependency: Dependency, request: Request, resume: (answer: Answer) => void, now: number) {
+    this.dependency = dependency
+    this.request = request
+    this.resume = resume
+    this.slowdown = request.slowdown
+    this.arrivedAt = now
+  }
+
+  moveTo(line: Line<Attempt> | undefined): void {
+    if (this.place) this.line?.leave(this.place)
+    this.line = line
+    this.place = line?.join(this)
+  }
+
+  fire(): void {
+    this.dependency.finish(this)
+  }
+}
+
+/** A pool of workers behind a first-come queue and a quota. */
+export class Dependency {
+  /** Attempts that a caller is waiting on. */
+  inFlight = 0
+  readonly queue: Line<Attempt> = new Line()
+  readonly working: Line<Attempt> = new Line()
+  private readonly time: VirtualTime
+  private readonly chance: Chance
+  private behaviour: Behaviour
+  private quota: Quota | undefined
+
+  constructor(time: VirtualTime, chance: Chance, behaviour: Behaviour) {
+    this.time = time
+    this.chance = chance
+    this.behaviour = behaviour
+    this.quota = behaviour.quota && new Quota(behaviour.quota, time.now)
+  }
+
+  /** Work that has started keeps the latency that it drew, and its worker even if the pool shrinks. */
+  change(behaviour: Behaviour): void {
+    if (behaviour.quota !== this.behaviour.quota) {
+      this.quota = behaviour.quota && new Quota(behaviour.quota, this.time.now)
+    }
+    this.behaviour = behaviour
+    if (behaviour.down) {
+      for (const attempt of [...this.working.toArray(), ...this.queue.toArray()]) {
+        attempt.moveTo(undefined)
+        this.answerIn(0, attempt, brokenConnection)
+      }
+    }
+    this.startWork()
+  }
+
+  /** `onSend` runs each time that the effect does, once the attempt is counted in `inFlight`. */
+  call(request: Request, onSend: () => void): Effect.Effect<Request, DependencyError> {
+    return Effect.callback((resume) => {
+      const attempt = new Attempt(this, request, resume, this.time.now)
+      this.inFlight++
+      onSend()
+      this.admit(attempt)
+      return Effect.sync(() => this.abandon(attempt))
+    })
+  }
+
+  finish(attempt: Attempt): void {
+    const { request, resume, answer } = attempt
+    attempt.moveTo(undefined)
+    this.startWork()
+    if (request === undefined || resume === undefined) return
+    this.forgetCaller(attempt)
+    resume(answer ?? Exit.succeed(request))
+  }
+
+  private admit(attempt: Attempt): void {
+    const { down, hangs, failures, quota, workers, queue } = this.behaviour
+    if (!down && this.happens(hangs)) return
+    const quotaWait = down ? 0 : (this.quota?.take(this.time.now) ?? 0)
+    if (failures && this.happens(failures.rate)) attempt.answer = failure(failures.status, failures.retryAfter)
+
+    if (down) this.answerIn(refusalMillis, attempt, brokenConnection)
+    else if (quotaWait > 0)
+      this.answerIn(refusalMillis, attempt, quota?.retryAfter ? failure(429, quotaWait) : quotaSpent)
+    else if (attempt.answer && failures?.after !== undefined) this.answerIn(failures.after, attempt, attempt.answer)
+    else if (this.working.size < workers) this.work(attempt)
+    else if (this.queue.size < queue) attempt.moveTo(this.queue)
+    else this.answerIn(refusalMillis, attempt, queueFull)
+  }
+
+  private answerIn(millis: number, attempt: Attempt, answer: Answer): void {
+    attempt.answer = answer
+    this.time.set(attempt, this.time.now + millis)
+  }
+
+  private startWork(): void {
+    while (this.queue.first !== undefined && this.working.size < this.behaviour.workers) this.work(this.queue.first)
+  }
+
+  private work(attempt: Attempt): void {
+    const { latency, slowdown, tail } = this.behaviour
+    const stall = tail && this.happens(tail.rate) ? tail.factor : 1
+    attempt.moveTo(this.working)
+    attempt.request?.waited(this.time.now - attempt.arrivedAt)
+    this.time.set(attempt, this.time.now + latency.draw(this.chance) * slowdown * attempt.slowdown * stall)
+  }
+
+  private abandon(attempt: Attempt): void {
+    if (attempt.request === undefined) return
+    this.forgetCaller(attempt)
+    if (attempt.line !== undefined && !this.behaviour.cancels) return
+    this.time.cancel(attempt)
+    this.finish(attempt)
+  }
+
+  private forgetCaller(attempt: Attempt): void {
+    attempt.request = undefined
+    attempt.resume = undefined
+    this.inFlight--
+  }
+
+  private happens(rate: number): boolean {
+    return rate > 0 && this.chance() < rate
+  }
+}

@@ -1,0 +1,177 @@
+import * as Cause from "effect/Cause"
+import type * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
+import { Line } from "../../internal/collections/Line.ts"
+import { firstError } from "../../internal/errors.ts"
+import { InvalidScenario } from "../Errors.ts"
+import type { Result } from "../Result.ts"
+import { startArrivals } from "./arrivals.ts"
+import type { Client, Protect } from "./Client.ts"
+import { Dependency, type Request } from "./Dependency.ts"
+import type { Chance } from "./latency.ts"
+import type { Plan, Source } from "./Plan.ts"
+import type { Cell, TalliedPhase } from "./periods.ts"
+import { Recorder } from "./Recorder.ts"
+import { limits } from "./schema.ts"
+import type { Ending, Tally } from "./Tally.ts"
+import type { VirtualTime } from "./VirtualTime.ts"
+
+/** How long calls that are under way at the end may go on. */
+const graceMillis = 600_000
+
+class Call implements Request {
+  attempts = 0
+  readonly slowdown: number
+  private readonly tally: Tally
+
+  constructor({ source, tally }: Cell) {
+    this.slowdown = source.slowdown
+    this.tally = tally
+  }
+
+  waited(millis: number): void {
+    this.tally.served++
+    this.tally.queueWait += millis
+  }
+
+  endingOf(exit: Exit.Exit<unknown, unknown>): Ending {
+    if (Exit.isSuccess(exit)) return exit.value === this ? "succeeded" : "degraded"
+    if (Cause.hasInterruptsOnly(exit.cause)) return "timedOut"
+    if (this.attempts === 0) return "refused"
+    const error = firstError(exit)
+    return error instanceof TimedOut || error instanceof DeadlineExceeded ? "timedOut" : "failed"
+  }
+}
+
+export interface Setting {
+  readonly time: VirtualTime
+  readonly clients: ReadonlyArray<Client>
+  /** What the calls run with. */
+  readonly context: Context.Context<never>
+  /** Separate streams of chance, so that every policy meets the same arrivals. */
+  readonly loadChance: Chance
+  readonly dependencyChance: Chance
+}
+
+/** One run of a plan: sends the load through the clients to the dependency, and records how each call ends. */
+export class Simulation {
+  started = 0
+  private readonly plan: Plan
+  private readonly setting: Setting
+  private readonly recorder: Recorder
+  private readonly dependency: Dependency
+  private readonly open = new Line<Fiber.Fiber<unknown, unknown>>()
+  private readonly done = Deferred.makeUnsafe<void, InvalidScenario>()
+  private phase: TalliedPhase
+  private attempts = 0
+  private arriving = true
+
+  constructor(plan: Plan, setting: Setting) {
+    this.plan = plan
+    this.setting = setting
+    this.recorder = new Recorder(plan)
+    this.phase = this.recorder.phases[0] as TalliedPhase
+    setting.time.startStopwatch()
+    this.dependency = new Dependency(setting.time, setting.dependencyChance, this.phase.behaviour)
+  }
+
+  run(seed: number | string): Effect.Effect<Result, InvalidScenario> {
+    const stopCalls = Effect.suspend(() => {
+      this.arriving = false
+      return Fiber.interruptAll(this.open.toArray())
+    })
+    return Effect.sync(() => this.start()).pipe(
+      Effect.andThen(Deferred.await(this.done)),
+      Effect.ensuring(stopCalls),
+      Effect.map(() => this.recorder.finish(seed))
+    )
+  }
+
+  // Timers that are due together fire in this order: a step is read, the phase changes, and then calls arrive.
+  private start(): void {
+    const { plan, recorder, dependency } = this
+    const { time, clients, loadChance } = this.setting
+    for (let index = 0; index < recorder.stepCount; index++) {
+      time.at(Math.min((index + 1) * plan.step, plan.duration), () => {
+        const { inFlight, working, queue } = dependency
+        recorder.stepEnded(index, { inFlight, working: working.size, queued: queue.size, limit: clients[0]?.limit() })
+      })
+    }
+    for (const phase of recorder.phases.slice(1)) {
+      time.at(phase.from, () => {
+        this.phase = phase
+        dependency.change(phase.behaviour)
+      })
+    }
+    time.at(plan.duration, () => {
+      this.arriving = false
+      this.endIfQuiet()
+    })
+    time.at(plan.duration + graceMillis, () => Deferred.doneUnsafe(this.done, Effect.void))
+    for (const [index, client] of clients.entries()) {
+      client.watchBreakers(({ key, to }, isFirst) => {
+        const isShown = index === 0 && isFirst && (key === undefined || key === plan.sources[0]?.options.key)
+        if (isShown) recorder.breakerEntered(time.now, to)
+        if (to === "Open") recorder.policyReacted(time.now)
+      })
+    }
+    for (const [index, source] of plan.sources.entries()) {
+      const protectors = clients.map((client) => client.protectWith(source.options))
+      let turn = 0
+      startArrivals(time, loadChance, source, () => {
+        if (this.arriving) this.startCall(index, source, protectors[turn++ % protectors.length] as Protect)
+        return this.arriving
+      })
+    }
+  }
+
+  private startCall(sourceIndex: number, { patience }: Source, protect: Protect): void {
+    const { time, context } = this.setting
+    const cell = this.phase.cells[sourceIndex] as Cell
+    const call = new Call(cell)
+    const startedAt = time.now
+    this.started++
+    const fiber = Effect.runForkWith(context)(protect(this.dependency.call(call, () => this.countAttempt(call))))
+    const place = this.open.join(fiber)
+    const leaving = patience === undefined ? undefined : time.at(startedAt + patience, () => fiber.interruptUnsafe())
+    fiber.addObserver((exit) => {
+      this.open.leave(place)
+      if (leaving) time.cancel(leaving)
+      // A defect is a fault in the policy or its callbacks, which no figure should hide.
+      if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) this.abort(Effect.die(Cause.squash(exit.cause)))
+      const ending = call.endingOf(exit)
+      if (call.attempts === 0 && ending !== "timedOut") this.recorder.policyReacted(time.now)
+      this.recorder.callEnded(cell.tally, startedAt, time.now, ending, call.attempts)
+      this.endIfQuiet()
+    })
+    if (this.open.size > limits.openCalls) {
+      this.refuse("calls under way", limits.openCalls, "lower the rate, or give the policy a shorter timeout")
+    }
+  }
+
+  private countAttempt(call: Call): void {
+    this.recorder.attemptSent(this.setting.time.now, call.attempts++ > 0, this.dependency.inFlight)
+    if (++this.attempts === limits.attempts + 1)
+      this.refuse("attempts", limits.attempts, "lower the rate or the retries")
+  }
+
+  private endIfQuiet(): void {
+    if (!this.arriving && this.open.size === 0) Deferred.doneUnsafe(this.done, Effect.void)
+  }
+
+  private refuse(what: string, limit: number, advice: string): void {
+    const most = limit.toLocaleString("en")
+    const value = `over ${most} after ${+(this.setting.time.now / 1000).toFixed(1)} s`
+    const problems = [{ option: `the number of ${what}`, value, allowed: `at most ${most}: ${advice}` }]
+    this.abort(Effect.fail(new InvalidScenario({ scenario: this.plan.name, problems })))
+  }
+
+  private abort(failure: Effect.Effect<never, InvalidScenario>): void {
+    this.arriving = false
+    Deferred.doneUnsafe(this.done, failure)
+  }
+}

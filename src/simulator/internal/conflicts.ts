@@ -1,0 +1,59 @@
+// The rules of a scenario that span fields.
+import { type Problem, problem } from "../../internal/options/problems.ts"
+import { families } from "./latency.ts"
+import { type Decoded, type DecodedFault, limits } from "./schema.ts"
+
+const seconds = (millis: number) => `${+(millis / 1000).toFixed(6)} s`
+
+/** How many calls the scenario makes, on average. */
+export const expectedCalls = ({ load, duration }: Decoded): number =>
+  load.reduce(
+    (sum, { rate = 0, burst = 0, from = 0, until = duration }) => sum + burst + (rate * (until - from)) / 1000,
+    0
+  )
+
+export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
+  const { duration, warmUp = 0, step, load, faults = [] } = scenario
+  const found: Array<Problem> = []
+  const refuseTime = (wrong: boolean, option: string, millis: number, allowed: string) => {
+    if (wrong) found.push({ option, value: seconds(millis), allowed })
+  }
+  const end = `the scenario's end, at ${seconds(duration)}`
+
+  const checkSpan = (path: string, { from = 0, until }: DecodedFault) => {
+    refuseTime(from >= duration, `${path}.from`, from, `a time before ${end}`)
+    if (until === undefined) return
+    refuseTime(until <= from || until > duration, `${path}.until`, until, `a time after from, and no later than ${end}`)
+  }
+
+  const checkLatency = (path: string, { latency }: DecodedFault) => {
+    if (typeof latency !== "object" || latency.p99 === undefined) return
+    const { distribution = "lognormal", mean, p99 } = latency
+    const { maxRatio } = families[distribution]
+    const allowed = maxRatio
+      ? `from the mean to ${maxRatio} times the mean, for ${distribution}; a longer tail can be given as tail`
+      : `none, since that of ${distribution} follows from its mean`
+    refuseTime(!maxRatio || p99 < mean || p99 > mean * maxRatio, `${path}.latency.p99`, p99, allowed)
+  }
+
+  refuseTime(warmUp >= duration, "warmUp", warmUp, `a time before ${end}`)
+  if (step !== undefined) {
+    refuseTime(duration / step > limits.steps, "step", step, `one that gives at most ${limits.steps} steps`)
+  }
+  checkLatency("dependency", scenario.dependency)
+  for (const [index, fault] of faults.entries()) {
+    checkSpan(`faults.${index}`, fault)
+    checkLatency(`faults.${index}`, fault)
+  }
+  if (load.length === 0) found.push(problem("load", load, "at least one source of calls"))
+  for (const [index, source] of load.entries()) {
+    checkSpan(`load.${index}`, source)
+    if (!source.rate && !source.burst) found.push(problem(`load.${index}.rate`, undefined, "a rate, a burst or both"))
+  }
+  const calls = Math.round(expectedCalls(scenario))
+  if (calls > limits.calls) {
+    const [value, most] = [calls, limits.calls].map((count) => count.toLocaleString("en"))
+    found.push({ option: "load", value: `${value} calls`, allowed: `at most ${most}: lower the rate or the duration` })
+  }
+  return found
+}

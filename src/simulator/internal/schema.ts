@@ -1,0 +1,119 @@
+// Checks a scenario field by field, from code and files alike, and turns its durations into milliseconds.
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { readMillis } from "../../internal/options/durations.ts"
+import * as F from "../../internal/options/fields.ts"
+import { isSection } from "../../internal/options/merge.ts"
+import { decodeOptions, type Problem, problem } from "../../internal/options/problems.ts"
+import { sectionOr } from "../../internal/options/schema.ts"
+
+export const limits = {
+  calls: 20_000_000,
+  attempts: 60_000_000,
+  /** Each is a fiber or two, so this is what bounds memory. */
+  openCalls: 200_000,
+  clients: 10_000,
+  /** Of workers, and of the queue. */
+  pool: 1_000_000,
+  /** Of faults, and of sources of load. */
+  listLength: 100,
+  steps: 10_000,
+  duration: 86_400_000
+} as const
+
+const { optional, Struct } = Schema
+
+const between = (min: number, max: number) =>
+  F.field(`a number from ${min} to ${max}`, false, (input) => {
+    const value = F.readNumber(input)
+    return value >= min && value <= max ? value : undefined
+  })
+
+const time = (min: number, words: string) =>
+  F.field(`a duration from ${words} to 24 hours, such as "2 seconds"`, false, (input) => {
+    const millis = readMillis(input) ?? Number.NaN
+    return millis >= min && millis <= limits.duration ? millis : undefined
+  })
+
+const moment = time(0, "0")
+const span = time(0.001, "a microsecond")
+const share = F.fraction("from 0")
+const factor = between(0.001, 1_000_000)
+const text = (maxLength: number) =>
+  F.field(`one line of text, of at most ${maxLength} characters`, false, (input) =>
+    typeof input === "string" && input.length <= maxLength && !/\p{Cc}/u.test(input) ? input : undefined
+  )
+
+const latency = sectionOr(
+  Struct({
+    distribution: optional(F.oneOf(["lognormal", "constant", "uniform", "exponential", "pareto"])),
+    mean: span,
+    p99: optional(span)
+  }),
+  span
+)
+
+const conditions = {
+  workers: optional(F.whole(1, limits.pool)),
+  queue: optional(F.whole(0, limits.pool)),
+  latency: optional(latency),
+  slowdown: optional(factor),
+  tail: optional(Struct({ rate: share, factor })),
+  failures: optional(
+    Struct({ rate: share, status: optional(F.whole(400, 599)), after: optional(span), retryAfter: optional(moment) })
+  ),
+  hangs: optional(share),
+  quota: optional(
+    Struct({ limit: F.whole(1), per: optional(span), burst: optional(F.whole(1)), retryAfter: optional(F.flag) })
+  ),
+  down: optional(F.flag),
+  cancels: optional(F.flag)
+}
+
+const during = { from: optional(moment), until: optional(moment) }
+
+const Fault = Struct({ ...during, ...conditions })
+
+const Load = Struct({
+  ...during,
+  rate: optional(F.positive),
+  arrivals: optional(F.oneOf(["poisson", "even"])),
+  burst: optional(F.whole(1, limits.openCalls)),
+  slowdown: optional(factor),
+  patience: optional(span),
+  tenant: optional(text(100)),
+  priority: optional(F.oneOf(["critical", "high", "normal", "low"])),
+  key: optional(text(100)),
+  cost: optional(F.positive)
+})
+
+const Scenario = Struct({
+  name: optional(text(100)),
+  description: optional(text(1000)),
+  duration: time(1, "a millisecond"),
+  warmUp: optional(moment),
+  clients: optional(F.whole(1, limits.clients)),
+  dependency: Struct({ ...conditions, latency }),
+  load: Schema.Array(Load),
+  faults: optional(Schema.Array(Fault)),
+  step: optional(span)
+})
+
+export type Decoded = typeof Scenario.Type
+export type DecodedFault = typeof Fault.Type
+export type DecodedLoad = typeof Load.Type
+
+export const decode = (written: unknown): Result.Result<Decoded, ReadonlyArray<Problem>> => {
+  if (!isSection(written)) return Result.fail([problem("the scenario", written, "duration, dependency and load")])
+  const listed = isSection(written.load) ? { ...written, load: [written.load] } : written
+  // Before decoding, which would list a problem for each of a million entries.
+  const tooLong = ["load", "faults"].flatMap((name) => {
+    const list = fieldOf(listed, name)
+    const allowed = `at most ${limits.listLength}`
+    return Array.isArray(list) && list.length > limits.listLength
+      ? [problem(`${name}.length`, list.length, allowed)]
+      : []
+  })
+  return tooLong.length > 0 ? Result.fail(tooLong) : decodeOptions(Scenario, listed)
+}
