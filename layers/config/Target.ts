@@ -1,0 +1,42 @@
+import { fieldOf } from "../../schedules/internal/failures.ts"
+import type { Declaration, Kind } from "../../src/internal/engine/Declaration.ts"
+import { isSection, type Written } from "../../src/internal/options/merge.ts"
+
+/** A policy that a file is applied to, as its code declared it. */
+export interface Target {
+  readonly options: Written
+  /** Whether settings that are meant for every policy can set this option without changing the error type. */
+  readonly hasRoomFor: (option: string) => boolean
+  /** Whether the file may add this pattern. */
+  readonly canGain: (option: string) => boolean
+  /** Whether Resilience4j's instance for this pattern is another object, which merely has the same name. */
+  readonly leavesToNamesake: (option: string) => boolean
+}
+
+const patterns = ["retry", "hedge", "throttle", "circuitBreaker", "bulkhead", "rateLimit"]
+
+/** What `check` and `simulate` assume, since they see no code. */
+export const undeclared: Target = {
+  options: {},
+  hasRoomFor: (option) => !patterns.includes(option),
+  canGain: () => true,
+  leavesToNamesake: () => false
+}
+
+const isPolicy = (kind: Kind): boolean => kind === "Policy" || kind === "Configured"
+
+export const targetOf = ({ kind, name, options, shared, timed }: Declaration): Target => {
+  const hasRoomFor = (option: string): boolean => {
+    if (option in shared) return false
+    if (option === "timeout") return options.timeout !== false
+    if (option === "deadline") return timed
+    return !patterns.includes(option) || isSection(options[option])
+  }
+  return {
+    options,
+    hasRoomFor,
+    canGain: (option) => kind === "Configured" && patterns.includes(option) && !(option in shared),
+    leavesToNamesake: (option) =>
+      isPolicy(kind) ? fieldOf(fieldOf(shared, option), "name") === name : !hasRoomFor(option)
+  }
+}

@@ -1,0 +1,100 @@
+// The life of a file in a running program: read at start-up, applied to each policy, and read again when it changes.
+import * as ConfigProvider from "effect/ConfigProvider"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+import type { InvalidPolicy } from "../../src/Errors.ts"
+import { Engine } from "../../src/internal/engine/Engine.ts"
+import { type Registry, registry } from "../../src/internal/engine/Registry.ts"
+import { readPositiveMillis } from "../../src/internal/options/fields.ts"
+import { quoted, shown, unusable } from "./Findings.ts"
+import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+import { load } from "./load.ts"
+import type { Reloader } from "./PolicyFile.ts"
+import { Tuner } from "./Tuner.ts"
+import { type Contents, Watcher } from "./Watcher.ts"
+
+/** By then a program has built its policies, and a name that none has is likely misspelt. */
+const startUpMillis = 10_000
+
+/** One file's overrides would replace the other's, so a program has one of these Layers. */
+const followed = new WeakMap<Registry, string>()
+
+const claim = (members: Registry, label: string): Effect.Effect<unknown, InvalidPolicyFile, Scope.Scope> =>
+  Effect.acquireRelease(
+    Effect.suspend(() =>
+      followed.has(members)
+        ? Effect.fail(
+            unusable(
+              label,
+              `the program follows ${followed.get(members)} already; give one PolicyFile.layer every path`
+            )
+          )
+        : Effect.succeed(followed.set(members, label))
+    ),
+    () => Effect.sync(() => followed.delete(members))
+  )
+
+const logWarnings = (warnings: ReadonlyArray<string>): Effect.Effect<void> =>
+  Effect.forEach(warnings, (warning) => Effect.logWarning(warning), { discard: true })
+
+export const follow: (
+  paths: ReadonlyArray<string>,
+  profiles: ReadonlyArray<string>,
+  watch: unknown
+) => Effect.Effect<Reloader["Service"], InvalidPolicyFile | InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
+  function* (paths, profiles, watch) {
+    const label = paths.join(", ")
+    const interval = readPositiveMillis(watch)
+    if (watch !== false && interval === undefined) {
+      return yield* unusable(label, `watch is ${quoted(watch)}; allowed: a duration above 0, or false`)
+    }
+    const members = yield* registry
+    yield* claim(members, label)
+
+    const watcher = new Watcher()
+    const first = yield* load(paths, profiles, watcher.disk())
+    let { warnings } = first
+    let rejected: InvalidPolicyFile | undefined
+    yield* logWarnings(warnings)
+    const tuner = new Tuner(first)
+    yield* members.extend((member) => (member instanceof Engine ? tuner.adopt(member) : Effect.void))
+
+    const warnOfUnclaimed = Effect.suspend(() => {
+      const names = shown(tuner.unclaimed.join(", "))
+      return names === ""
+        ? Effect.void
+        : Effect.logWarning(`${label}: no running policy is called ${names}; check the spelling`)
+    })
+
+    // Whoever asks for a reload, placeholders are filled from the Layer's own ConfigProvider.
+    const provider = yield* ConfigProvider.ConfigProvider
+    const oneAtATime = Semaphore.makeUnsafe(1)
+    const reload = Effect.fnUntraced(
+      function* (settled?: Contents) {
+        const file = yield* load(paths, profiles, watcher.disk(settled))
+        const changed = yield* tuner.update(file)
+        rejected = undefined
+        yield* logWarnings(file.warnings.filter((warning) => !warnings.includes(warning)))
+        warnings = file.warnings
+        yield* Effect.logInfo(
+          `${label}: reloaded; ${changed.length > 0 ? `new settings for ${changed.join(", ")}` : "no policy changed"}`
+        )
+        yield* warnOfUnclaimed
+        return changed
+      },
+      Effect.tapError((error) => {
+        rejected = error
+        return Effect.logError(`${label}: not reloaded, so the settings stay as they were\n${error.message}`)
+      }),
+      Effect.provideService(ConfigProvider.ConfigProvider, provider),
+      (effect) => oneAtATime.withPermit(effect)
+    )
+
+    yield* Effect.forkScoped(Effect.delay(warnOfUnclaimed, startUpMillis))
+    if (interval !== undefined) {
+      yield* watcher.nextChange(interval).pipe(Effect.flatMap(reload), Effect.ignore, Effect.forever, Effect.forkScoped)
+    }
+    return { reload: reload(), rejected: Effect.sync(() => rejected) }
+  }
+)

@@ -1,0 +1,2 @@
+export { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+export * as PolicyFile from "./PolicyFile.ts"

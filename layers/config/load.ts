@@ -1,0 +1,84 @@
+// From paths to the overrides of any policy, in both formats at once.
+import { existsSync } from "node:fs"
+import * as Effect from "effect/Effect"
+import { merge } from "../../src/internal/options/merge.ts"
+import { ownRoot, relaxed } from "../../src/internal/overrides/names.ts"
+import { Findings } from "./Findings.ts"
+import { type Format, maxPolicies } from "./Format.ts"
+import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+import { readOwnFormat } from "./own/format.ts"
+import { environmentDocument } from "./resilience4j/environment.ts"
+import { readResilience4j } from "./resilience4j/format.ts"
+import { root as resilience4jRoot } from "./resilience4j/sections.ts"
+import { readText } from "./source/documents.ts"
+import { type Document, whereIs } from "./source/entries.ts"
+import { type Disk, gather } from "./source/gather.ts"
+import { resolvePlaceholders } from "./source/placeholders.ts"
+
+export interface Loaded extends Format {
+  /** The paths that were given, for messages about the whole. */
+  readonly label: string
+  readonly warnings: ReadonlyArray<string>
+  /** The policies that Resilience4j sections name. */
+  readonly migrated: ReadonlySet<string>
+}
+
+export const realDisk: Disk = { read: readText, exists: existsSync }
+
+export const load: (
+  paths: ReadonlyArray<string>,
+  profiles: ReadonlyArray<string>,
+  disk?: Disk
+) => Effect.Effect<Loaded, InvalidPolicyFile> = Effect.fnUntraced(function* (paths, profiles, disk = realDisk) {
+  const findings = new Findings()
+  const label = paths.join(", ")
+  const { active, inactive } = yield* gather(paths, profiles, disk, findings)
+
+  const isUnder = (root: string) => (entry: Document[number]) => relaxed(entry.path[0] ?? "") === root
+  const under = (root: string): Effect.Effect<Array<Document>, InvalidPolicyFile> =>
+    resolvePlaceholders(
+      active.map((document) => document.filter(isUnder(root))),
+      active,
+      findings
+    )
+
+  // A file that was emptied or cut short by accident must not put every policy back to its code's settings.
+  const entries = [...active, ...inactive].flat()
+  if (!entries.some(isUnder(ownRoot)) && !entries.some(isUnder(resilience4jRoot))) {
+    const nested = entries.find(({ path }) => path[0] !== "management" && path.includes(resilience4jRoot))
+    const hint = nested
+      ? `check the indentation of ${whereIs(nested)}`
+      : `for no settings at all, write "${ownRoot}: {}"`
+    findings.error(label, `has no top-level key "${ownRoot}" or "${resilience4jRoot}"; ${hint}`)
+  }
+
+  const own = readOwnFormat(yield* under(ownRoot), findings)
+  const theirs = yield* under(resilience4jRoot)
+  const resilience4j = readResilience4j([...theirs, yield* environmentDocument(theirs)], findings)
+  const names = [...new Set([...resilience4j.names, ...own.names])]
+  const otherNames = [...new Set([...resilience4j.otherNames, ...own.otherNames])]
+  if (Math.max(names.length, otherNames.length) > maxPolicies) {
+    findings.error(label, "names more than the limit of 1,000 policies or configs")
+  }
+  const { failure, warnings } = findings
+  if (failure) return yield* failure
+
+  return {
+    label,
+    warnings,
+    names,
+    otherNames,
+    migrated: new Set(names.length > 0 ? resilience4j.names : resilience4j.otherNames),
+    overridesFor: (name, target) => {
+      const ours = own.overridesFor(name, target)
+      // Exception lists defer to `expected`, which our own part of the file may set.
+      const options = merge(target.options, { expected: ours.expected })
+      return merge(resilience4j.overridesFor(name, { ...target, options }), ours)
+    },
+    originOf: (name, option) => own.originOf(name, option) ?? resilience4j.originOf(name, option)
+  }
+})
+
+/** The policies to show for a file: those that it names, or else what it holds for any name. */
+export const shownNames = ({ names, otherNames }: Format): ReadonlyArray<string> =>
+  names.length > 0 ? names : otherNames

@@ -1,0 +1,75 @@
+// Our own format: options by policy name under `resilience`, with `defaults` for all and `bases` to extend.
+import * as Result from "effect/Result"
+import { merge, type Written } from "../../../src/internal/options/merge.ts"
+import { decodeOptions } from "../../../src/internal/options/problems.ts"
+import { Options } from "../../../src/internal/options/schema.ts"
+import { describeProblem, type Findings } from "../Findings.ts"
+import { type Format, maxPolicies, valueAt } from "../Format.ts"
+import { missingBase, resolveLineage } from "../lineage.ts"
+import type { Document } from "../source/entries.ts"
+import { collect, type Member } from "./collect.ts"
+
+const maxCharacters = 20_000
+
+/** Options with those of their bases, and the members that they come from, nearest first. */
+interface Inherited {
+  readonly options: Written
+  readonly member: Member
+  readonly base: Inherited | undefined
+}
+
+const check = (member: Member, findings: Findings): void => {
+  const { idempotent, ...options } = member.options
+  if (idempotent !== undefined) {
+    findings.error(member.whereIs("idempotent"), "only code can say whether a call is safe to repeat; remove it")
+  }
+  const decoded = decodeOptions(Options, options)
+  if (Result.isSuccess(decoded)) return
+  for (const problem of decoded.failure) findings.error(member.whereIs(problem.option), describeProblem(problem))
+}
+
+export const readOwnFormat = (documents: ReadonlyArray<Document>, findings: Findings): Format => {
+  const { defaults, bases, policies } = collect(documents, findings)
+
+  const layOver = (member: Member, base: Inherited | undefined): Inherited => {
+    const options = merge(base?.options ?? {}, member.options)
+    if (JSON.stringify(options).length <= maxCharacters) {
+      check(member, findings)
+      return { options, member, base }
+    }
+    findings.error(member.whereIs(""), "its options, with those of its bases, are past the limit of 20,000 characters")
+    return { options: {}, member, base }
+  }
+
+  const resolvedBases = resolveLineage<Member, Inherited>(
+    { members: bases, baseOf: ({ base }) => base, layOver },
+    findings
+  )
+  const inherit = (member: Member): Inherited => {
+    const { base } = member
+    if (base && !bases.has(base.value)) findings.error(base.where, missingBase(base.value, bases))
+    return layOver(member, base && resolvedBases.get(base.value))
+  }
+  const shared = defaults && inherit(defaults)
+  const named = new Map([...policies].slice(0, maxPolicies).map(([name, member]) => [name, inherit(member)]))
+
+  return {
+    names: [...policies.keys()],
+    otherNames: shared ? ["default"] : [],
+    overridesFor: (name, target) => {
+      const own = named.get(name)?.options ?? {}
+      const fitting = Object.entries(shared?.options ?? {}).filter(
+        ([option]) => target.hasRoomFor(option) || target.canGain(option)
+      )
+      return merge(Object.fromEntries(fitting), own)
+    },
+    originOf: (name, option) => {
+      for (const start of [named.get(name), shared]) {
+        for (let level = start; level; level = level.base) {
+          if (valueAt(level.member.options, option) !== undefined) return level.member.whereIs(option)
+        }
+      }
+      return undefined
+    }
+  }
+}

@@ -1,0 +1,46 @@
+import { anything, type ExceptionKind, exceptionKinds, type Traits } from "./exceptionKinds.ts"
+
+const simpleName = (className: string): string => className.split(/[.$]/).at(-1) ?? className
+
+/** Packages whose classes no JavaScript error is named after, as one may be after the application's own. */
+const javaLibrary =
+  /^(?:javax?|jakarta|feign|reactor|redis|software\.amazon|org\.(?:springframework|apache|hibernate|redisson|neo4j|postgresql)|io\.(?:lettuce|netty|grpc)|com\.(?:fasterxml|mongodb|mysql|amazonaws))\./
+
+/** One of Resilience4j's lists of exception classes. */
+export class ExceptionList {
+  readonly classNames: ReadonlyArray<string>
+  private readonly simpleNames: ReadonlySet<string>
+  private readonly kinds: ReadonlyArray<ExceptionKind>
+
+  constructor(classNames: ReadonlyArray<string> = []) {
+    this.classNames = classNames
+    this.simpleNames = new Set(classNames.map(simpleName))
+    this.kinds = [...this.simpleNames].flatMap((name) => exceptionKinds.get(name) ?? [])
+  }
+
+  get isEmpty(): boolean {
+    return this.classNames.length === 0
+  }
+
+  get takesAnything(): boolean {
+    return this.kinds.includes(anything)
+  }
+
+  /** Whether some failure of a dependency is sure to match, whatever the program calls its errors. */
+  get knowsAFailure(): boolean {
+    return this.kinds.some((kind) => kind.fromDependency)
+  }
+
+  /** The classes that nothing here stands for. */
+  get withoutCounterpart(): ReadonlyArray<string> {
+    return this.classNames.filter((name) => javaLibrary.test(name) && !exceptionKinds.has(simpleName(name)))
+  }
+
+  namesItself({ names }: Traits): boolean {
+    return [...names].some((name) => this.simpleNames.has(name))
+  }
+
+  matches(traits: Traits): boolean {
+    return this.namesItself(traits) || this.kinds.some((kind) => kind.matches(traits))
+  }
+}

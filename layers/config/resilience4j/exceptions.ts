@@ -1,0 +1,137 @@
+// The breaker's exception lists as `classify`, and retry's as `retry.when`. What the code says of an error still counts:
+// its callbacks take the place of predicate classes, and an `expected` error is never a failure.
+import * as Cause from "effect/Cause"
+import * as Exit from "effect/Exit"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { firstError } from "../../../src/internal/errors.ts"
+import type { Written } from "../../../src/internal/options/merge.ts"
+import type { Inspector } from "../../../src/internal/options/schema.ts"
+import * as Outcome from "../../../src/Outcome.ts"
+import { type Findings, shown } from "../Findings.ts"
+import { itemsOf } from "../source/entries.ts"
+import type { Block } from "./Block.ts"
+import { ExceptionList } from "./ExceptionList.ts"
+import { isFailedResponse, outage, type Traits, traitsOf } from "./exceptionKinds.ts"
+
+type AnyExit = Exit.Exit<unknown, unknown>
+type ListKey = "recordExceptions" | "retryExceptions" | "ignoreExceptions"
+
+interface Failure {
+  readonly traits: Traits
+  /** What it would be without the file. */
+  readonly outcome: Outcome.Outcome
+  readonly isDefect: boolean
+}
+
+const failureOf = (exit: AnyExit): Failure | undefined => {
+  if (Exit.isFailure(exit)) {
+    return {
+      traits: traitsOf(Cause.squash(exit.cause)),
+      outcome: Outcome.ofExit(exit),
+      isDefect: Cause.hasDies(exit.cause)
+    }
+  }
+  if (!isFailedResponse(exit.value)) return undefined
+  const traits = traitsOf(exit.value)
+  return { traits, outcome: Outcome.ofError(exit.value), isDefect: false }
+}
+
+const listOf = (block: Block, key: ListKey, findings: Findings): ExceptionList => {
+  const setting = block.setting(key)
+  const list = new ExceptionList(setting?.value)
+  if (setting && list.withoutCounterpart.length > 0) {
+    const names = shown(list.withoutCounterpart.join(", "))
+    findings.warn(setting.where, `no error here stands for ${names}; list the tags or names of your own errors instead`)
+  }
+  return list
+}
+
+const ask = <A>(callback: unknown, exit: AnyExit): A | undefined =>
+  typeof callback === "function" ? callback(exit) : undefined
+
+/** `check` shows a function by the lists that it was made of. */
+const describedBy = <F extends object>(lists: Record<string, ExceptionList>, inspect: F): F => {
+  const filled = Object.entries(lists).filter(([, list]) => !list.isEmpty)
+  return Object.assign(inspect, {
+    toJSON: () => Object.fromEntries(filled.map(([key, list]) => [key, list.classNames]))
+  })
+}
+
+const isExpected = ({ expected }: Written, exit: AnyExit): boolean => {
+  const error = firstError(exit)
+  if (error === undefined) return false
+  return typeof expected === "function"
+    ? expected(error) === true
+    : itemsOf([`${expected ?? ""}`]).includes(fieldOf(error, "_tag") as string)
+}
+
+export const classifyOf = (
+  breaker: Block,
+  code: Written,
+  findings: Findings
+): Inspector<Outcome.Outcome> | undefined => {
+  const record = listOf(breaker, "recordExceptions", findings)
+  const ignore = listOf(breaker, "ignoreExceptions", findings)
+  if (record.isEmpty && ignore.isEmpty) return undefined
+
+  // A list that may never match must not leave a breaker that never opens.
+  const hopeless = record.withoutCounterpart.length === record.classNames.length
+  const alsoRecords = (failure: Failure): boolean =>
+    hopeless ? Outcome.isFailure(failure.outcome) : !record.knowsAFailure && outage.matches(failure.traits)
+  if (!record.isEmpty && !record.knowsAFailure) {
+    const instead = hopeless
+      ? "the usual failures are recorded"
+      : "connection errors, timeouts and 5xx are recorded too"
+    findings.warn(
+      breaker.setting("recordExceptions")?.where ?? breaker.where,
+      `${shown(record.classNames.join(", "))} can match only an error of the same simple name, and the breaker might never open, so ${instead}; to decide for yourself, add a common name such as IOException`
+    )
+  }
+  if (ignore.takesAnything) {
+    findings.warn(
+      breaker.setting("ignoreExceptions")?.where ?? breaker.where,
+      "ignores every error, so no failure opens the breaker; list only business errors"
+    )
+  }
+
+  return describedBy({ recordExceptions: record, ignoreExceptions: ignore }, (exit: AnyExit) => {
+    const failure = failureOf(exit)
+    if (failure && ignore.matches(failure.traits)) return "ignored"
+    const chosen = ask<Outcome.Outcome>(code.classify, exit)
+    if (chosen !== undefined) return chosen
+    if (failure === undefined || record.isEmpty || failure.outcome === "ignored" || isExpected(code, exit))
+      return undefined
+    if (!record.matches(failure.traits) && !alsoRecords(failure)) return "success"
+    // The default keeps the finer outcomes, such as "overloaded" and the HTTP client's "unsent".
+    return Outcome.isFailure(failure.outcome) ? undefined : "fatal"
+  })
+}
+
+/** `besideClassify` says that the breaker's lists shape the outcome, which in Resilience4j has no say in retries. */
+export const whenOf = (
+  retry: Block,
+  besideClassify: boolean,
+  code: Written,
+  findings: Findings
+): Inspector<boolean> | undefined => {
+  const listed = listOf(retry, "retryExceptions", findings)
+  const ignore = listOf(retry, "ignoreExceptions", findings)
+  if (listed.isEmpty && ignore.isEmpty && !besideClassify) return undefined
+  if (!listed.isEmpty && !listed.knowsAFailure) {
+    findings.warn(
+      retry.setting("retryExceptions")?.where ?? retry.where,
+      `only an error with the simple name of ${shown(listed.classNames.join(", "))} is retried; add IOException to retry connection errors and timeouts`
+    )
+  }
+
+  return describedBy({ retryExceptions: listed, ignoreExceptions: ignore }, (exit: AnyExit) => {
+    const failure = failureOf(exit)
+    if (failure && ignore.matches(failure.traits)) return false
+    const chosen = ask<boolean>(fieldOf(code.retry, "when"), exit)
+    if (chosen !== undefined) return chosen
+    if (failure === undefined || ask(code.classify, exit) !== undefined) return undefined
+    if (failure.outcome === "ignored" || isExpected(code, exit)) return false
+    if (listed.isEmpty) return failure.outcome === "transient" || failure.outcome === "overloaded"
+    return failure.isDefect ? listed.namesItself(failure.traits) : listed.matches(failure.traits)
+  })
+}

@@ -1,0 +1,85 @@
+// From a path to parsed documents of a bounded size.
+import { createReadStream } from "node:fs"
+import { extname } from "node:path"
+import { buffer } from "node:stream/consumers"
+import * as Effect from "effect/Effect"
+import * as Jsonc from "effect/encoding/Jsonc"
+import * as Yaml from "effect/encoding/Yaml"
+import * as Result from "effect/Result"
+import { Properties } from "properties-file/parser"
+import { shown, unusable } from "../Findings.ts"
+import type { InvalidPolicyFile } from "../InvalidPolicyFile.ts"
+
+const limits = { bytes: 1024 * 1024, documents: 100, values: 100_000, keyCharacters: 8_000_000, depth: 64 } as const
+
+const messageOf = (error: unknown): string => shown(error instanceof Error ? error.message : String(error))
+
+const isProperties = (path: string): boolean => extname(path).toLowerCase() === ".properties"
+
+/** Stops one byte past the limit, so that the size of what the path names does not matter. */
+export const readText = (path: string): Effect.Effect<string, InvalidPolicyFile> =>
+  Effect.tryPromise({
+    try: (signal) => buffer(createReadStream(path, { end: limits.bytes, signal })),
+    catch: (error) => unusable(path, `cannot be read: ${messageOf(error)}`)
+  }).pipe(
+    Effect.filterOrFail(
+      (bytes) => bytes.length <= limits.bytes,
+      () => unusable(path, "is larger than the limit of 1 MiB")
+    ),
+    Effect.map((bytes) => new TextDecoder().decode(bytes)),
+    Effect.filterOrFail(
+      (text) => !text.includes("\0"),
+      () => unusable(path, "holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
+    )
+  )
+
+const parseProperties = (text: string): Array<unknown> => {
+  const documents: Array<Map<string, string>> = [new Map()]
+  for (const node of new Properties(text).nodes) {
+    if (node.type === "property") documents.at(-1)?.set(node.key, node.value)
+    if (node.type === "comment" && /^[#!]---\s*$/.test(node.rawLine)) documents.push(new Map())
+  }
+  return documents.map(Object.fromEntries)
+}
+
+// Spring reads YAML 1.1, where 010 is 8, and this parser 1.2, where it is 10. Spelt 0_10, which means the same in 1.1,
+// it stays text, and each format's reader decides.
+const markOctals = (text: string): string => text.replace(/(:[ \t]+0)([0-7]+)(?=[ \t]*(?:[#,}]|$))/gm, "$1_$2")
+
+export const markedOctal: RegExp = /^0_[0-7]+$/
+
+const parse = (path: string, text: string): Array<unknown> => {
+  if (isProperties(path)) return parseProperties(text)
+  if (/^\.jsonc?$/i.test(extname(path))) return [Result.getOrThrow(Jsonc.parse(text, { allowTrailingComma: true }))]
+  return Result.getOrThrow(Yaml.parseAll(markOctals(text)))
+}
+
+/** Aliases share their nodes, so a small file can stand for a huge tree. This visits no more than the limits allow. */
+const refuseExcess = (documents: ReadonlyArray<unknown>): void => {
+  if (documents.length > limits.documents) throw new Error(`has more than the limit of ${limits.documents} documents`)
+  let values = 0
+  let keyCharacters = 0
+  const visit = (node: unknown, depth: number, keyLength: number): void => {
+    keyCharacters += keyLength
+    if (depth > limits.depth) throw new Error(`is nested deeper than the limit of ${limits.depth} levels`)
+    if (++values > limits.values) throw new Error("expands, with its aliases, past the limit of 100,000 values")
+    if (keyCharacters > limits.keyCharacters) throw new Error("expands past the limit of 8 million characters of keys")
+    if (typeof node !== "object" || node === null) return
+    for (const [key, child] of Object.entries(node)) visit(child, depth + 1, keyLength + key.length)
+  }
+  for (const document of documents) visit(document, 0, 0)
+}
+
+export const parseDocuments = (path: string, text: string): Effect.Effect<ReadonlyArray<unknown>, InvalidPolicyFile> =>
+  Effect.try({
+    try: () => {
+      const documents = parse(path, text)
+      refuseExcess(documents)
+      return documents
+    },
+    catch: (error) => unusable(path, messageOf(error))
+  })
+
+/** The documents of a `.properties`, `.json` or (with any other extension) YAML file. */
+export const readDocuments = (path: string): Effect.Effect<ReadonlyArray<unknown>, InvalidPolicyFile> =>
+  Effect.flatMap(readText(path), (text) => parseDocuments(path, text))
