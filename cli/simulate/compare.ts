@@ -1,0 +1,58 @@
+// Runs every line-up through every scenario.
+import * as Effect from "effect/Effect"
+import type { InvalidPolicy } from "../../src/Errors.ts"
+import * as Policy from "../../src/Policy.ts"
+import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
+import type { Contender, LineUp } from "./lineUps.ts"
+import type { Progress } from "./progress.ts"
+
+export interface Run extends Pick<Contender, "role" | "label"> {
+  readonly result: Result
+}
+
+/** One policy in one scenario, beside the others of its line-up. */
+export interface Comparison {
+  readonly policy: string
+  readonly scenario: string
+  readonly description: string
+  readonly runs: ReadonlyArray<Run>
+}
+
+export interface Job {
+  readonly lineUps: ReadonlyArray<LineUp>
+  readonly scenarios: ReadonlyArray<Scenario>
+  readonly seed: number
+  readonly idempotent: boolean
+}
+
+export const compare: (
+  job: Job,
+  progress: Progress
+) => Effect.Effect<ReadonlyArray<Comparison>, InvalidScenario | InvalidPolicy> = Effect.fnUntraced(function* (
+  { lineUps, scenarios, seed, idempotent },
+  progress
+) {
+  const total = scenarios.length * lineUps.flatMap(({ contenders }) => contenders).length
+  const comparisons: Array<Comparison> = []
+  // Policies with the same timeout have the same baseline.
+  const baselines = new Map<string, Result>()
+  let finished = 0
+  for (const { policy, contenders } of lineUps) {
+    for (const [index, scenario] of scenarios.entries()) {
+      const { name = "", description = "" } = scenario
+      const runs: Array<Run> = []
+      for (const { role, label, options } of contenders) {
+        const onProgress = (share: number) => progress((finished + share) / total, `${policy}: ${name}`)
+        const baselineKey = `${index} ${options.timeout}`
+        const result =
+          (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
+          (yield* Simulator.run(Policy.make({ ...options, name: policy, idempotent }), scenario, { seed, onProgress }))
+        if (role === "baseline") baselines.set(baselineKey, result)
+        runs.push({ role, label, result })
+        finished++
+      }
+      comparisons.push({ policy, scenario: name, description, runs })
+    }
+  }
+  return comparisons
+})

@@ -1,0 +1,82 @@
+/** `effect-resilience simulate`: puts the policies of a file through scenarios, beside a timeout alone. */
+import { access, constants, writeFile } from "node:fs/promises"
+import { dirname, resolve } from "node:path"
+import * as ConfigProvider from "effect/ConfigProvider"
+import * as Console from "effect/Console"
+import * as Command from "effect/cli/Command"
+import * as Effect from "effect/Effect"
+import { PolicyFile } from "../../layers/config/index.ts"
+import { BadRequest } from "./BadRequest.ts"
+import { type Comparison, compare } from "./compare.ts"
+import { flags } from "./flags.ts"
+import { chooseLineUps } from "./lineUps.ts"
+import { makeProgress } from "./progress.ts"
+import { renderReport } from "./report.ts"
+import { chooseScenarios } from "./scenarios.ts"
+import { printable, renderTable } from "./table.ts"
+
+type Request = Command.Command.Config.Infer<typeof flags>
+
+const loadFile = Effect.fnUntraced(function* (path: string, profiles: ReadonlyArray<string>) {
+  const file = yield* PolicyFile.load(path, { profiles })
+  for (const warning of file.warnings) yield* Console.error(`warning: ${warning}`)
+  return { ...file, path }
+})
+
+const onReportFile = (path: string, act: () => Promise<void>) =>
+  Effect.tryPromise({
+    try: act,
+    catch: (error) => new BadRequest({ message: `--html ${path} cannot be written: ${(error as Error).message}` })
+  })
+
+/** Before the work, so that a slip in the path costs neither the wait nor an input file. */
+const checkReportFile = (path: string, { file, against, scenarios }: Request) =>
+  [file, against, ...scenarios].some((input) => input !== undefined && resolve(input) === resolve(path))
+    ? Effect.fail(new BadRequest({ message: `--html ${path} would overwrite an input` }))
+    : onReportFile(path, () => access(dirname(path), constants.W_OK))
+
+const toJson = ({ runs, ...about }: Comparison) => ({
+  ...about,
+  results: Object.fromEntries(runs.map(({ role, result }) => [role, result]))
+})
+
+const summaryOf = ({ file, seed, notIdempotent, scale: { rate, ...scale } }: Request) => {
+  const given = Object.entries({ rps: rate, ...scale }).filter(([, value]) => value !== undefined)
+  const calls = notIdempotent ? "calls that are not idempotent" : "idempotent calls"
+  return [file, `seed ${seed}`, calls, ...given.map((entry) => entry.join(" "))].join(", ")
+}
+
+const handle = Effect.fnUntraced(function* (request: Request) {
+  const { seed, html, profiles } = request
+  const idempotent = !request.notIdempotent
+  const file = yield* loadFile(request.file, profiles)
+  const against = request.against === undefined ? undefined : yield* loadFile(request.against, profiles)
+  const lineUps = yield* chooseLineUps(file, request.policies, against)
+  const scenarios = yield* chooseScenarios(request.scenarios, request.scale)
+  if (html !== undefined) yield* checkReportFile(html, request)
+
+  const comparisons = yield* makeProgress(process.stderr).pipe(
+    Effect.flatMap((show) =>
+      compare({ lineUps, scenarios, seed, idempotent }, (share, doing) => show(share, printable(doing)))
+    ),
+    Effect.scoped,
+    // The environment's overrides go by name, so they would change the baseline and the other file's policy too.
+    Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromUnknown({}))
+  )
+
+  const summary = summaryOf(request)
+  yield* Console.log(
+    request.json
+      ? JSON.stringify({ seed, idempotent, runs: comparisons.map(toJson) })
+      : renderTable(comparisons, summary)
+  )
+  if (html === undefined) return
+  yield* onReportFile(html, () => writeFile(html, renderReport(comparisons, summary)))
+  yield* Console.error(`Wrote ${html}`)
+})
+
+export const simulate: Command.Command<"simulate", Request, Record<never, never>, Error> = Command.make(
+  "simulate",
+  flags,
+  handle
+).pipe(Command.withDescription("Rehearse failures against the policies of a file, in virtual time"))

@@ -1,0 +1,68 @@
+// Chooses the policies to simulate, and what each is shown beside.
+import { basename } from "node:path"
+import * as Effect from "effect/Effect"
+import type { PolicyFile } from "../../layers/config/index.ts"
+import { BadRequest } from "./BadRequest.ts"
+
+type Options = PolicyFile.PolicyFile["policies"][string]
+
+export interface NamedFile extends PolicyFile.PolicyFile {
+  readonly path: string
+}
+
+export interface Contender {
+  readonly role: "policy" | "against" | "baseline"
+  readonly label: string
+  readonly options: Options
+}
+
+export interface LineUp {
+  readonly policy: string
+  readonly contenders: ReadonlyArray<Contender>
+}
+
+const policiesOf = (file: NamedFile) => new Map(Object.entries(file.policies))
+
+const lacks = (file: NamedFile, names: ReadonlyArray<string>) => {
+  const present = Object.keys(file.policies).join(", ") || "none"
+  return new BadRequest({ message: `${file.path} has no policy named ${names.join(" or ")}. It has: ${present}` })
+}
+
+/** The policy's own time limit and nothing else. One that has none is shown beside the default timeout. */
+const timeoutOnly = ({ timeout, deadline }: Options): Options => {
+  const limit = timeout === false ? deadline : (timeout ?? deadline)
+  return limit === undefined ? {} : { timeout: limit }
+}
+
+/** The policy of the same name, or else the other file's only one. */
+const rivalOf = (name: string, against: NamedFile): Contender | undefined => {
+  const policies = policiesOf(against)
+  const options = policies.get(name) ?? (policies.size === 1 ? [...policies.values()][0] : undefined)
+  return options && { role: "against", label: `against ${basename(against.path)}`, options }
+}
+
+export const chooseLineUps = (
+  file: NamedFile,
+  asked: ReadonlyArray<string>,
+  against: NamedFile | undefined
+): Effect.Effect<ReadonlyArray<LineUp>, BadRequest> => {
+  const policies = policiesOf(file)
+  if (policies.size === 0) return Effect.fail(new BadRequest({ message: `${file.path} has no policy to simulate` }))
+  const unknown = asked.filter((name) => !policies.has(name))
+  if (unknown.length > 0) return Effect.fail(lacks(file, unknown))
+
+  const chosen = [...policies].filter(([name]) => asked.length === 0 || asked.includes(name))
+  const unmatched = chosen.map(([name]) => name).filter((name) => against && !rivalOf(name, against))
+  // When whole files are compared, a policy that only one of them has is shown beside the baseline alone.
+  if (against && unmatched.length >= (asked.length > 0 ? 1 : chosen.length))
+    return Effect.fail(lacks(against, unmatched))
+
+  return Effect.succeed(
+    chosen.map(([policy, options]): LineUp => {
+      const rival = against && rivalOf(policy, against)
+      const own: Contender = { role: "policy", label: policy, options }
+      const baseline: Contender = { role: "baseline", label: "timeout only", options: timeoutOnly(options) }
+      return { policy, contenders: rival ? [own, rival, baseline] : [own, baseline] }
+    })
+  )
+}
