@@ -5,6 +5,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import * as Schema from "effect/Schema"
 import * as Correlation from "./Correlation.ts"
+import { retriesWereSpent } from "./spentRetries.ts"
 import * as WireHeaders from "./WireHeaders.ts"
 
 /** Everything in it is shown to the caller, so it names no policy, host or cause. */
@@ -39,8 +40,7 @@ export const Body: Schema.Struct<{
   detail: Schema.optionalKey(Schema.String)
 })
 
-/** The response for a problem, under the given correlation id. `respond` finds the id for you. */
-export const toResponse = (problem: Problem, correlationId: string): HttpServerResponse.HttpServerResponse => {
+const toResponse = (problem: Problem, correlationId: string): HttpServerResponse.HttpServerResponse => {
   const { status, code, title, retryable, retryAfter, detail } = problem
   const headers: Record<string, string> = { "cache-control": "no-store", [WireHeaders.correlationId]: correlationId }
   if (!retryable) headers[WireHeaders.shouldRetry] = "false"
@@ -55,10 +55,15 @@ export const toResponse = (problem: Problem, correlationId: string): HttpServerR
 }
 
 /**
- * Answers the current request with a problem.
+ * Answers the current request with a problem. Once the request has spent retries, no problem is `retryable`.
  *
  * @example
  * Problem.respond({ status: 409, code: "case-closed", title: "The case is closed", retryable: false })
  */
 export const respond = (problem: Problem): Effect.Effect<HttpServerResponse.HttpServerResponse> =>
-  Effect.withFiberSucceed((fiber) => toResponse(problem, fiber.getRef(Correlation.Id) ?? crypto.randomUUID()))
+  Effect.withFiberSucceed((fiber) =>
+    toResponse(
+      retriesWereSpent(fiber.context) ? { ...problem, retryable: false } : problem,
+      fiber.getRef(Correlation.Id) ?? crypto.randomUUID()
+    )
+  )

@@ -15,3 +15,6 @@ export const noteRetriesSpent = (context: Context.Context<never>): void => {
   const note = Context.get(context, CurrentRetryNote)
   if (note !== undefined) note.spent = true
 }
+
+export const retriesWereSpent = (context: Context.Context<never>): boolean =>
+  Context.get(context, CurrentRetryNote)?.spent === true

@@ -1,12 +1,25 @@
 import type * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type { Scope } from "effect/Scope"
+import type { InvalidPolicy } from "../../../src/Errors.ts"
 
-/**
- * Wraps a handler. The same function serves `HttpRouter.middleware`, an `HttpApiMiddleware` and a plain `pipe`.
- * Its refusals are problem responses, so it adds no errors of its own.
- */
+/** Wraps a handler, in a `pipe` or as an `HttpApiMiddleware`. Its refusals are problem responses, not errors. */
 export type Middleware<E2 = never, R2 = never> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>
 ) => Effect.Effect<HttpServerResponse, E | E2, R | R2 | HttpServerRequest | Scope>
+
+/** Provide its `layer` to routes. If it needs what another middleware provides, `combine` the two first. */
+export type RouterMiddleware<E = never, R = never> = HttpRouter.Middleware<{
+  provides: never
+  handles: never
+  error: E
+  requires: Exclude<R, HttpRouter.Provided>
+  layerError: InvalidPolicy
+  layerRequires: never
+}>
+
+/** `HttpRouter.middleware` cannot infer its types from a generic function, so they are stated here. */
+export const forRouter = <E, R>(made: Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope>): RouterMiddleware<E, R> =>
+  HttpRouter.middleware(made) as unknown as RouterMiddleware<E, R>

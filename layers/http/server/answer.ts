@@ -9,8 +9,10 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
 import { carriedError, isLocalRefusal } from "../../../src/internal/errors.ts"
+import { reportOf } from "../../../src/internal/retry/report.ts"
 import { allowRetry } from "../idempotency/allowRetry.ts"
 import * as Problem from "../Problem.ts"
+import { noteRetriesSpent, retriesWereSpent } from "../spentRetries.ts"
 import * as problems from "./problems.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
@@ -55,11 +57,16 @@ const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
     reason._tag === "Interrupt" ? [] : [carriedError(reason._tag === "Fail" ? reason.error : reason.defect)]
   )
 
+/** Policies report to the request as they give up, but a failure may also come from a fiber outside it. */
+const noteSpentRetries = (cause: Cause.Cause<unknown>, context: Context.Context<never>): boolean => {
+  if (reportOf(cause)?.spent) noteRetriesSpent(context)
+  return retriesWereSpent(context)
+}
+
 const problemOfErrors = (errors: ReadonlyArray<unknown>, retried: boolean): Problem.Problem => {
   const ours = errors.find(isResilienceError)
   const dependencyFailed = retried || errors.some(HttpClientError.isHttpClientError)
-  const problem = ours ? problemOf(ours) : dependencyFailed ? problems.dependencyFailed : problems.internal
-  return retried ? { ...problem, retryable: false } : problem
+  return ours ? problemOf(ours) : dependencyFailed ? problems.dependencyFailed : problems.internal
 }
 
 /**
@@ -87,5 +94,3 @@ export const answerFor = (
       ? Effect.map(HttpServerError.causeResponse(cause), ([response]) => response)
       : Problem.respond({ ...problemOfErrors(errors, noteSpentRetries(cause, context)), ...options })
   })
-
-const noteSpentRetries = (_cause: Cause.Cause<unknown>, _context: Context.Context<never>): boolean => false

@@ -13,6 +13,7 @@ export const shuttingDown: Problem = problem(503, "shutting-down", "The service 
 export const rateLimited: Problem = problem(429, "rate-limited", "The rate limit is spent")
 export const tooCostly: Problem = problem(429, "cost-too-high", "The request costs more than the whole limit", false)
 export const tooManyAtOnce: Problem = problem(429, "too-many-at-once", "Too many of your requests are in progress")
+export const keyTooLong: Problem = problem(400, "caller-key-too-long", "The name of the caller is too long", false)
 export const deadlineExceeded: Problem = problem(504, "deadline-exceeded", "The time for this request ran out")
 export const dependencyUnavailable: Problem = problem(503, "dependency-unavailable", "A dependency is unavailable")
 export const dependencyTimedOut: Problem = problem(504, "dependency-timed-out", "A dependency did not answer in time")

@@ -89,7 +89,10 @@ const watched = (body: Body, limits: WriteLimits, scope: Scope.Scope): Body =>
   )
 
 export const tooLarge = (limits: WriteLimits): RangeError =>
-  new RangeError(`A response is larger than maxResponseBytes (${limits.maxBytes})`)
+  new RangeError(`A response is larger than maxResponseSize (${limits.maxBytes} bytes)`)
+
+export const lengthOf = ({ headers }: Response): number | undefined =>
+  headers["content-length"] === undefined ? undefined : Number(headers["content-length"])
 
 /** The response with its body under the limits, or `undefined` if it can be sent as it is. */
 export const limitWrites = (
@@ -97,20 +100,18 @@ export const limitWrites = (
   limits: WriteLimits,
   scope: Scope.Scope
 ): Effect.Effect<Response> | undefined => {
-  // Only its encoding says what a form's content type is.
-  const { body } = response
+  const { body, headers } = response
   if (body._tag === "FormData") {
+    // Only its encoding says what a form's content type is.
     const encoded = HttpServerResponse.fromWeb(new Response(body.formData))
     return limitWrites(HttpServerResponse.setBody(response, encoded.body), limits, scope)
   }
   const stream = streamOf(body, scope)
   return (
     stream &&
-    Effect.map(stream, (bytes) =>
-      HttpServerResponse.setBodyKeepHeaders(
-        response,
-        HttpBody.stream(watched(bytes, limits, scope), body.contentType, body.contentLength)
-      )
-    )
+    Effect.map(stream, (bytes) => {
+      const sent = HttpBody.stream(watched(bytes, limits, scope), headers["content-type"], lengthOf(response))
+      return HttpServerResponse.setBody(response, sent)
+    })
   )
 }

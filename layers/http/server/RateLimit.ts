@@ -1,0 +1,72 @@
+/** Rate limits on inbound requests. */
+import * as Effect from "effect/Effect"
+import * as HttpEffect from "effect/http/HttpEffect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { engineOf } from "../../../src/internal/engine/handle.ts"
+import * as F from "../../../src/internal/options/fields.ts"
+import * as RateLimiter from "../../../src/RateLimiter.ts"
+import { admit } from "./admit.ts"
+import { type By, byField, withCallerKey } from "./callers.ts"
+import { checkOptions } from "./checkOptions.ts"
+import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
+import { withQuotas } from "./quotaHeaders.ts"
+
+export type { By }
+
+export interface Options<E = never, R = never> extends Omit<RateLimiter.Options, "perKey"> {
+  /** Who has a limit of their own. Default: `"address"`. */
+  readonly by?: By<E, R> | undefined
+  /** What a request takes from the limit. Default: 1. */
+  readonly cost?: ((request: HttpServerRequest) => number) | undefined
+}
+
+const OwnOptions = Schema.Struct({ by: byField, cost: Schema.optionalKey(F.callback("a function of the request")) })
+
+/**
+ * Middleware that answers 429 past the limit, and tells every caller where it stands in the `RateLimit` headers.
+ *
+ * @example
+ * Layer.effect(SmsQuota, RateLimit.make({ name: "sms", limit: 10, per: "1 second" })) // an HttpApiMiddleware
+ */
+export const make = <E = never, R = never>({
+  by = "address",
+  cost,
+  name = "requests",
+  ...options
+}: Options<E, R>): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
+  Effect.gen(function* () {
+    yield* checkOptions(name, OwnOptions, { by, cost })
+    const limiter = yield* RateLimiter.make({ ...options, name })
+    const engine = engineOf(limiter)
+
+    return (handler) =>
+      withCallerKey(by, (key) =>
+        HttpServerRequest.use((request) => {
+          // Read as the request is admitted: by the time of its response, others have been charged.
+          let admitted: ReadonlyArray<RateLimiter.Quota> | undefined
+          const counted = Effect.flatMap(limiter.quotas(key), (quotas) => {
+            admitted = quotas
+            return handler
+          })
+          return HttpEffect.withPreResponseHandler(
+            admit(engine, counted, { key, cost: cost?.(request) }),
+            (_, response) =>
+              Effect.map(admitted ? Effect.succeed(admitted) : limiter.quotas(key), (quotas) =>
+                withQuotas(response, quotas)
+              )
+          )
+        })
+      )
+  })
+
+/**
+ * `make`, for `HttpRouter`. The routes that it is provided to share the limit.
+ *
+ * @example
+ * SmsRoutes.pipe(Layer.provide(RateLimit.middleware({ name: "sms", limit: 10, per: "1 second" }).layer))
+ */
+export const middleware = <E = never, R = never>(options: Options<E, R>): RouterMiddleware<E, R> =>
+  forRouter(make(options))

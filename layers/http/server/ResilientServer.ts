@@ -1,0 +1,97 @@
+/** Overload control, deadlines, one error contract, health routes and a graceful shutdown, for a whole server. */
+import * as Effect from "effect/Effect"
+import type * as HttpMiddleware from "effect/http/HttpMiddleware"
+import * as HttpRouter from "effect/http/HttpRouter"
+import type { HttpServer } from "effect/http/HttpServer"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import { type InvalidPolicy, isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
+import type { OptionsOr } from "../../../src/internal/engine/service.ts"
+import * as Problem from "../Problem.ts"
+import { problemOf } from "./answer.ts"
+import { Lifecycle } from "./Lifecycle.ts"
+import { type Options, planOf, type ShutdownOptions } from "./options.ts"
+import { makePipeline } from "./pipeline.ts"
+
+export type { Dependency } from "./health.ts"
+export type { Middleware } from "./Middleware.ts"
+export type { HealthOptions, Options, RouteOptions, ShutdownOptions } from "./options.ts"
+
+type RouterOptions = NonNullable<Parameters<typeof HttpRouter.serve>[1]>
+
+export interface ServeOptions extends Options {
+  readonly shutdown?: ShutdownOptions | undefined
+  /** Passed to `HttpRouter.serve`. Its `middleware` also sees refusals, so CORS belongs there. */
+  readonly router?:
+    | (Omit<RouterOptions, "middleware"> & { readonly middleware?: HttpMiddleware.HttpMiddleware })
+    | undefined
+}
+
+/** What the routes need from outside, as `HttpRouter.serve` works it out. */
+type Needs<R> = Exclude<
+  | HttpRouter.Request.Without<R>
+  | Exclude<HttpRouter.Request.Only<"Requires", R>, HttpRouter.Provided>
+  | Exclude<HttpRouter.Request.Only<"GlobalRequires", R>, HttpRouter.GlobalProvided>,
+  HttpRouter.HttpRouter
+>
+
+const given = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.isEffect(options) ? (options as Effect.Effect<A, E, R>) : Effect.succeed(options as A)
+
+const install = (options: Options, lifecycle: Lifecycle): Layer.Layer<never, InvalidPolicy, HttpRouter.HttpRouter> =>
+  HttpRouter.use((router) =>
+    Effect.flatMap(makePipeline(options, lifecycle), (pipeline) => router.addGlobalMiddleware((app) => pipeline(app)))
+  )
+
+/**
+ * `HttpRouter.serve`, made resilient. When its Layer closes, as it does on SIGTERM under `NodeRuntime.runMain`, the
+ * server drains before anything that it depends on closes. The options may be an Effect, whose needs become the Layer's.
+ *
+ * @example
+ * ResilientServer.serve(Routes, { deadline: "5 seconds" }).pipe(Layer.provide([Risk.layer, NodeServer]))
+ */
+export const serve = <A, E, R, E2 = never, R2 = never>(
+  routes: Layer.Layer<A, E, R>,
+  options: OptionsOr<ServeOptions, E2, R2> = {}
+): Layer.Layer<
+  A,
+  HttpRouter.Request.Without<E> | E2 | InvalidPolicy,
+  HttpServer | Needs<R> | Exclude<R2, Scope.Scope>
+> =>
+  Layer.unwrap(
+    Effect.gen(function* () {
+      const { shutdown, router = {}, ...rest } = yield* given(options)
+      const plan = yield* planOf(shutdown)
+      const lifecycle = new Lifecycle()
+      // Built last, so it closes first.
+      const drain = Layer.effectDiscard(Effect.addFinalizer(() => lifecycle.shutDown(plan)))
+      return Layer.provideMerge(drain, HttpRouter.serve(Layer.provide(routes, install(rest, lifecycle)), router))
+    })
+  ) as never
+
+/**
+ * All of `serve` but its shutdown, as global middleware: for `HttpRouter.toWebHandler`, where the platform owns the
+ * process. Provide it to the routes, which puts it outside their own middleware.
+ *
+ * @example
+ * HttpRouter.toWebHandler(Routes.pipe(Layer.provide(ResilientServer.layer())))
+ */
+export const layer = <E = never, R = never>(
+  options: OptionsOr<Options, E, R> = {}
+): Layer.Layer<never, E | InvalidPolicy, HttpRouter.HttpRouter | Exclude<R, Scope.Scope>> =>
+  Layer.unwrap(Effect.map(given(options), (options) => install(options, new Lifecycle())))
+
+/**
+ * Turns resilience errors into their problem responses, and takes them out of the type. An `HttpApi` handler needs it,
+ * since it may fail only as its endpoint declares. For `HttpRouter` routes the server does this by itself.
+ *
+ * @example
+ * handlers.handle("decision", ({ params }) => decide(params.id).pipe(ResilientServer.answerErrors))
+ */
+export const answerErrors = <A, E, R>(
+  self: Effect.Effect<A, E, R>
+): Effect.Effect<A | HttpServerResponse, Exclude<E, ResilienceError>, R> =>
+  Effect.catch(self, (error) =>
+    isResilienceError(error) ? Problem.respond(problemOf(error)) : Effect.fail(error as Exclude<E, ResilienceError>)
+  )

@@ -1,0 +1,148 @@
+// The server's options: as users write them, and checked with their defaults filled in.
+
+import type * as ByteSize from "effect/ByteSize"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as HttpRouter from "effect/http/HttpRouter"
+import * as IpNetwork from "effect/net/IpNetwork"
+import * as NetAddress from "effect/net/NetAddress"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import type { InvalidPolicy } from "../../../src/Errors.ts"
+import * as F from "../../../src/internal/options/fields.ts"
+import { isSection } from "../../../src/internal/options/merge.ts"
+import { byteSize } from "../../internal/options.ts"
+import { checkOptions } from "./checkOptions.ts"
+import type { GuardOptions } from "./gate.ts"
+import type { Dependency, HealthSettings } from "./health.ts"
+import type { ShutdownPlan } from "./Lifecycle.ts"
+import { isRouteName, type RouteName, type RouteRule } from "./routeRules.ts"
+import type { WriteLimits } from "./slowClients.ts"
+
+export interface RouteOptions {
+  /** In place of the server's own. `false` suits a WebSocket or a long upload. */
+  readonly deadline?: Duration.Input | false | undefined
+  /** `false` takes the route out of the server-wide guard. */
+  readonly guard?: false | undefined
+}
+
+export interface HealthOptions {
+  /** Default: `/health/live`. */
+  readonly live?: HttpRouter.PathInput | undefined
+  /** Default: `/health/ready`. */
+  readonly ready?: HttpRouter.PathInput | undefined
+  readonly dependencies?: Readonly<Record<string, Dependency>> | undefined
+  /** Default: 1 s. */
+  readonly checkTimeout?: Duration.Input | undefined
+}
+
+export interface ShutdownOptions {
+  /** How long to go on serving while unready, for the balancer to notice. Default: 5 s. */
+  readonly pause?: Duration.Input | undefined
+  /** How long requests and then jobs have to finish, together. Default: 20 s. */
+  readonly grace?: Duration.Input | undefined
+  /** Runs after the last request, while every policy and client is still open: a `WorkQueue`'s `drain`, say. */
+  readonly jobs?: Effect.Effect<unknown, unknown> | undefined
+}
+
+export interface Options {
+  /** The longest a handler may take. A caller's budget can only shorten it. Default: 30 s. */
+  readonly deadline?: Duration.Input | false | undefined
+  /** Default: 1,000 requests at once, under the name `server`. */
+  readonly guard?: GuardOptions | false | undefined
+  /** Exceptions, by method and path as the router writes them: `"POST /exports"`, `"* /files/*"`. */
+  readonly routes?: { readonly [Name in RouteName]?: RouteOptions } | undefined
+  /** Addresses or networks whose `X-Forwarded-For` is believed. Default: none. */
+  readonly trustedProxies?: ReadonlyArray<string> | undefined
+  /** A client that takes no more of a response for this long is disconnected. Default: 30 s. */
+  readonly writeIdleTimeout?: Duration.Input | false | undefined
+  /** Such as `"10 MiB"`. Default: no limit. */
+  readonly maxResponseSize?: ByteSize.Input | undefined
+  /** `false` leaves the health routes out. */
+  readonly health?: HealthOptions | false | undefined
+}
+
+export interface Settings {
+  readonly deadline: number
+  readonly routes: Readonly<Record<string, RouteRule>>
+  readonly trustedProxies: ReadonlyArray<IpNetwork.IpNetwork>
+  readonly writes: WriteLimits
+  readonly health: HealthSettings | undefined
+}
+
+const { optionalKey: optional, Struct } = Schema
+
+const timeLimit = F.field('a duration above 0, such as "2 seconds", or false', false, (input) =>
+  input === false ? Number.POSITIVE_INFINITY : F.readPositiveMillis(input)
+)
+
+const path = F.field("a path that starts with /", false, (input) =>
+  Predicate.isString(input) && input.startsWith("/") ? input : undefined
+)
+
+const effect = F.field("an Effect", false, (input) =>
+  Effect.isEffect(input) ? (input as Effect.Effect<unknown, unknown>) : undefined
+)
+
+const network = F.field('an address or a network, such as "10.0.0.0/8"', false, (input) => {
+  if (!Predicate.isString(input)) return undefined
+  const single = () =>
+    Result.map(NetAddress.ipFromString(input), (ip) => IpNetwork.makeUnsafe(ip, NetAddress.width(ip)))
+  return Result.getOrUndefined(Result.orElse(IpNetwork.fromString(input), single))
+})
+
+const onlyFalse = F.field("false", false, (input) => (input === false ? false : undefined))
+
+const Routes = Schema.Record(
+  Schema.String,
+  Struct({ deadline: optional(timeLimit), guard: optional(onlyFalse) })
+).check(Schema.makeFilter((routes) => Object.keys(routes).every(isRouteName) || 'names such as "POST /exports"'))
+
+const Server = Struct({
+  deadline: optional(timeLimit),
+  guard: optional(F.field("a section of options", false, (input) => (isSection(input) ? input : undefined))),
+  routes: optional(Routes),
+  trustedProxies: optional(Schema.Array(network)),
+  writeIdleTimeout: optional(timeLimit),
+  maxResponseSize: optional(byteSize),
+  health: optional(
+    Struct({
+      live: optional(path),
+      ready: optional(path),
+      dependencies: optional(Schema.Record(Schema.String, Struct({ check: effect, critical: optional(F.flag) }))),
+      checkTimeout: optional(F.duration("above 0", "finite"))
+    })
+  )
+})
+
+const wait = F.duration("of 0 or more", "finite")
+
+const Shutdown = Struct({ shutdown: Struct({ pause: optional(wait), grace: optional(wait), jobs: optional(effect) }) })
+
+const unlessOff = <A>(section: A | false): A | undefined => (section === false ? undefined : section)
+
+export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPolicy> =>
+  Effect.map(
+    checkOptions("server", Server, { ...options, guard: unlessOff(options.guard), health: unlessOff(options.health) }),
+    ({ deadline = 30_000, routes = {}, trustedProxies = [], writeIdleTimeout = 30_000, maxResponseSize, health }) => ({
+      deadline,
+      routes,
+      trustedProxies,
+      writes: { idleMillis: writeIdleTimeout, maxBytes: maxResponseSize ?? Number.POSITIVE_INFINITY },
+      health:
+        options.health === false
+          ? undefined
+          : { live: "/health/live", ready: "/health/ready", dependencies: {}, checkTimeout: 1_000, ...health }
+    })
+  )
+
+export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy> =>
+  Effect.map(
+    checkOptions("server", Shutdown, { shutdown }),
+    ({ shutdown: { pause = 5_000, grace = 20_000, jobs = Effect.void } }) => ({
+      pauseMillis: pause,
+      graceMillis: grace,
+      jobs
+    })
+  )

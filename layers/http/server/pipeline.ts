@@ -1,0 +1,70 @@
+// The path of every request, outermost first:
+//
+//     health → correlation id → shutdown → error contract → deadline → guard → the router
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpEffect from "effect/http/HttpEffect"
+import * as HttpMiddleware from "effect/http/HttpMiddleware"
+import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import type * as Scope from "effect/Scope"
+import * as Deadline from "../../../src/Deadline.ts"
+import type { InvalidPolicy } from "../../../src/Errors.ts"
+import * as WireHeaders from "../WireHeaders.ts"
+import { answer, refuse } from "./answer.ts"
+import { Exchange } from "./Exchange.ts"
+import { finish } from "./finish.ts"
+import { makeGate } from "./gate.ts"
+import { makeHealth } from "./health.ts"
+import type { Lifecycle } from "./Lifecycle.ts"
+import type { Middleware } from "./Middleware.ts"
+import { type Options, settingsOf } from "./options.ts"
+import * as problems from "./problems.ts"
+import { makeRuleFinder } from "./routeRules.ts"
+
+export const makePipeline: (
+  options: Options,
+  lifecycle: Lifecycle
+) => Effect.Effect<Middleware, InvalidPolicy, Scope.Scope> = Effect.fnUntraced(function* (options, lifecycle) {
+  const settings = yield* settingsOf(options)
+  const health = settings.health && (yield* makeHealth(settings.health, lifecycle))
+  const ruleFor = makeRuleFinder(settings.routes, yield* HttpRouter.RouterConfig)
+  const gate =
+    options.guard === false ? undefined : yield* makeGate({ ...options.guard, name: options.guard?.name ?? "server" })
+  const { trustedProxies } = settings
+
+  return <E, R>(router: Effect.Effect<HttpServerResponse, E, R>) => {
+    // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
+    const routed = Effect.uninterruptible(router)
+
+    const handle = (request: HttpServerRequest, exchange: Exchange) => {
+      const rule = ruleFor(request)
+      const own = rule.deadline ?? settings.deadline
+      const millis = Math.min(own, WireHeaders.readBudget(request.headers) ?? own)
+      const guarded = gate && rule.guard !== false ? gate(routed, { onAttempt: exchange.onAdmitted }) : routed
+      return Effect.interruptible(Deadline.within(guarded, millis))
+    }
+
+    const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest>((fiber) => {
+      const request = Context.getUnsafe(fiber.context, HttpServerRequest)
+      const exchange = new Exchange(request, lifecycle, fiber)
+      // Never restored: a streamed body and the access log run after we return, and the server restores it after them.
+      fiber.setContext(exchange.addTo(fiber.context))
+      HttpEffect.appendPreResponseHandlerUnsafe(fiber.context, (request, response) =>
+        finish(request, response, exchange, settings.writes)
+      )
+      const healthAnswer = health?.(request)
+      if (healthAnswer) return healthAnswer
+      if (lifecycle.phase === "Draining") return refuse(problems.shuttingDown)
+      const answered = Effect.catchCause(
+        handle(request, exchange),
+        // `answer` turns the deadline's error into a response.
+        (cause) => answer(cause, fiber.context) as Effect.Effect<HttpServerResponse, E>
+      )
+      return Effect.flatMap(exchange.track(), () => answered)
+    })
+
+    return trustedProxies.length === 0 ? serve : HttpMiddleware.xForwardedHeaders({ trustedProxies })(serve)
+  }
+})
