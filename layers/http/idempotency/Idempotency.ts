@@ -1,9 +1,12 @@
 /** Runs a write once for each `Idempotency-Key`, and answers every repeat with the first response. */
 import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as HttpApiEndpoint from "effect/http-api/HttpApiEndpoint"
+import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import type * as Types from "effect/Types"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { answerFor } from "../server/answer.ts"
 import { renderDeclared } from "./declaredErrors.ts"
@@ -24,17 +27,52 @@ export type HttpApiMiddleware<Caller = never> = <E, R>(
 ) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest>
 
 /**
- * Middleware for `HttpRouter`, or for a single handler. It uses the `IdempotencyStore` that it is provided, and with
- * none keeps keys in memory. Put it inside authentication, since a replay never reaches what it wraps.
+ * Wraps handlers one at a time. It uses the `IdempotencyStore` that it is provided, and with none keeps keys in memory.
+ * Put it inside authentication, since a replay never reaches what it wraps.
  *
  * @example
- * const Keyed = HttpRouter.middleware(Idempotency.make({ caller: () => CurrentUser.useSync((user) => user.id) }))
- * HttpRouter.add("POST", "/charges", charge).pipe(Layer.provide(Keyed.combine(Authentication).layer))
+ * const keyed = yield* Idempotency.make({ caller: () => CurrentUser.useSync((user) => user.id) })
+ * yield* router.add("POST", "/charges", keyed(charge))
  */
 export const make = <Caller = never>(
   options: Options<Caller>
-): Effect.Effect<Middleware<Caller>, InvalidPolicy, Scope.Scope> =>
+): Effect.Effect<Middleware<NoInfer<Caller>>, InvalidPolicy, Scope.Scope> =>
   Effect.map(makeKeyed(options), (keyed) => (handler) => keyed(handler, answerFor))
+
+/**
+ * `HttpRouter` middleware, for the routes that its `layer` is provided to.
+ *
+ * @example
+ * const Keyed = Idempotency.middleware({ caller: () => CurrentUser.useSync((user) => user.id) })
+ * HttpRouter.add("POST", "/charges", charge).pipe(Layer.provide(Keyed.combine(Authentication).layer))
+ */
+export const middleware = <Caller = never>(
+  options: Options<Caller>
+): HttpRouter.Middleware<{
+  provides: never
+  handles: never
+  error: never
+  requires: Exclude<Caller, HttpRouter.Provided>
+  layerError: InvalidPolicy
+  layerRequires: never
+}> => HttpRouter.middleware<Types.unhandled, Caller | HttpServerRequest, InvalidPolicy, Scope.Scope>(make(options))
+
+/**
+ * `HttpRouter` middleware for every route. It runs outside each route's own, so authentication must be global too.
+ *
+ * @example
+ * HttpRouter.serve(Layer.mergeAll(Routes, Idempotency.layer({ caller: tenantOf })))
+ */
+export const layer = <Caller = never>(
+  options: Options<Caller>
+): Layer.Layer<
+  never,
+  InvalidPolicy,
+  HttpRouter.HttpRouter | HttpRouter.Request.From<"GlobalRequires", Exclude<Caller, HttpRouter.GlobalProvided>>
+> =>
+  HttpRouter.middleware<Types.unhandled, Caller | HttpServerRequest, InvalidPolicy, Scope.Scope, true>(make(options), {
+    global: true
+  })
 
 /**
  * The same for `HttpApi`. An endpoint's declared errors are stored as it would encode them.
@@ -45,7 +83,7 @@ export const make = <Caller = never>(
  */
 export const makeHttpApi = <Caller = never>(
   options: Options<Caller>
-): Effect.Effect<HttpApiMiddleware<Caller>, InvalidPolicy, Scope.Scope> =>
+): Effect.Effect<HttpApiMiddleware<NoInfer<Caller>>, InvalidPolicy, Scope.Scope> =>
   Effect.map(
     makeKeyed(options),
     (keyed) =>

@@ -5,6 +5,8 @@ import { Idempotency, IdempotencyStore } from "effect-resilience/layers/http"
 import { counting, eventually, replica, silently } from "./harness.ts"
 
 const hour = 3_600_000
+/** For real stores on a busy machine. */
+export const patient = { storeTimeout: "20 seconds" } as const
 const Store = IdempotencyStore.IdempotencyStore
 
 export const newClaim = (overrides: Partial<IdempotencyStore.Claim> = {}): IdempotencyStore.Claim => ({
@@ -24,7 +26,7 @@ const rival = (claim: IdempotencyStore.Claim, overrides: Partial<IdempotencyStor
 export const storeContract = (layer: () => Layer.Layer<IdempotencyStore.IdempotencyStore, unknown>) => {
   const test = (
     title: string,
-    body: (store: IdempotencyStore.Store) => Generator<Effect.Effect<unknown, unknown, any>>
+    body: (store: IdempotencyStore.Store) => Generator<Effect.Effect<unknown, unknown, unknown>>
   ) =>
     it.live(
       title,
@@ -111,7 +113,7 @@ export const storeContract = (layer: () => Layer.Layer<IdempotencyStore.Idempote
 
   test("runs a key once across three replicas, which all give its response", function* () {
     const charge = counting(() => Effect.sleep("30 millis"))
-    const replicas = yield* Effect.replicateEffect(replica(charge.handler, { storeTimeout: "20 seconds" }), 3)
+    const replicas = yield* Effect.replicateEffect(replica(charge.handler, patient), 3)
     const key = crypto.randomUUID()
     const answers = yield* Effect.forEach([...replicas, ...replicas], (post) => post(key), { concurrency: "unbounded" })
     expect(answers.map(({ status, json }) => [status, json])).toEqual(Array(6).fill([201, { run: 1 }]))
@@ -122,8 +124,8 @@ export const storeContract = (layer: () => Layer.Layer<IdempotencyStore.Idempote
   test("frees the key of a handler that declares a retry safe", function* () {
     const refusal = Effect.as(Idempotency.allowRetry, HttpServerResponse.empty({ status: 429 }))
     const key = crypto.randomUUID()
-    expect((yield* (yield* replica(refusal))(key)).status).toBe(429)
-    expect((yield* (yield* replica(counting().handler))(key)).status).toBe(201)
+    expect((yield* (yield* replica(refusal, patient))(key)).status).toBe(429)
+    expect((yield* (yield* replica(counting().handler, patient))(key)).status).toBe(201)
   })
 
   test("runs a key again after a shutdown cut it short only if its work rolled back", function* (store) {
@@ -131,15 +133,28 @@ export const storeContract = (layer: () => Layer.Layer<IdempotencyStore.Idempote
     const started = yield* Deferred.make<void>()
     yield* Effect.scoped(
       Effect.gen(function* () {
-        const post = yield* replica(Effect.andThen(Deferred.succeed(started, undefined), Effect.never))
+        const post = yield* replica(Effect.andThen(Deferred.succeed(started, undefined), Effect.never), patient)
         const request = yield* Effect.forkChild(post(key))
         yield* Deferred.await(started)
         yield* Fiber.interrupt(request)
       })
     )
-    const again = yield* (yield* replica(counting().handler))(key)
+    const again = yield* (yield* replica(counting().handler, patient))(key)
     expect([again.status, again.code]).toEqual(
       store.transaction ? [201, undefined] : [500, "idempotency-outcome-unknown"]
     )
   })
 }
+
+/** Once a stored sample is planted, its request must be replayed. That covers the hashes and the response's format. */
+export const expectSampleReplayed = Effect.gen(function* () {
+  const answer = yield* (yield* replica(counting().handler, patient))("sample")
+  expect(answer).toMatchObject({ status: 201, json: { id: 7 }, replayed: true })
+  expect(answer.headers.get("set-cookie")).toBe("receipt=7; Path=/; HttpOnly")
+})
+
+export const expectSampleUnreadable = Effect.gen(function* () {
+  const charge = counting()
+  const answer = yield* (yield* replica(charge.handler, patient))("sample")
+  expect([answer.code, charge.runs]).toEqual(["idempotency-store-unavailable", 0])
+})

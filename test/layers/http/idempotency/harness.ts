@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs"
 import { createServer } from "node:http"
 import { NodeHttpServer } from "@effect/platform-node"
 import { Context, Effect, Layer, Logger, Schedule } from "effect"
@@ -72,3 +73,6 @@ export const counting = <E = never, R = never>(
 /** Repeats, in real time, until the result passes. */
 export const eventually = <A, E, R>(effect: Effect.Effect<A, E, R>, passes: (result: A) => boolean) =>
   Effect.repeat(effect, { until: passes, schedule: Schedule.spaced("10 millis") })
+
+export const storedSample = (name: string) =>
+  JSON.parse(readFileSync(new URL(`../../../fixtures/formats/${name}.json`, import.meta.url), "utf8"))

@@ -38,7 +38,7 @@ describe("the memory store", () => {
 
 it.live("fails loudly when a store is merged beside the routes and not provided to them", () =>
   Effect.gen(function* () {
-    const routes = HttpRouter.middleware(Idempotency.make({ caller }), { global: true })
+    const routes = Idempotency.layer({ caller })
     const server = HttpRouter.serve(routes, { disableListenLog: true })
     const store = IdempotencyStore.layerMemory()
     for (const wiring of [Layer.mergeAll(server, store), Layer.mergeAll(store, server)]) {

@@ -6,8 +6,7 @@ import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddlewa
 import { Idempotency } from "effect-resilience/layers/http"
 import { caller, counting, serve, silently } from "./harness.ts"
 
-const everywhere = (options: Partial<Idempotency.Options> = {}) =>
-  HttpRouter.middleware(Idempotency.make({ caller, ...options }), { global: true })
+const everywhere = (options: Partial<Idempotency.Options> = {}) => Idempotency.layer({ caller, ...options })
 
 it.live("a caller who disconnects causes no second run, and the retry collects the response", () =>
   Effect.gen(function* () {
@@ -16,7 +15,7 @@ it.live("a caller who disconnects causes no second run, and the retry collects t
       Effect.all([started.open, disconnected.await, HttpServerRequest.schemaBodyJson(Schema.Any)])
     )
     const watch = HttpRouter.middleware((handler) => Effect.onInterrupt(handler, () => disconnected.open))
-    const keyed = HttpRouter.middleware(Idempotency.make({ caller })).combine(watch)
+    const keyed = Idempotency.middleware({ caller }).combine(watch)
     const post = yield* serve(HttpRouter.add("POST", "/charges", charge.handler).pipe(Layer.provide(keyed.layer)))
     const first = yield* Effect.forkChild(post("k"))
     yield* started.await

@@ -1,0 +1,123 @@
+// One call to the dependency, through its policy, and what a failure of it means for the message.
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as Predicate from "effect/Predicate"
+import type { Controls } from "../../src/CircuitBreaker.ts"
+import { isResilienceError, type ResilienceError } from "../../src/Errors.ts"
+import type { AdapterOptions, Call } from "../../src/internal/engine/Call.ts"
+import { classify } from "../../src/internal/engine/classify.ts"
+import { engineOf } from "../../src/internal/engine/handle.ts"
+import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
+import { runWith } from "../../src/internal/policy.ts"
+import * as Outcome from "../../src/Outcome.ts"
+import type { CallOptions, Policy } from "../../src/Policy.ts"
+import type { Delivery } from "./options.ts"
+
+type AnyEffect = Effect.Effect<unknown, unknown, unknown>
+
+export type Setback =
+  /** A limit or breaker in this process kept the call from starting. */
+  | "Refused"
+  /** The dependency failed, and may not next time. */
+  | "Failed"
+  /** The dependency answered, and said no. */
+  | "Rejected"
+
+export interface Undelivered {
+  readonly setback: Setback
+  readonly error: unknown
+}
+
+const isResponse = (value: unknown): value is HttpClientResponse.HttpClientResponse =>
+  Predicate.hasProperty(value, HttpClientResponse.TypeId)
+
+/** An HTTP client succeeds with a 503 as it does with a 200. Taking that for a delivery would lose the message. */
+const confirm = (value: unknown): AnyEffect =>
+  isResponse(value)
+    ? // Reading the body frees the connection, and the response keeps it for whoever wants it.
+      Effect.andThen(Effect.ignore(value.arrayBuffer), HttpClientResponse.filterStatusOk(value))
+    : Effect.succeed(value)
+
+const setbackOf = (error: unknown, attempt: Call | undefined): Setback => {
+  if (attempt === undefined || isLocalRefusal(carriedError(error))) return "Refused"
+  const failed = isResilienceError(carriedError(error)) || Outcome.isFailure(classify(attempt, Exit.fail(error)))
+  return failed ? "Failed" : "Rejected"
+}
+
+export class Courier<Message> {
+  private readonly policy: Policy<ResilienceError>
+  private readonly options: CallOptions
+  private readonly work: (message: Message, key: string) => AnyEffect
+
+  /** `services` are for `deliver`. Those of the calling fiber come first, as its deadline and span must. */
+  constructor(
+    policy: Policy<ResilienceError>,
+    options: CallOptions,
+    deliver: (message: Message, delivery: Delivery) => AnyEffect,
+    services: Context.Context<never>
+  ) {
+    this.policy = policy
+    this.options = options
+    this.work = (message, key) =>
+      Effect.suspend(() => deliver(message, { key })).pipe(
+        Effect.flatMap(confirm),
+        Effect.scoped,
+        Effect.updateContext((current: Context.Context<never>) => Context.merge(services, current) as never)
+      )
+  }
+
+  /** For a caller who is waiting. Unless the dependency rejects the message, the policy falls back on `defer`. */
+  callOr(message: Message, key: string, defer: AnyEffect): AnyEffect {
+    return Effect.suspend(() => {
+      const { options, setback } = this.watch()
+      return runWith(engineOf(this.policy), this.work(message, key), {
+        ...options,
+        fallback: { recover: (error) => (setback(error) === "Rejected" ? undefined : defer) }
+      })
+    })
+  }
+
+  /** For a stored message. A defect is a failure like any other, since the next release may mend it. */
+  call(message: Message, key: string): Effect.Effect<Undelivered | undefined> {
+    return Effect.suspend(() => {
+      const { options, setback } = this.watch()
+      return Effect.matchCause(runWith(engineOf(this.policy), this.work(message, key), options), {
+        onSuccess: () => undefined,
+        onFailure: (cause): Undelivered => {
+          const error = Cause.squash(cause)
+          return { setback: Cause.hasFails(cause) ? setback(error) : "Failed", error }
+        }
+      }) as Effect.Effect<Undelivered | undefined>
+    })
+  }
+
+  /** Waits until the breaker would let a call through. */
+  get awaitAllowed(): Effect.Effect<void> {
+    return Effect.suspend(() => this.breaker?.awaitAllowed ?? Effect.void)
+  }
+
+  /** Whether the breaker holds the dependency to be down. */
+  get inOutage(): Effect.Effect<boolean> {
+    return Effect.map(
+      Effect.suspend(() => this.breaker?.state ?? Effect.undefined),
+      (state) => state === "Open" || state === "HalfOpen" || state === "ForcedOpen"
+    )
+  }
+
+  private get breaker(): Controls | undefined {
+    const { key } = this.options
+    return key === undefined ? this.policy.circuitBreaker : this.policy.circuitBreaker?.forKey(key)
+  }
+
+  /** The options for one call, and the way to read its error in the light of whether an attempt started. */
+  private watch(): { options: AdapterOptions; setback: (error: unknown) => Setback } {
+    let attempt: Call | undefined
+    const onAttempt = (call: Call): void => {
+      attempt = call
+    }
+    return { options: { ...this.options, onAttempt }, setback: (error) => setbackOf(error, attempt) }
+  }
+}

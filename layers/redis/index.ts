@@ -1,0 +1,1 @@
+export * as RedisIdempotency from "./idempotency.ts"
