@@ -61,10 +61,10 @@ export class Admission {
     this.settled = true
     if (this.lease) call.timers.cancel(this.lease)
     if (outcome === "success") {
-      breaker.counts.successful++
+      breaker.count("successful", call)
       if (call.host.timed) circuit.successes.add(call.elapsed)
-    } else if (outcome !== "ignored") breaker.counts.failed++
-    else if (call.attempts > 0 && !call.abandoned) breaker.counts.ignored++
+    } else if (outcome !== "ignored") breaker.count("failed", call)
+    else if (call.attempts > 0 && !call.abandoned) breaker.count("ignored", call)
 
     if (circuit.state !== state || state._tag === "Disabled") return
     if (outcome !== "ignored") {
@@ -82,7 +82,7 @@ export class Admission {
   amend(call: Call, outcome: Outcome): void {
     if (!this.amendable || !isFailure(outcome) || this.circuit.state !== this.state) return
     this.amendable = false
-    this.breaker.counts.failed++
+    this.breaker.count("failed", call)
     this.state.window.amend(this.breaker.settings.window, call)
     this.circuit.judge(call)
   }

@@ -11,6 +11,8 @@ import { Circuit } from "./Circuit.ts"
 import type { Mode } from "./machine.ts"
 import { fits, makeWindow, type Time } from "./windows.ts"
 
+export type CallKind = "successful" | "failed" | "ignored"
+
 export interface BreakerCounts {
   successful: number
   failed: number
@@ -25,6 +27,8 @@ export class Breaker extends Pattern {
   mode: Mode
   readonly counts: BreakerCounts = { successful: 0, failed: 0, ignored: 0, refused: 0 }
   readonly circuits: KeyTable<Circuit>
+  /** For a histogram of durations, when metrics are on. */
+  onCounted: ((kind: CallKind, millis: number) => void) | undefined = undefined
   /** Shared by the keys that find the table full of open or busy breakers. */
   private overflow: Circuit | undefined = undefined
   private readonly rejections = new RejectionCache((policy, reason: CircuitOpen["reason"], wait) =>
@@ -47,12 +51,17 @@ export class Breaker extends Pattern {
     const admission = new Admission(this, circuit, call)
     call.admission = admission
     call.outcome = "ignored"
-    if (this.settings.slowCall !== undefined) call.measured = true
+    if (this.settings.slowCall !== undefined || this.onCounted !== undefined) call.measured = true
     return Effect.onExitPrimitive(next(call), (exit) => {
       admission.settle(call, call.outcomeOf(exit))
       this.circuits.release(circuit)
       return undefined
     })
+  }
+
+  count(kind: CallKind, call: Call): void {
+    this.counts[kind]++
+    this.onCounted?.(kind, call.elapsed)
   }
 
   /** The circuit stays until `circuits.release`. */

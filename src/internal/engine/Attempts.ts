@@ -82,7 +82,7 @@ export class Attempts {
     return exit
   }
 
-  private expire(call: Call, stopped: AnyExit, timeout: number | undefined): AnyExit {
+  expire(call: Call, stopped: AnyExit, timeout: number | undefined): AnyExit {
     const policy = call.host.name
     const error =
       timeout === undefined

@@ -80,6 +80,7 @@ export class Call {
   attempts = 0
   /** That of the last attempt. A refusal leaves it `"ignored"`. */
   outcome: Outcome = "ignored"
+  exit: AnyExit | undefined = undefined
   /** When the last attempt started and how long it ran: time in the dependency alone. */
   startedAt = 0
   elapsed = 0
@@ -174,6 +175,7 @@ export class Call {
   outcomeOf(exit: AnyExit, abandoned = false): Outcome {
     if (!this.running) return this.outcome
     this.running = false
+    this.exit = exit
     this.tick()
     if (this.measured) this.elapsed = this.now() - this.startedAt
     this.abandoned = abandoned || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))

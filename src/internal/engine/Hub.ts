@@ -1,5 +1,6 @@
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
@@ -9,6 +10,8 @@ export interface Origin {
   readonly fiber: Fiber.Fiber<unknown, unknown>
   /** How long its last attempt ran, in milliseconds, where that was measured. */
   readonly elapsed?: number
+  /** How its last attempt ended. */
+  readonly exit?: Exit.Exit<unknown, unknown> | undefined
 }
 
 export type Listener<Event> = (event: Event, origin: Origin | undefined) => void

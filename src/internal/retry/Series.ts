@@ -155,7 +155,8 @@ export class Series {
     const { attempts } = call
     const policy = call.host.name
     const notRetryable = reason === "NotRetryable" || reason === "NotIdempotent"
-    const spent = attempts > 1 || reason === "BudgetSpent" || reason === "AlreadyRetried"
+    const repeated = attempts > 1 || (call.options.resumeAfter !== undefined && this.progress.tries > 1)
+    const spent = repeated || reason === "BudgetSpent" || reason === "AlreadyRetried"
     const report: Report = { policy, reason, attempts, earlier, spent }
     this.retrier.counts[notRetryable ? "failedWithoutRetry" : "failedWithRetry"]++
     call.emit({ _tag: "RetryStopped", policy, key: call.options.key, reason, attempts, exit })
