@@ -1,5 +1,6 @@
 /** Resilience for `effect/http`, in both directions. */
 export * as Correlation from "./Correlation.ts"
+export * as ResilientClient from "./client/ResilientClient.ts"
 export * as Idempotency from "./idempotency/Idempotency.ts"
 export * as IdempotencyStore from "./idempotency/IdempotencyStore.ts"
 export * as Problem from "./Problem.ts"

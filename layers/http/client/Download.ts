@@ -1,0 +1,200 @@
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as HttpClientError from "effect/http/HttpClientError"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
+import * as Latch from "effect/Latch"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import { httpReasonOf } from "../../../schedules/internal/failures.ts"
+import { firstError } from "../../../src/internal/errors.ts"
+
+type Failure = HttpClientError.HttpClientError
+type Ending = Exit.Exit<void, Failure>
+
+/** How far the download may run ahead of its reader. A body no larger arrives whole whether or not anyone reads it. */
+const readAheadBytes = 64 * 1024
+
+export const unreadable = (response: HttpClientResponse, cause: unknown, description?: string): Failure =>
+  new HttpClientError.HttpClientError({
+    reason: new HttpClientError.DecodeError({
+      request: response.request,
+      response,
+      cause,
+      ...(description === undefined ? {} : { description })
+    })
+  })
+
+const concat = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array => {
+  const bytes = new Uint8Array(size)
+  let offset = 0
+  for (const chunk of chunks) {
+    bytes.set(chunk, offset)
+    offset += chunk.length
+  }
+  return bytes
+}
+
+const nextOpening = (latch: Latch.Latch): Effect.Effect<void> => {
+  latch.closeUnsafe()
+  return latch.await
+}
+
+/**
+ * A response's body on its way in. One fiber pulls it from the transport, so the exchange ends when the last byte
+ * arrives, not when the caller gets round to reading it, and there is a single thing to stop when time is up.
+ */
+export class Download {
+  /** Set once no more bytes will come. */
+  ending: Ending | undefined = undefined
+  /** Why, if it was the transport that failed. */
+  broke: Cause.Cause<Failure> | undefined = undefined
+  reader: "none" | "whole" | "stream" = "none"
+  /** Whether the buffer is full, so that it is the caller who is being waited for and not the server. */
+  paused = false
+  /** Called when bytes arrive, and when `paused` or `reader` changes. */
+  onProgress: (() => void) | undefined = undefined
+  readonly pump: Fiber.Fiber<void, Failure>
+  private readonly response: HttpClientResponse
+  private readonly arrived = Latch.makeUnsafe()
+  private readonly room = Latch.makeUnsafe()
+  private chunks: Array<Uint8Array> = []
+  private started = false
+  private size = 0
+  private maxSize = Number.POSITIVE_INFINITY
+  private stoppedWith: Failure | undefined = undefined
+  private release: Effect.Effect<void> = Effect.void
+
+  constructor(response: HttpClientResponse, caller: Fiber.Fiber<unknown, unknown>) {
+    this.response = response
+    const pull = Effect.exit(Stream.runForEachArray(response.stream, (chunks) => this.receive(chunks)))
+    const whole = Effect.flatMap(pull, (exit) => (this.started ? exit : this.recoverCached(exit)))
+    this.pump = Effect.runForkWith(caller.context)(Effect.onExit(whole, (exit) => this.end(exit)))
+  }
+
+  /** Waits for one turn of the event loop at most: long enough for a body that came with its headers. */
+  get catchUp(): Effect.Effect<void> {
+    return Effect.callback((resume) => {
+      const goOn = (): void => resume(Effect.void)
+      this.pump.addObserver(goOn)
+      if (this.ending === undefined) this.pump.currentDispatcher.scheduleTask(goOn, 0)
+    })
+  }
+
+  /** `release` runs when the download ends, or now if it has, and always before a reader learns of the end. */
+  releaseWith(release: Effect.Effect<void>): Effect.Effect<void> {
+    if (this.ending !== undefined) return release
+    this.release = release
+    return Effect.void
+  }
+
+  /** Ends the download, if it is still going. Its readers get an `HttpClientError` with this cause. */
+  stop(cause: Error): void {
+    this.stoppedWith ??= unreadable(this.response, cause, cause.message)
+    if (this.ending === undefined) this.pump.interruptUnsafe()
+  }
+
+  get abandon(): Effect.Effect<void> {
+    return Effect.suspend(() => (this.ending === undefined ? Fiber.interrupt(this.pump) : Effect.void))
+  }
+
+  get bytes(): Effect.Effect<Uint8Array, Failure> {
+    return Effect.withFiber((fiber) => {
+      if (this.reader === "stream") return this.alreadyStreamed()
+      this.maxSize = Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? Number.POSITIVE_INFINITY)
+      this.attach("whole")
+      const whole = (): Effect.Effect<Uint8Array, Failure> => {
+        if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
+        if (this.ending !== undefined && Exit.isFailure(this.ending)) return Effect.failCause(this.ending.cause)
+        if (this.chunks.length !== 1) this.chunks = [concat(this.chunks, this.size)]
+        return Effect.succeed(this.chunks[0] as Uint8Array)
+      }
+      if (this.pump.pollUnsafe() !== undefined) return whole()
+      return Effect.flatMap(
+        Effect.onInterrupt(Fiber.await(this.pump), () => this.abandon),
+        whole
+      )
+    })
+  }
+
+  get stream(): Stream.Stream<Uint8Array, Failure> {
+    return Stream.suspend(() => {
+      if (this.reader === "stream") return Stream.fromEffect(this.alreadyStreamed())
+      if (this.reader === "whole") return Stream.fromEffect(this.bytes)
+      this.attach("stream")
+      return Stream.ensuring(Stream.fromPull(Effect.succeed(this.take())), this.abandon)
+    })
+  }
+
+  private take(): Effect.Effect<Arr.NonEmptyReadonlyArray<Uint8Array>, Failure | Cause.Done> {
+    return Effect.suspend(() => {
+      const chunks = this.chunks
+      if (Arr.isArrayNonEmpty(chunks)) {
+        this.chunks = []
+        this.size = 0
+        this.room.openUnsafe()
+        return Effect.succeed(chunks)
+      }
+      const ending = this.ending
+      if (ending === undefined) return Effect.andThen(nextOpening(this.arrived), this.take())
+      return Fiber.await(this.pump).pipe(Effect.andThen(ending), Effect.andThen(Cause.done()))
+    })
+  }
+
+  private receive(chunks: ReadonlyArray<Uint8Array>): Effect.Effect<void> {
+    this.started = true
+    for (const chunk of chunks) {
+      this.chunks.push(chunk)
+      this.size += chunk.length
+    }
+    this.arrived.openUnsafe()
+    return this.awaitRoom()
+  }
+
+  private awaitRoom(): Effect.Effect<void> {
+    if (this.size > this.maxSize) this.pump.interruptUnsafe()
+    this.paused = this.reader !== "whole" && this.size > readAheadBytes
+    this.onProgress?.()
+    return this.paused ? Effect.flatMap(nextOpening(this.room), () => this.awaitRoom()) : Effect.void
+  }
+
+  private attach(reader: "whole" | "stream"): void {
+    if (this.reader === reader) return
+    this.reader = reader
+    if (this.ending === undefined) this.onProgress?.()
+    this.room.openUnsafe()
+  }
+
+  /** The stream gave nothing. A client inside this one may have read the body, and then only its copy is left. */
+  private recoverCached(exit: Ending): Effect.Effect<void, Failure> {
+    // `fetch` fails the stream of a response that has no body, such as a 204.
+    if (Predicate.isTagged(httpReasonOf(firstError(exit)), "EmptyBodyError")) return Effect.void
+    if (Exit.hasFails(exit) || this.response.headers["content-length"] === "0") return exit
+    return Effect.matchCauseEffect(this.response.arrayBuffer, {
+      onSuccess: (body) => (body.byteLength > 0 ? this.receive([new Uint8Array(body)]) : Effect.void),
+      onFailure: () => exit
+    })
+  }
+
+  private end(exit: Ending): Effect.Effect<void> {
+    if (Exit.hasInterrupts(exit)) {
+      this.ending = Exit.fail(this.stoppedWith ?? unreadable(this.response, undefined, "the body was abandoned"))
+    } else {
+      this.ending = exit
+      if (Exit.isFailure(exit)) this.broke = exit.cause
+    }
+    this.arrived.openUnsafe()
+    return this.release
+  }
+
+  private alreadyStreamed(): Effect.Effect<never, Failure> {
+    return Effect.fail(unreadable(this.response, undefined, "the body has already been streamed"))
+  }
+
+  private tooLarge(): Failure {
+    return unreadable(this.response, undefined, `the body is over the MaxBodySize of ${this.maxSize} bytes`)
+  }
+}

@@ -1,0 +1,39 @@
+// Which requests may be sent more than once.
+import type * as HttpBody from "effect/http/HttpBody"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
+import * as WireHeaders from "../WireHeaders.ts"
+
+/** RFC 9110, section 9.2.2, and QUERY. An unknown method is taken to be unsafe. */
+const idempotentMethods: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE"])
+
+const replayableStreams = new WeakSet<HttpBody.Stream>()
+
+/**
+ * Declares that a streamed body gives the same bytes each time its stream is run, so that its request may be repeated.
+ * Any other stream is sent once at most, since a second run of it could be empty or start half way.
+ *
+ * ```ts
+ * const body = Effect.map(HttpBody.file("report.csv"), ResilientClient.replayable)
+ * ```
+ */
+export const replayable = (body: HttpBody.Stream): HttpBody.Stream => {
+  replayableStreams.add(body)
+  return body
+}
+
+const isInMemory = (raw: unknown): boolean =>
+  typeof raw === "string" ||
+  raw === null ||
+  raw === undefined ||
+  ArrayBuffer.isView(raw) ||
+  raw instanceof ArrayBuffer ||
+  raw instanceof Blob ||
+  raw instanceof URLSearchParams ||
+  raw instanceof FormData
+
+export const isOneShot = (body: HttpBody.HttpBody): boolean =>
+  body._tag === "Stream" ? !replayableStreams.has(body) : body._tag === "Raw" && !isInMemory(body.body)
+
+/** Whether the server could apply this request twice if it got it twice. A blank key protects nothing. */
+export const needsKey = (request: HttpClientRequest): boolean =>
+  !idempotentMethods.has(request.method) && !request.headers[WireHeaders.idempotencyKey]?.trim()

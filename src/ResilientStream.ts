@@ -1,0 +1,70 @@
+/** A policy over a `Stream`. */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { dual } from "effect/Function"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { engineOf } from "./internal/engine/handle.ts"
+import { checkOptions } from "./internal/options/check.ts"
+import { callback, duration } from "./internal/options/fields.ts"
+import type { CallOptions } from "./internal/options/types.ts"
+import { type PolicyOrService, resolvePolicy } from "./internal/stream/policyOrService.ts"
+import { Subscription } from "./internal/stream/Subscription.ts"
+
+export interface Options<A, E = never, R = never> extends CallOptions {
+  /** The longest wait for each element after the first. Default: the policy's `timeout`. `Infinity` turns it off. */
+  readonly idleTimeout?: Duration.Input | undefined
+  /**
+   * The rest of the stream after its `last` element. With it, a failure after the first element is retried as any
+   * other is. Every run counts towards the policy's `maxAttempts`.
+   */
+  readonly resume?: ((last: A) => Stream.Stream<A, E, R>) | undefined
+  /** A run that lasted this long starts the count of attempts, and the backoff, again. Default: never. */
+  readonly resetAfter?: Duration.Input | undefined
+}
+
+const schema = Schema.Struct({
+  idleTimeout: Schema.optional(duration("above 0", "or Infinity")),
+  resume: Schema.optional(callback("a function from the last element to a Stream")),
+  resetAfter: Schema.optional(duration("above 0", "or Infinity"))
+})
+
+/**
+ * Protects each run of a stream. Up to its first element it is an ordinary call, with the policy's timeout and retries.
+ * After that it keeps its permit until it ends, each gap has a timeout, and a failure counts against the breaker but is
+ * retried only if `resume` says how.
+ *
+ * ```ts
+ * changes(0).pipe(ResilientStream.protect(Feed, { idleTimeout: "1 minute", resume: (last) => changes(last.id) }))
+ * ```
+ */
+export const protect: {
+  <A, Failure, Needs = never, E2 = never, R2 = never>(
+    policy: PolicyOrService<Failure, Needs>,
+    options?: Options<NoInfer<A>, E2, R2>
+  ): <E, R>(self: Stream.Stream<A, E, R>) => Stream.Stream<A, E | E2 | Failure, Exclude<R | R2, Scope.Scope> | Needs>
+  <A, E, R, Failure, Needs = never, E2 = never, R2 = never>(
+    self: Stream.Stream<A, E, R>,
+    policy: PolicyOrService<Failure, Needs>,
+    options?: Options<NoInfer<A>, E2, R2>
+  ): Stream.Stream<A, E | E2 | Failure, Exclude<R | R2, Scope.Scope> | Needs>
+} = dual(
+  (args) => Stream.isStream(args[0]),
+  <A, R>(
+    stream: Stream.Stream<A, unknown, R>,
+    given: PolicyOrService<unknown, R>,
+    options: Options<A, unknown, R> = {}
+  ) =>
+    Stream.unwrap(
+      Effect.gen(function* () {
+        const policy = yield* resolvePolicy(given)
+        const { idleTimeout, resume, resetAfter, ...call } = options
+        const checked = checkOptions(policy.name, schema, { idleTimeout, resume, resetAfter })
+        // A pipeable has no Layer to fail in, so a bad option is a defect.
+        const times = yield* Effect.orDie(Effect.fromResult(checked))
+        const plan = { stream, call, resume, idleTimeout: times.idleTimeout, resetAfter: times.resetAfter ?? Infinity }
+        return Stream.fromPull(Effect.succeed(new Subscription(engineOf(policy), plan, yield* Effect.scope).pull))
+      })
+    )
+)

@@ -1,0 +1,206 @@
+import type { ServerResponse } from "node:http"
+import { describe, expect, it } from "@effect/vitest"
+import { ByteSize, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
+import { Cookies, HttpClient, HttpClientResponse, HttpIncomingMessage, UrlParams } from "effect/http"
+import { TestClock } from "effect/testing"
+import { Deadline, Policy } from "effect-resilience"
+import { ResilientClient } from "effect-resilience/layers/http"
+import { clientWith, eventually, hang, inFlight, peer, reply, stall, transports } from "./peer.ts"
+
+const one = { bulkhead: { maxConcurrent: 1 } } as const
+const touchy = { circuitBreaker: { window: { consecutive: 1 } } } as const
+const megabyte = "m".repeat(2 ** 20)
+
+const breakerOf = (policy: Policy.Policy<unknown>) => policy.circuitBreaker?.state ?? Effect.void
+
+/** A server that sends the headers and one byte, and leaves the rest to the test. */
+const slowPeer = Effect.gen(function* () {
+  const open: Array<ServerResponse> = []
+  const { url, seen } = yield* peer((response, request) => {
+    open.push(response)
+    stall()(response, request)
+  })
+  return { url, open, closed: eventually(() => seen.every(({ over }) => over)) }
+})
+
+describe.each(transports)("over $name", (transport) => {
+  const test = <E>(name: string, body: () => Effect.Effect<void, E, HttpClient.HttpClient | Scope.Scope>) =>
+    it.effect(name, () => Effect.provide(body(), transport.layer))
+
+  test("a body can be read in every way, and more than once", () =>
+    Effect.gen(function* () {
+      const form = { "content-type": "application/x-www-form-urlencoded", "set-cookie": "c=1" }
+      const { url } = yield* peer(reply(200, '{"é":1}'), reply(200, "a=1&b=2", form), reply(200, megabyte), reply(204))
+      const { client } = yield* clientWith({})
+      const json = yield* client.get(url)
+      expect([yield* json.json, yield* json.text]).toEqual([{ é: 1 }, '{"é":1}'])
+      expect((yield* json.arrayBuffer).byteLength).toBe(8)
+      const fields = yield* client.get(url)
+      expect(UrlParams.toString(yield* fields.urlParamsBody)).toBe("a=1&b=2")
+      expect((yield* fields.formData).get("b")).toBe("2")
+      expect([Cookies.toRecord(fields.cookies).c, fields.url]).toEqual(["1", `${url}/`])
+      expect(yield* Effect.flip(fields.json)).toMatchObject({ reason: { _tag: "DecodeError" } })
+      const large = yield* client.get(url)
+      expect((yield* Stream.mkString(Stream.decodeText(large.stream))) === megabyte).toBe(true)
+      expect((yield* Effect.flip(large.text)).message).toContain("already been streamed")
+      expect(yield* (yield* client.get(url)).json).toBeNull()
+      expect(yield* (yield* client.head(url)).text).toBe("")
+    }))
+
+  test("a body that an inner client has read is still there, and an empty one is empty", () =>
+    Effect.gen(function* () {
+      const { url } = yield* peer(reply(200, "logged"), (response) => response.writeHead(200).end())
+      const plain = yield* HttpClient.HttpClient
+      const policy = yield* Policy.make({ name: "peer" })
+      const logging = HttpClient.tap(plain, (response) => response.text)
+      expect(yield* (yield* ResilientClient.withPolicy(logging, policy).get(url)).text).toBe("logged")
+      expect(yield* (yield* ResilientClient.withPolicy(logging, policy).get(url)).text).toBe("")
+      expect(yield* (yield* ResilientClient.withPolicy(plain, policy).get(url)).text).toBe("")
+    }))
+
+  for (const [limit, tag] of [
+    ["timeout", "TimedOut"],
+    ["deadline", "DeadlineExceeded"]
+  ] as const) {
+    test(`a stalled body fails at the ${limit}, closes its socket, frees its permit and counts for the breaker`, () =>
+      Effect.gen(function* () {
+        const { url, closed } = yield* slowPeer
+        const { client, policy } = yield* clientWith({ [limit]: 1000, ...one, ...touchy })
+        const reading = yield* Effect.forkChild(Effect.flip((yield* client.get(url)).text))
+        yield* TestClock.adjust(999)
+        expect([reading.pollUnsafe(), yield* inFlight(policy)]).toEqual([undefined, 1])
+        yield* TestClock.adjust(1)
+        expect(yield* Fiber.join(reading)).toMatchObject({
+          _tag: "HttpClientError",
+          cause: { _tag: tag, policy: "peer" }
+        })
+        expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Open"])
+        yield* closed
+      }))
+  }
+
+  test("an impatient caller's deadline ends the body, and leaves the breaker closed", () =>
+    Effect.gen(function* () {
+      const { url, closed } = yield* slowPeer
+      const { client, policy } = yield* clientWith(touchy)
+      const response = yield* Deadline.within(client.get(url), 100)
+      yield* TestClock.adjust(100)
+      expect(yield* Effect.flip(response.text)).toMatchObject({ cause: { _tag: "DeadlineExceeded" } })
+      expect(yield* breakerOf(policy)).toBe("Closed")
+      yield* closed
+    }))
+
+  test("the permit lasts until the body has arrived", () =>
+    Effect.gen(function* () {
+      const { url, open } = yield* slowPeer
+      const { client, policy } = yield* clientWith(one)
+      const response = yield* client.get(url)
+      expect(yield* Effect.flip(client.get(url))).toMatchObject({ _tag: "BulkheadFull" })
+      open[0]?.end("yz")
+      expect([yield* response.text, yield* inFlight(policy)]).toEqual(["xyz", 0])
+    }))
+
+  test("a small body holds no permit, and stays readable, whether or not it is read in time", () =>
+    Effect.gen(function* () {
+      const { url } = yield* peer(reply(200, "ok"))
+      const { client } = yield* clientWith(one)
+      const [first] = yield* Effect.replicateEffect(client.post(url), 5)
+      yield* TestClock.adjust("1 hour")
+      expect(yield* first?.text ?? Effect.void).toBe("ok")
+    }))
+
+  for (const timeout of [10_000, false] as const) {
+    test(`a large body that is never read gives its permit back (timeout: ${timeout})`, () =>
+      Effect.gen(function* () {
+        const { url } = yield* peer(reply(200, megabyte))
+        const { client, policy } = yield* clientWith({ timeout, ...one })
+        const response = yield* client.get(url)
+        expect(yield* inFlight(policy)).toBe(1)
+        yield* TestClock.adjust(timeout || 60_000)
+        expect(yield* Effect.flip(response.text)).toMatchObject({ cause: { _tag: "TimedOut" } })
+        expect(yield* inFlight(policy)).toBe(0)
+      }))
+  }
+
+  test("with an idle timeout, a download outlasts the timeout and a slow reader, but not a silence", () =>
+    Effect.gen(function* () {
+      const { url, open, closed } = yield* slowPeer
+      const { client } = yield* clientWith({ timeout: 1000 }, { idleTimeout: 5000 })
+      const pull = yield* Stream.toPull((yield* client.get(url)).stream)
+      yield* pull
+      for (let n = 0; n < 3; n++) {
+        yield* TestClock.adjust(4999)
+        open[0]?.write("y")
+        yield* pull
+      }
+      const next = yield* Effect.forkChild(Effect.flip(pull))
+      yield* TestClock.adjust(5000)
+      expect(yield* Fiber.join(next)).toMatchObject({ cause: { _tag: "TimedOut" } })
+      yield* closed
+    }))
+
+  test("a reader that stops early, or is interrupted, ends the request and frees the permit", () =>
+    Effect.gen(function* () {
+      const { url, closed } = yield* slowPeer
+      const { client, policy } = yield* clientWith({ ...one, ...touchy })
+      yield* Stream.runHead((yield* client.get(url)).stream)
+      yield* Fiber.interrupt(yield* Effect.forkChild((yield* client.get(url)).text, { startImmediately: true }))
+      expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Closed"])
+      yield* closed
+    }))
+
+  test("a body that breaks off is an error, and counts for the breaker", () =>
+    Effect.gen(function* () {
+      const { url, open } = yield* slowPeer
+      const { client, policy } = yield* clientWith(touchy)
+      const response = yield* client.get(url)
+      open[0]?.destroy()
+      expect(yield* Effect.flip(response.text)).toMatchObject({ reason: { _tag: "DecodeError" } })
+      expect(yield* breakerOf(policy)).toBe("Open")
+    }))
+
+  test("a body over MaxBodySize is refused, and is not held against the server", () =>
+    Effect.gen(function* () {
+      const { url } = yield* peer(reply(200, megabyte))
+      const { client, policy } = yield* clientWith({ ...one, ...touchy })
+      const text = Effect.provideService(
+        (yield* client.get(url)).text,
+        HttpIncomingMessage.MaxBodySize,
+        ByteSize.bytes(1000)
+      )
+      expect((yield* Effect.flip(text)).message).toContain("MaxBodySize of 1000 bytes")
+      expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Closed"])
+    }))
+
+  test("a request that gets no answer is aborted at the timeout", () =>
+    Effect.gen(function* () {
+      const { url, seen } = yield* peer(hang)
+      const { client } = yield* clientWith({ timeout: 1000 })
+      const call = yield* Effect.forkChild(Effect.flip(client.get(url)))
+      yield* eventually(() => seen.length === 1)
+      yield* TestClock.adjust(1000)
+      expect(yield* Fiber.join(call)).toMatchObject({ _tag: "TimedOut" })
+      yield* eventually(() => seen.every(({ over }) => over))
+    }))
+})
+
+it.effect("no permit is lost wherever the caller is interrupted", () =>
+  Effect.gen(function* () {
+    const endless = HttpClient.make((request) =>
+      Effect.sync(() => HttpClientResponse.fromWeb(request, new Response(new ReadableStream())))
+    )
+    const policy = yield* Policy.make({ name: "peer", timeout: 1000, ...one })
+    const read = Effect.flatMap(ResilientClient.withPolicy(endless, policy).get("http://localhost"), (_) => _.text)
+    for (let ops = 3; ops <= 64; ops++) {
+      for (let turns = 0; turns < 60 / ops + 3; turns++) {
+        const fiber = yield* Effect.forkChild(Effect.provideService(read, Scheduler.MaxOpsBeforeYield, ops))
+        yield* Effect.replicateEffect(Effect.yieldNow, turns)
+        yield* Fiber.interrupt(fiber)
+        // A caller that left between the headers and its read is one that never reads.
+        if ((yield* inFlight(policy)) !== 0) yield* TestClock.adjust(1000)
+        for (let left = 1000; left > 0 && (yield* inFlight(policy)) !== 0; left--) yield* Effect.yieldNow
+        expect(yield* inFlight(policy), `${ops} ops, ${turns} turns`).toBe(0)
+      }
+    }
+  })
+)
