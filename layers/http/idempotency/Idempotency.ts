@@ -9,6 +9,7 @@ import type * as Scope from "effect/Scope"
 import type * as Types from "effect/Types"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { answerFor } from "../server/answer.ts"
+import { forRouter, type RouterMiddleware } from "../server/Middleware.ts"
 import { renderDeclared } from "./declaredErrors.ts"
 import { makeKeyed } from "./middleware.ts"
 import type { Options } from "./options.ts"
@@ -46,16 +47,8 @@ export const make = <Caller = never>(
  * const Keyed = Idempotency.middleware({ caller: () => CurrentUser.useSync((user) => user.id) })
  * HttpRouter.add("POST", "/charges", charge).pipe(Layer.provide(Keyed.combine(Authentication).layer))
  */
-export const middleware = <Caller = never>(
-  options: Options<Caller>
-): HttpRouter.Middleware<{
-  provides: never
-  handles: never
-  error: never
-  requires: Exclude<Caller, HttpRouter.Provided>
-  layerError: InvalidPolicy
-  layerRequires: never
-}> => HttpRouter.middleware<Types.unhandled, Caller | HttpServerRequest, InvalidPolicy, Scope.Scope>(make(options))
+export const middleware = <Caller = never>(options: Options<Caller>): RouterMiddleware<never, Caller> =>
+  forRouter(make(options))
 
 /**
  * `HttpRouter` middleware for every route. It runs outside each route's own, so authentication must be global too.

@@ -1,0 +1,34 @@
+// The whole service, outermost first. At shutdown each Layer closes before the ones that it was provided.
+import { Effect, Layer } from "effect"
+import { PolicyFile } from "effect-resilience/layers/config"
+import { ResilientServer } from "effect-resilience/layers/http"
+import { CaseRoutes } from "./cases.ts"
+import { EventRoutes } from "./events.ts"
+import { ExportRoutes, Exports } from "./exports.ts"
+import { listenOn } from "./listen.ts"
+import { NewCaseRoutes } from "./newCases.ts"
+import { NotificationsLayer } from "./outbox.ts"
+import { RiskClient, RiskPolicy, Scores } from "./Risk.ts"
+import * as settings from "./settings.ts"
+import { SmsRoutes } from "./sms.ts"
+
+const Routes = Layer.mergeAll(CaseRoutes, NewCaseRoutes, SmsRoutes, ExportRoutes, EventRoutes)
+
+const serverOptions = Effect.gen(function* () {
+  const { circuitBreaker } = yield* RiskPolicy
+  const exports = yield* Exports
+  return {
+    deadline: "5 seconds",
+    // Not critical: without the risk service, cases go to manual review.
+    health: { dependencies: { risk: { check: Effect.map(circuitBreaker.state, (state) => state !== "Open") } } },
+    shutdown: { pause: "1 second", jobs: exports.drain },
+    router: { disableLogger: true }
+  } satisfies ResilientServer.ServeOptions
+})
+
+export const Lab = ResilientServer.serve(Routes, serverOptions).pipe(
+  Layer.provide(listenOn(settings.port)),
+  Layer.provide([Scores.layer, Exports.layer, NotificationsLayer]),
+  Layer.provide([RiskPolicy.layer, RiskClient.layer]),
+  Layer.provide(Layer.unwrap(Effect.map(settings.policyFile, PolicyFile.layer)))
+)
