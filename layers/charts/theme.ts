@@ -34,9 +34,9 @@ td { border-top: 1px solid var(--line) }
 .charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(min(100%, max(380px, 40%)), 1fr)) }
 .chart { margin: 0; padding: 10px 12px; min-width: 0; overflow: hidden }
 .chart figcaption { display: flex; justify-content: space-between; font-weight: 600 }
-.legend { display: flex; flex-wrap: wrap; gap: 2px 14px; margin: 4px 0 0; padding: 0; list-style: none; font-size: 11px; color: var(--muted) }
+.legend { display: flex; flex-wrap: wrap; gap: 2px 11px; margin: 4px 0 0; padding: 0; list-style: none; font-size: 11px; color: var(--muted) }
 .legend b { color: var(--text); font-weight: 600 }
 .legend i { display: inline-block; width: 12px; margin-right: 5px; vertical-align: middle; border-top: 2px solid var(--tone) }
-.legend i.dashed { border-top-style: dashed }
+.legend i.dashed { height: 2px; border: 0; background: repeating-linear-gradient(90deg, var(--tone) 0 3px, transparent 3px 4.5px) }
 .legend i.area { width: 9px; height: 9px; border-radius: 2px; background: var(--tone) }
 `

@@ -122,8 +122,8 @@ export const makeChart =
           y: { range: (_, __, max) => [0, unit === "fraction" ? Math.max(1.04, max) : max * 1.18 || 1] }
         },
         axes: [
-          { ...axis, size: 22, space: 90, grid: { show: false }, values: (_, ticks) => ticks.map(formatTime) },
-          { ...axis, size: 58, space: 28, values: (_, ticks) => ticks.map((tick) => format(tick, unit)) }
+          { ...axis, size: 22, space: 75, grid: { show: false }, values: (_, ticks) => ticks.map(formatTime) },
+          { ...axis, size: 50, space: 28, values: (_, ticks) => ticks.map((tick) => format(tick, unit)) }
         ],
         series: [
           {},

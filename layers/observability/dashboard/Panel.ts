@@ -1,0 +1,59 @@
+import type { BreakerState } from "../../../src/Events.ts"
+import type { Series, Tone, Unit } from "../../charts/index.ts"
+import type { Fact, Status } from "./view.ts"
+
+/** Two readings, and the time between them. */
+export interface Interval<Reading> {
+  readonly now: Reading
+  readonly before: Reading
+  readonly seconds: number
+}
+
+export type Measure<Reading> = (interval: Interval<Reading>) => number | undefined
+
+/** One line or area of a plot. It is left out while it has never had a value. */
+export interface Trace<Reading> extends Series {
+  readonly measure: Measure<Reading>
+  /** Left out while it has always been zero. */
+  readonly rare?: boolean
+  /** Left out while it is so far above the rest that it would flatten them. */
+  readonly distant?: boolean
+}
+
+export interface Plot<Reading> {
+  readonly title: string
+  readonly unit: Unit
+  readonly traces: ReadonlyArray<Trace<Reading>>
+}
+
+export interface Summary {
+  readonly kind: string
+  readonly status: Status
+  readonly explanation: string
+  /** The first few also stand in the list. */
+  readonly facts: ReadonlyArray<Fact>
+}
+
+/** How one kind of thing is shown. The areas of the first plot also make the bar in the list. */
+export interface Panel<Reading> {
+  readonly plots: ReadonlyArray<Plot<Reading>>
+  /** Is given the last few seconds. */
+  readonly summarise: (interval: Interval<Reading>) => Summary
+  readonly state?: (reading: Reading) => BreakerState | undefined
+}
+
+/** How fast a counter is growing. */
+export const rate =
+  <Reading>(count: (reading: Reading) => number | undefined): Measure<Reading> =>
+  ({ now, before, seconds }) => {
+    const total = count(now)
+    return total === undefined ? undefined : Math.max(0, total - (count(before) ?? 0)) / seconds
+  }
+
+const severities: Partial<Record<Tone, number>> = { red: 3, purple: 2, amber: 1, blue: 1 }
+
+export const status = (label: string, tone: Tone): Status => ({ label, tone, severity: severities[tone] ?? 0 })
+
+/** No fact where there is no such thing to measure. */
+export const fact = (label: string, value: number | null | undefined, unit: Unit, outOf?: number): Array<Fact> =>
+  value === undefined ? [] : [{ label, value, unit, ...(outOf !== undefined && { outOf }) }]

@@ -1,0 +1,44 @@
+// Attempts and decisions, as events on the span of the caller. Calls outside a sampled span pay for none of this.
+import * as Clock from "effect/Clock"
+import type * as Fiber from "effect/Fiber"
+import type * as Tracer from "effect/Tracer"
+import type { PolicyEvent } from "../../../src/Events.ts"
+import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import { describe } from "./describe.ts"
+
+type AnyFiber = Fiber.Fiber<unknown, unknown>
+
+/** A span holds its events until it ends, and one around a worker's loop never does. */
+const maxPerSpan = 128
+const added = new WeakMap<Tracer.Span, number>()
+
+/** The fiber's span, if it is recorded and has room for one more event. */
+export const claimSpan = ({ cache: { span } }: AnyFiber): Tracer.Span | undefined => {
+  if (span?._tag !== "Span" || !span.sampled) return undefined
+  const count = added.get(span) ?? 0
+  if (count >= maxPerSpan) return undefined
+  added.set(span, count + 1)
+  return span
+}
+
+export const addToSpan = (
+  span: Tracer.Span,
+  fiber: AnyFiber,
+  name: string,
+  attributes: Record<string, unknown>
+): void => {
+  try {
+    span.event(name, fiber.getRef(Clock.Clock).currentTimeNanosUnsafe(), attributes)
+  } catch {
+    // A broken tracer must not fail the call, or stop it halfway through giving back a permit.
+  }
+}
+
+export const traceEvent = (event: PolicyEvent, origin: Origin): void => {
+  const span = claimSpan(origin.fiber)
+  if (span === undefined) return
+  const { details, error } = describe(event, origin)
+  const { policy, key } = event
+  const attributes = { policy, ...(key !== undefined && { key }), ...details, ...(error && { error: error.type }) }
+  addToSpan(span, origin.fiber, `resilience.${event._tag}`, attributes)
+}

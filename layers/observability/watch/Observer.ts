@@ -1,0 +1,132 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { PolicyEvent } from "../../../src/Events.ts"
+import { Engine } from "../../../src/internal/engine/Engine.ts"
+import { Hub, type Listener } from "../../../src/internal/engine/Hub.ts"
+import type { Member } from "../../../src/internal/engine/Registry.ts"
+import { correlationIdOf, Journal, Recent } from "../events/Journal.ts"
+import { Log, programAllowances } from "../events/Log.ts"
+import { traceEvent } from "../events/spans.ts"
+import { componentMetrics, looseMetrics } from "../metrics/components.ts"
+import { Exporter } from "../metrics/Exporter.ts"
+import type { Target } from "../metrics/NamedSeries.ts"
+import { PolicyWatch } from "./PolicyWatch.ts"
+import type { Component, Components, LooseTally } from "./readings.ts"
+
+/** A policy's event, with when it happened, in epoch milliseconds, and the correlation id of the call behind it. */
+export type Event = PolicyEvent & { readonly time: number; readonly correlationId: string | undefined }
+
+export interface Settings extends Target {
+  readonly recentEvents: number
+  readonly maxPolicies: number
+  readonly logs: boolean
+}
+
+export interface Watched {
+  readonly watch: PolicyWatch
+  readonly journal: Journal
+}
+
+type Scoped = Effect.Effect<void, never, Scope.Scope>
+
+/** Runs `start` now, and what it returns when the scope closes. */
+const during = (start: () => () => void): Scoped =>
+  Effect.asVoid(Effect.acquireRelease(Effect.sync(start), Effect.sync))
+
+const isComponent = (member: Member): member is Component =>
+  Object.hasOwn(componentMetrics, member.kind) && "read" in member
+
+/** Watches everything in a program: takes each event to where it is wanted, and knows what there is to show. */
+export class Observer {
+  readonly settings: Settings
+  readonly clock: Clock.Clock
+  readonly events: Hub<Event> = new Hub()
+  readonly recent: Recent
+  readonly policies: Set<Watched> = new Set()
+  readonly components: Set<Component> = new Set()
+  /** Events are stamped for the stream only while somebody is reading it. */
+  subscribers = 0
+  private readonly allowances = programAllowances()
+  private warnedOfLimit = false
+
+  constructor(settings: Settings) {
+    this.settings = settings
+    this.clock = Context.get(settings.context, Clock.Clock)
+    this.recent = new Recent(settings.recentEvents)
+  }
+
+  watch(member: Member): Scoped {
+    if (member instanceof Engine) return this.watchPolicy(member)
+    return isComponent(member) ? this.watchComponent(member) : Effect.void
+  }
+
+  watchLoose(hub: Hub<PolicyEvent>): Scoped {
+    return during(() => {
+      const tally: LooseTally = { TimedOut: 0, DeadlineExceeded: 0, FellBack: 0 }
+      const exporter = new Exporter(this.settings, "(no policy)", () => tally)
+      exporter.export(looseMetrics())
+      const report = this.reporter(new Journal(this.recent))
+      const stop = hub.listen((event, origin) => {
+        if (event._tag === "Expired") tally[event.error._tag]++
+        if (event._tag === "FellBack") tally.FellBack++
+        report(event, origin)
+      })
+      return () => {
+        stop()
+        exporter.close()
+      }
+    })
+  }
+
+  private watchPolicy(engine: Engine): Scoped {
+    const journal = new Journal(this.recent)
+    if (this.policies.size >= this.settings.maxPolicies) {
+      const listen = during(() => engine.events.listen(this.reporter(journal)))
+      return Effect.andThen(this.warnOfLimit(engine.name), listen)
+    }
+    return during(() => {
+      const watched = { watch: new PolicyWatch(engine, this.settings, this.clock), journal }
+      const stop = engine.events.listen(this.reporter(journal, watched.watch))
+      this.policies.add(watched)
+      return () => {
+        this.policies.delete(watched)
+        stop()
+        watched.watch.close()
+      }
+    })
+  }
+
+  private watchComponent<Kind extends keyof Components>(component: Component<Kind>): Scoped {
+    return during(() => {
+      const exporter = new Exporter(this.settings, component.name, () => component.read())
+      exporter.export(componentMetrics[component.kind](this.settings.prefix))
+      this.components.add(component)
+      return () => {
+        this.components.delete(component)
+        exporter.close()
+      }
+    })
+  }
+
+  private reporter(journal: Journal, watch?: PolicyWatch): Listener<PolicyEvent> {
+    const log = this.settings.logs ? new Log(this.settings.context, this.allowances) : undefined
+    return (event, origin) => {
+      const time = this.clock.currentTimeMillisUnsafe()
+      watch?.notice(event)
+      journal.add(event, origin, time)
+      if (origin) traceEvent(event, origin)
+      if (event._tag === "Transition") log?.add(event, origin, time, origin?.elapsed)
+      if (event._tag === "FellBack") log?.add(event, origin, time, watch?.durationBefore(origin))
+      if (this.subscribers > 0) this.events.emit({ ...event, time, correlationId: correlationIdOf(origin) })
+    }
+  }
+
+  private warnOfLimit(policy: string): Effect.Effect<void> {
+    if (this.warnedOfLimit) return Effect.void
+    this.warnedOfLimit = true
+    const message = `More than ${this.settings.maxPolicies} policies: further ones have events and logs, but no metrics and no place on the dashboard. Use keys in place of many policies, or raise maxPolicies.`
+    return Effect.annotateLogs(Effect.logWarning(message), { policy })
+  }
+}
