@@ -1,4 +1,5 @@
 // Settings that are valid, and go wrong in production.
+import { valueAt } from "../../layers/config/Format.ts"
 import { defaultSlowCall } from "../../layers/config/resilience4j/options.ts"
 import type { Written } from "../../src/internal/options/merge.ts"
 import type { Settings } from "../../src/internal/options/settings.ts"
@@ -6,7 +7,6 @@ import { admittedRate, admittedWithin, inFlight, type Traffic, worstCase } from 
 import { amount, counted, time } from "./units.ts"
 
 export interface Subject {
-  readonly name: string
   readonly settings: Settings
   /** The options that were set, without defaults. */
   readonly written: Written
@@ -54,7 +54,7 @@ const slowNeverSeen: Rule = ({ settings: { circuitBreaker, timeout }, migrated }
   }
 }
 
-const breakerWithoutTimeout: Rule = ({ name, settings: { circuitBreaker, timeout, deadline }, written, migrated }) => {
+const breakerWithoutTimeout: Rule = ({ settings: { circuitBreaker, timeout, deadline }, written, migrated }) => {
   if (circuitBreaker === undefined) return undefined
   if (timeout === Infinity && deadline === Infinity) {
     const text =
@@ -64,7 +64,7 @@ const breakerWithoutTimeout: Rule = ({ name, settings: { circuitBreaker, timeout
   if (!migrated || written.timeout !== undefined) return undefined
   return {
     option: "timeout",
-    text: `this breaker has no timeout in the file, so ${time(timeout)} applies unless the code sets one; set resilience4j.timelimiter.instances.${name}.timeoutDuration a little above the dependency's p99`
+    text: `this breaker has no timeout in the file, so ${time(timeout)} applies unless the code sets one; give it a timelimiter whose timeoutDuration is a little above the dependency's p99`
   }
 }
 
@@ -76,7 +76,7 @@ const manyProbes: Rule = ({ settings: { circuitBreaker } }) => {
   }
 }
 
-const minimumOutOfReach: Rule = ({ settings, traffic: { rps = Infinity } }) => {
+const minimumOutOfReach: Rule = ({ settings, written, traffic: { rps = Infinity } }) => {
   if (settings.circuitBreaker === undefined) return undefined
   const { window, minimumCalls } = settings.circuitBreaker
   const option = "circuitBreaker.minimumCalls"
@@ -93,7 +93,7 @@ const minimumOutOfReach: Rule = ({ settings, traffic: { rps = Infinity } }) => {
       }
     }
   }
-  if (minimum === minimumCalls) return undefined
+  if (minimum === minimumCalls || valueAt(written, option) === undefined) return undefined
   return {
     option,
     text: `a window of ${minimum} calls never reaches the minimum of ${minimumCalls}, so ${minimum} applies; lower the minimum, or raise window.calls`

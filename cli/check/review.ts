@@ -54,7 +54,7 @@ const reviewPolicy = (file: Loaded, name: string, environment: Written, traffic:
     lacks("circuitBreaker.slowCall") ? { circuitBreaker: { slowCall: false } } : {}
   )
   const settings = Result.getOrThrow(resolve(lacks("rateLimit") || !rateLimit ? rest : { ...rest, rateLimit }))
-  const advice = advise({ name: shown(name), settings, written, migrated: file.migrated.has(name), traffic })
+  const advice = advise({ settings, written, migrated: file.migrated.has(name), traffic })
   return {
     policies: [
       { name, settings, options: merge(Result.getOrThrow(decodeOptions(Options, written)), resolvedOptions(settings)) }

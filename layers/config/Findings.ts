@@ -2,7 +2,7 @@ import type { Problem } from "../../src/internal/options/problems.ts"
 import { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
 
 const maxListed = 200
-const maxShownLength = 200
+const maxShownLength = 500
 
 /** Keeps what a file says from flooding a message, or from steering the terminal that shows it. */
 export const shown = (text: string): string =>

@@ -1,4 +1,5 @@
 // The life of a file in a running program: read at start-up, applied to each policy, and read again when it changes.
+import { basename } from "node:path"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -60,6 +61,11 @@ export const follow: (
     const tuner = new Tuner(first)
     yield* members.extend((member) => (member instanceof Engine ? tuner.adopt(member) : Effect.void))
 
+    const updates = { applied: 0, rejected: 0 }
+    const read = () => ({ ...updates, valid: rejected === undefined })
+    const observed = { kind: "Configuration", name: paths.map((path) => basename(path)).join(", "), read }
+    yield* members.join(observed)
+
     const warnOfUnclaimed = Effect.suspend(() => {
       const names = shown(tuner.unclaimed.join(", "))
       return names === ""
@@ -75,6 +81,7 @@ export const follow: (
         const file = yield* load(paths, profiles, watcher.disk(settled))
         const changed = yield* tuner.update(file)
         rejected = undefined
+        updates.applied++
         yield* logWarnings(file.warnings.filter((warning) => !warnings.includes(warning)))
         warnings = file.warnings
         yield* Effect.logInfo(
@@ -85,6 +92,7 @@ export const follow: (
       },
       Effect.tapError((error) => {
         rejected = error
+        updates.rejected++
         return Effect.logError(`${label}: not reloaded, so the settings stay as they were\n${error.message}`)
       }),
       Effect.provideService(ConfigProvider.ConfigProvider, provider),
@@ -93,7 +101,15 @@ export const follow: (
 
     yield* Effect.forkScoped(Effect.delay(warnOfUnclaimed, startUpMillis))
     if (interval !== undefined) {
-      yield* watcher.nextChange(interval).pipe(Effect.flatMap(reload), Effect.ignore, Effect.forever, Effect.forkScoped)
+      yield* watcher
+        .nextChange(interval)
+        .pipe(
+          Effect.flatMap(reload),
+          Effect.catchDefect(Effect.logError),
+          Effect.ignore,
+          Effect.forever,
+          Effect.forkScoped
+        )
     }
     return { reload: reload(), rejected: Effect.sync(() => rejected) }
   }

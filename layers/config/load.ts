@@ -44,12 +44,18 @@ export const load: (
 
   // A file that was emptied or cut short by accident must not put every policy back to its code's settings.
   const entries = [...active, ...inactive].flat()
-  if (!entries.some(isUnder(ownRoot)) && !entries.some(isUnder(resilience4jRoot))) {
+  const ours = [ownRoot, resilience4jRoot].flatMap((root) => entries.filter(isUnder(root)))
+  if (ours.length === 0) {
     const nested = entries.find(({ path }) => path[0] !== "management" && path.includes(resilience4jRoot))
     const hint = nested
       ? `check the indentation of ${whereIs(nested)}`
       : `for no settings at all, write "${ownRoot}: {}"`
     findings.error(label, `has no top-level key "${ownRoot}" or "${resilience4jRoot}"; ${hint}`)
+  }
+
+  for (const entry of ours) {
+    if (`${entry.key}${entry.value}`.includes("\uFFFD"))
+      findings.error(whereIs(entry), "is not UTF-8; save the file as UTF-8")
   }
 
   const own = readOwnFormat(yield* under(ownRoot), findings)
@@ -70,10 +76,10 @@ export const load: (
     otherNames,
     migrated: new Set(names.length > 0 ? resilience4j.names : resilience4j.otherNames),
     overridesFor: (name, target) => {
-      const ours = own.overridesFor(name, target)
+      const overrides = own.overridesFor(name, target)
       // Exception lists defer to `expected`, which our own part of the file may set.
-      const options = merge(target.options, { expected: ours.expected })
-      return merge(resilience4j.overridesFor(name, { ...target, options }), ours)
+      const options = merge(target.options, { expected: overrides.expected })
+      return merge(resilience4j.overridesFor(name, { ...target, options }), overrides)
     },
     originOf: (name, option) => own.originOf(name, option) ?? resilience4j.originOf(name, option)
   }

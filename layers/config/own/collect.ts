@@ -48,7 +48,7 @@ const put = (tree: Tree, path: ReadonlyArray<string>, entry: Entry): void => {
   const names = inList ? path.slice(0, -1) : path
   let node = tree
   for (const name of names.slice(0, -1)) {
-    // Trees have no prototype, so that no key of a file can reach one.
+    // Until they are cloned, trees have no prototype, so that no key of a file can reach one.
     const child = node[name]
     if (typeof child !== "object" || child === null || Object.getPrototypeOf(child)) node[name] = Object.create(null)
     node = node[name] as Tree
@@ -88,7 +88,7 @@ export const collect = (documents: ReadonlyArray<Document>, findings: Findings):
         member.note(path, entry.source)
       }
     }
-    for (const [member, tree] of trees) member.options = merge(member.options, tree)
+    for (const [member, tree] of trees) member.options = merge(member.options, structuredClone(tree))
   }
   return { ...groups, defaults: groups.defaults.get("defaults") }
 }

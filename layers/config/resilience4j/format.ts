@@ -41,7 +41,7 @@ const translate = (blocks: Blocks, order: string, code: Written, findings: Findi
       bulkhead: bulkhead ? options.bulkheadOptions(bulkhead) : queued,
       rateLimit: ratelimiter && options.rateLimitOptions(ratelimiter, findings),
       classify,
-      order: (retry ?? circuitbreaker) && order
+      order: Object.values(blocks).some(Boolean) ? order : undefined
     }
   )
 }

@@ -10,7 +10,14 @@ import { Properties } from "properties-file/parser"
 import { shown, unusable } from "../Findings.ts"
 import type { InvalidPolicyFile } from "../InvalidPolicyFile.ts"
 
-const limits = { bytes: 1024 * 1024, documents: 100, values: 100_000, keyCharacters: 8_000_000, depth: 64 } as const
+const limits = {
+  bytes: 1024 * 1024,
+  documents: 100,
+  values: 100_000,
+  keyCharacters: 8_000_000,
+  textCharacters: 2_000_000,
+  depth: 64
+} as const
 
 const messageOf = (error: unknown): string => shown(error instanceof Error ? error.message : String(error))
 
@@ -26,7 +33,10 @@ export const readText = (path: string): Effect.Effect<string, InvalidPolicyFile>
       (bytes) => bytes.length <= limits.bytes,
       () => unusable(path, "is larger than the limit of 1 MiB")
     ),
-    Effect.map((bytes) => new TextDecoder().decode(bytes)),
+    // Java reads properties as ISO-8859-1, in which the mark that Windows editors put first is three letters.
+    Effect.map((bytes) =>
+      isProperties(path) ? bytes.toString("latin1").replace(/^ï»¿/, "") : new TextDecoder().decode(bytes)
+    ),
     Effect.filterOrFail(
       (text) => !text.includes("\0"),
       () => unusable(path, "holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
@@ -48,10 +58,28 @@ const markOctals = (text: string): string => text.replace(/(:[ \t]+0)([0-7]+)(?=
 
 export const markedOctal: RegExp = /^0_[0-7]+$/
 
+/** What pasting from a web page leaves behind. The parser's own message would not say so. */
+const pasteMarks: ReadonlyArray<readonly [RegExp, string]> = [
+  [/^```/, "is a Markdown code fence; remove it"],
+  [/:\u00a0/, "has a no-break space after its colon; type a plain space"]
+]
+
+const parseYaml = (text: string): Array<unknown> => {
+  const lines = text.split("\n")
+  const lineWith = (mark: RegExp): number => lines.findIndex((line) => mark.test(line)) + 1
+  // This is valid YAML, in which the line is not indented at all, so its settings would be lost without a word.
+  const indented = lineWith(/^ *\u00a0\s*[\w.-]+:/)
+  if (indented > 0) throw new Error(`line ${indented} is indented with no-break spaces; type plain ones`)
+  return Result.getOrThrowWith(Yaml.parseAll(markOctals(text)), ({ message }) => {
+    const hints = pasteMarks.flatMap(([mark, hint]) => (lineWith(mark) > 0 ? [`line ${lineWith(mark)} ${hint}`] : []))
+    return new Error([`is not valid YAML: ${message}`, ...hints].join("; "))
+  })
+}
+
 const parse = (path: string, text: string): Array<unknown> => {
   if (isProperties(path)) return parseProperties(text)
   if (/^\.jsonc?$/i.test(extname(path))) return [Result.getOrThrow(Jsonc.parse(text, { allowTrailingComma: true }))]
-  return Result.getOrThrow(Yaml.parseAll(markOctals(text)))
+  return parseYaml(text)
 }
 
 /** Aliases share their nodes, so a small file can stand for a huge tree. This visits no more than the limits allow. */
@@ -59,8 +87,12 @@ const refuseExcess = (documents: ReadonlyArray<unknown>): void => {
   if (documents.length > limits.documents) throw new Error(`has more than the limit of ${limits.documents} documents`)
   let values = 0
   let keyCharacters = 0
+  let textCharacters = 0
   const visit = (node: unknown, depth: number, keyLength: number): void => {
     keyCharacters += keyLength
+    if (typeof node === "string") textCharacters += node.length
+    if (textCharacters > limits.textCharacters)
+      throw new Error("expands, with its aliases, past the limit of 2 million characters")
     if (depth > limits.depth) throw new Error(`is nested deeper than the limit of ${limits.depth} levels`)
     if (++values > limits.values) throw new Error("expands, with its aliases, past the limit of 100,000 values")
     if (keyCharacters > limits.keyCharacters) throw new Error("expands past the limit of 8 million characters of keys")

@@ -18,7 +18,8 @@ type EmptyCollection = readonly [] | Record<string, never>
 
 export type Document = ReadonlyArray<Entry>
 
-export const whereIs = (entry: Entry): string => `${entry.source}: ${shown(entry.key)}`
+/** A list is named by its first entry, without the index. */
+export const whereIs = (entry: Entry): string => `${entry.source}: ${shown(entry.key.replace(/\[0\]$/, ""))}`
 
 export const isIndex = (segment: string): boolean => /^\d+$/.test(segment)
 

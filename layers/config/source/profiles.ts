@@ -49,7 +49,7 @@ export const activeProfiles: (
       break
     }
     active.add(profile)
-    pending.push(...(yield* list(`group.${profile}`)).toReversed())
+    for (const member of (yield* list(`group.${profile}`)).toReversed()) pending.push(member)
   }
   return active
 })
