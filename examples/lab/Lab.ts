@@ -2,6 +2,8 @@
 import { Effect, Layer } from "effect"
 import { PolicyFile } from "effect-resilience/layers/config"
 import { ResilientServer } from "effect-resilience/layers/http"
+import { Observability } from "effect-resilience/layers/observability"
+import { AdminServer } from "./admin.ts"
 import { CaseRoutes } from "./cases.ts"
 import { EventRoutes } from "./events.ts"
 import { ExportRoutes, Exports } from "./exports.ts"
@@ -16,12 +18,11 @@ const Routes = Layer.mergeAll(CaseRoutes, NewCaseRoutes, SmsRoutes, ExportRoutes
 
 const serverOptions = Effect.gen(function* () {
   const { circuitBreaker } = yield* RiskPolicy
-  const exports = yield* Exports
   return {
     deadline: "5 seconds",
     // Not critical: without the risk service, cases go to manual review.
     health: { dependencies: { risk: { check: Effect.map(circuitBreaker.state, (state) => state !== "Open") } } },
-    shutdown: { pause: "1 second", jobs: exports.drain },
+    shutdown: { pause: "1 second" },
     router: { disableLogger: true }
   } satisfies ResilientServer.ServeOptions
 })
@@ -30,5 +31,8 @@ export const Lab = ResilientServer.serve(Routes, serverOptions).pipe(
   Layer.provide(listenOn(settings.port)),
   Layer.provide([Scores.layer, Exports.layer, NotificationsLayer]),
   Layer.provide([RiskPolicy.layer, RiskClient.layer]),
-  Layer.provide(Layer.unwrap(Effect.map(settings.policyFile, PolicyFile.layer)))
+  Layer.provide(Layer.unwrap(Effect.map(settings.policyFile, PolicyFile.layer))),
+  // Last, so that metrics can be read while the service drains.
+  Layer.provide(AdminServer),
+  Layer.provide(Observability.layer())
 )

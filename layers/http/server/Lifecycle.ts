@@ -14,6 +14,9 @@ export interface ShutdownPlan {
   readonly jobs: Effect.Effect<unknown, unknown>
 }
 
+/** Interrupted work may need a client to undo what it did. */
+const timeForFinalizers = "1 second"
+
 export class Lifecycle {
   /** `Leaving` is unready but still serves, since a balancer takes a while to notice. `Draining` refuses new work. */
   phase: "Serving" | "Leaving" | "Draining" = "Serving"
@@ -48,9 +51,10 @@ export class Lifecycle {
 
   private abortAll(): Effect.Effect<void> {
     const unfinished = [...this.inFlight]
-    return Effect.andThen(
-      Effect.logWarning("The shutdown's grace period is over", { requestsInterrupted: unfinished.length }),
-      Effect.forEach(unfinished, (work) => work.abort(), { discard: true })
+    return Effect.logWarning("The shutdown's grace period is over", { interrupted: unfinished.length }).pipe(
+      Effect.andThen(Effect.forEach(unfinished, (work) => work.abort())),
+      Effect.andThen(Effect.timeoutOption(this.untilIdle(), timeForFinalizers)),
+      Effect.asVoid
     )
   }
 }

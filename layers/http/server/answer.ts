@@ -52,6 +52,9 @@ const answersItself = (error: unknown): boolean =>
   Schema.isSchemaError(error) ||
   Cause.isNoSuchElementError(error)
 
+const clientLeft = (cause: Cause.Cause<unknown>): boolean =>
+  cause.reasons.some((reason) => reason.annotations.has(HttpServerError.ClientAbort.key))
+
 const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
   cause.reasons.flatMap((reason) =>
     reason._tag === "Interrupt" ? [] : [carriedError(reason._tag === "Fail" ? reason.error : reason.defect)]
@@ -63,10 +66,15 @@ const noteSpentRetries = (cause: Cause.Cause<unknown>, context: Context.Context<
   return retriesWereSpent(context)
 }
 
-const problemOfErrors = (errors: ReadonlyArray<unknown>, retried: boolean): Problem.Problem => {
+/** `undefined` where the answer is Effect's to give. */
+const problemOfCause = (cause: Cause.Cause<unknown>, context: Context.Context<never>): Problem.Problem | undefined => {
+  const retried = noteSpentRetries(cause, context)
+  const errors = errorsOf(cause)
+  if (errors.some(answersItself) || clientLeft(cause)) return undefined
+  if (errors.length === 0) return problems.interrupted
   const ours = errors.find(isResilienceError)
-  const dependencyFailed = retried || errors.some(HttpClientError.isHttpClientError)
-  return ours ? problemOf(ours) : dependencyFailed ? problems.dependencyFailed : problems.internal
+  if (ours) return problemOf(ours)
+  return retried || errors.some(HttpClientError.isHttpClientError) ? problems.dependencyFailed : problems.internal
 }
 
 /**
@@ -74,11 +82,10 @@ const problemOfErrors = (errors: ReadonlyArray<unknown>, retried: boolean): Prob
  * logged and reported, with its problem attached in the way that Effect's server looks for.
  */
 export const answer = <E>(cause: Cause.Cause<E>, context: Context.Context<never>): Effect.Effect<Response, E> => {
-  const retried = noteSpentRetries(cause, context)
-  const errors = errorsOf(cause)
-  if (errors.length === 0 || errors.some(answersItself)) return Effect.failCause(cause)
-  const response = Problem.respond(problemOfErrors(errors, retried))
-  return errors.every(isResilienceError)
+  const problem = problemOfCause(cause, context)
+  if (problem === undefined) return Effect.failCause(cause)
+  const response = Problem.respond(problem)
+  return errorsOf(cause).every(isResilienceError)
     ? response
     : Effect.flatMap(response, (response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
 }
@@ -89,8 +96,8 @@ export const answerFor = (
   options?: { readonly retryable?: false }
 ): Effect.Effect<Response> =>
   Effect.contextWith((context: Context.Context<never>) => {
-    const errors = errorsOf(cause)
-    return errors.length === 0 || errors.some(answersItself)
+    const problem = problemOfCause(cause, context)
+    return problem === undefined
       ? Effect.map(HttpServerError.causeResponse(cause), ([response]) => response)
-      : Problem.respond({ ...problemOfErrors(errors, noteSpentRetries(cause, context)), ...options })
+      : Problem.respond({ ...problem, ...options })
   })

@@ -9,9 +9,12 @@ import * as NetAddress from "effect/net/NetAddress"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { type Registry, registry } from "../../../src/internal/engine/Registry.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import { isSection } from "../../../src/internal/options/merge.ts"
+import { Workers } from "../../../src/internal/workQueue/Workers.ts"
 import { byteSize } from "../../internal/options.ts"
 import { checkOptions } from "./checkOptions.ts"
 import type { GuardOptions } from "./gate.ts"
@@ -42,7 +45,7 @@ export interface ShutdownOptions {
   readonly pause?: Duration.Input | undefined
   /** How long requests and then jobs have to finish, together. Default: 20 s. */
   readonly grace?: Duration.Input | undefined
-  /** Runs after the last request, while every policy and client is still open: a `WorkQueue`'s `drain`, say. */
+  /** Runs after the last request, while every policy and client is still open. Default: drains every `WorkQueue`. */
   readonly jobs?: Effect.Effect<unknown, unknown> | undefined
 }
 
@@ -137,12 +140,15 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
     })
   )
 
-export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy> =>
-  Effect.map(
-    checkOptions("server", Shutdown, { shutdown }),
-    ({ shutdown: { pause = 5_000, grace = 20_000, jobs = Effect.void } }) => ({
-      pauseMillis: pause,
-      graceMillis: grace,
-      jobs
-    })
-  )
+const drainQueues = ({ members }: Registry): Effect.Effect<void> =>
+  Effect.forEach(members, (member) => (member instanceof Workers ? member.drain : Effect.void), {
+    concurrency: "unbounded",
+    discard: true
+  })
+
+export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =>
+  Effect.zipWith(checkOptions("server", Shutdown, { shutdown }), registry, ({ shutdown }, registry) => ({
+    pauseMillis: shutdown.pause ?? 5_000,
+    graceMillis: shutdown.grace ?? 20_000,
+    jobs: shutdown.jobs ?? Effect.suspend(() => drainQueues(registry))
+  }))

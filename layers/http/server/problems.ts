@@ -10,6 +10,7 @@ const problem = (status: number, code: string, title: string, retryable = true):
 
 export const overloaded: Problem = problem(503, "overloaded", "The service has no capacity for this request")
 export const shuttingDown: Problem = problem(503, "shutting-down", "The service is shutting down")
+export const interrupted: Problem = problem(503, "interrupted", "The request was stopped before it finished")
 export const rateLimited: Problem = problem(429, "rate-limited", "The rate limit is spent")
 export const tooCostly: Problem = problem(429, "cost-too-high", "The request costs more than the whole limit", false)
 export const tooManyAtOnce: Problem = problem(429, "too-many-at-once", "Too many of your requests are in progress")

@@ -1,0 +1,13 @@
+import { fileURLToPath } from "node:url"
+import { Config } from "effect"
+
+const beside = (path: string) => fileURLToPath(new URL(path, import.meta.url))
+
+export const port = Config.Int("PORT").pipe(Config.withDefault(8080))
+export const adminPort = Config.Int("ADMIN_PORT").pipe(Config.withDefault(8081))
+/** Needed to force a breaker from the dashboard. */
+export const adminToken = Config.Redacted("ADMIN_TOKEN").pipe(Config.withDefault(undefined))
+/** Without one, the lab starts a fake. */
+export const riskUrl = Config.option(Config.String("RISK_URL"))
+export const policyFile = Config.String("POLICY_FILE").pipe(Config.withDefault(beside("policies.yml")))
+export const dataDir = Config.String("DATA_DIR").pipe(Config.withDefault(beside("../../.data")))
