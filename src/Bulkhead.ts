@@ -14,7 +14,7 @@ export type { BulkheadSnapshot as Snapshot, Controls } from "./internal/bulkhead
 
 export interface Options extends BulkheadOptions, InstanceOptions {}
 
-type PerCall = Pick<CallOptions, "key">
+type PerCall = Pick<CallOptions, "key" | "priority" | "tenant">
 
 export interface Bulkhead extends Protector<PerCall, BulkheadFull>, Controls {}
 

@@ -75,7 +75,7 @@ export class RateLimited extends Schema.TaggedError<RateLimited>()(
   "RateLimited",
   {
     ...common,
-    reason: reason("Spent", "QueueFull", "CostTooHigh", "TooManyKeys"),
+    reason: reason("Spent", "QueueFull", "CostTooHigh", "TooManyKeys", "StoreUnavailable"),
     /** Which limit refused: `"main"`, or a name under `also`. */
     limit: Schema.String.pipe(Schema.withConstructorDefault(Effect.succeed("main")))
   },
@@ -86,7 +86,8 @@ export class RateLimited extends Schema.TaggedError<RateLimited>()(
       Spent: "is spent",
       QueueFull: "has a full queue",
       CostTooHigh: "is smaller than the call's cost",
-      TooManyKeys: "has all of its maxKeys in use"
+      TooManyKeys: "has all of its maxKeys in use",
+      StoreUnavailable: "is kept in a store that cannot be reached"
     }[this.reason]
     return `${this.policy}: the rate limit "${this.limit}" ${why}${advice(this)}`
   }

@@ -34,6 +34,19 @@ export type RetryStopReason =
   /** The policy's scope closed. */
   | "Closed"
 
+export type LimitReason =
+  /** It follows what is in use, or calls are waiting and the latency is normal. */
+  | "Demand"
+  /** The latency has risen with the concurrency. */
+  | "Latency"
+  | "Timeouts"
+  | "Overloaded"
+  | "EventLoopDelay"
+  /** It dips to measure the latency with no queue, and is then set from that. */
+  | "Measuring"
+  | "Measured"
+  | "Reloaded"
+
 interface Event<Tag extends string> {
   readonly _tag: Tag
   readonly policy: string
@@ -75,7 +88,20 @@ export interface FellBack extends Event<"FellBack"> {
   readonly error: unknown
 }
 
+export interface Hedged extends Event<"Hedged"> {
+  /** 1 for a call's first hedge. */
+  readonly hedge: number
+}
+
+/** An adaptive limit moved. */
+export interface LimitChanged extends Event<"LimitChanged"> {
+  readonly from: number
+  readonly to: number
+  readonly reason: LimitReason
+}
+
 /** New settings took effect. */
 export interface Reloaded extends Event<"Reloaded"> {}
 
-export type PolicyEvent = Transition | Refused | Expired | Retrying | RetryStopped | FellBack | Reloaded
+export type PolicyEvent =
+  Transition | Refused | Expired | Retrying | RetryStopped | Hedged | LimitChanged | FellBack | Reloaded

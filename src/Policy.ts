@@ -24,10 +24,14 @@ export type { CallOptions } from "./internal/options/types.ts"
 export type { Snapshot }
 
 export interface Options extends Sections.TimeOptions, Sections.ClassifyOptions, Sections.KeyOptions {
-  /** Whether running the call twice does no harm. Required with `retry`. Give reads and writes separate policies. */
+  /** Whether running the call twice does no harm. Required with `retry` or `hedge`. Give reads and writes separate policies. */
   readonly idempotent?: boolean | undefined
   readonly retry?: Sections.RetryOptions | undefined
-  /** Caps retries. Default: 20% of recent calls, plus a reserve of 10. */
+  /** Starts another attempt beside a slow one, if the call is idempotent. */
+  readonly hedge?: Sections.HedgeOptions | false | undefined
+  /** Stops sending calls that an overloaded dependency would only refuse. */
+  readonly throttle?: Sections.ThrottleOptions | false | undefined
+  /** Caps retries and hedges together. Default: 20% of recent calls, plus a reserve of 10. */
   readonly budget?: Sections.BudgetOption | undefined
   readonly circuitBreaker?: Sections.CircuitBreakerOptions | CircuitBreaker | undefined
   readonly bulkhead?: Sections.BulkheadOptions | Bulkhead | undefined
@@ -35,6 +39,29 @@ export interface Options extends Sections.TimeOptions, Sections.ClassifyOptions,
   /** `"retry-outside"` makes the breaker count every attempt, as Resilience4j's does. Default: `"retry-inside"`. */
   readonly order?: "retry-inside" | "retry-outside" | undefined
 }
+
+/**
+ * Overload control that needs no tuning. Spread it into a policy, and say whether its calls are idempotent.
+ *
+ * ```ts
+ * class Search extends Policy.Service<Search>()("search", { ...Policy.adaptive, idempotent: true, timeout: "1 second" }) {}
+ * ```
+ */
+export const adaptive = {
+  bulkhead: { maxConcurrent: "adaptive" },
+  throttle: {},
+  hedge: {},
+  retry: {},
+  // It opens only when nearly every attempt fails. While a good share succeed, refusing them all helps nobody.
+  order: "retry-outside",
+  circuitBreaker: {
+    window: { calls: 60, time: "15 seconds" },
+    minimumCalls: 20,
+    failureRate: 0.95,
+    probes: 5,
+    openFor: { initial: "1 second", max: "5 seconds" }
+  }
+} as const satisfies Options
 
 type IfSet<Given, Name extends string, Then> = Given extends unknown
   ? Name extends keyof Given
@@ -49,6 +76,7 @@ export type ErrorsOf<Given> =
   | Errors.DeadlineExceeded
   | (Given extends { readonly timeout: false } ? never : Errors.TimedOut)
   | IfSet<Given, "circuitBreaker", Errors.CircuitOpen>
+  | IfSet<Given, "throttle", Errors.Throttled>
   | IfSet<Given, "bulkhead", Errors.BulkheadFull>
   | IfSet<Given, "rateLimit", Errors.RateLimited>
 
@@ -56,7 +84,9 @@ export type ErrorsOf<Given> =
 type Checked<Given, Shape> = Given &
   NoInfer<
     NoExtras<Given, Shape> &
-      ([IfSet<Given, "retry", true>] extends [never] ? unknown : { readonly idempotent: boolean })
+      ([IfSet<Given, "retry", true> | IfSet<Given, "hedge", true>] extends [never]
+        ? unknown
+        : { readonly idempotent: boolean })
   >
 
 export interface ProtectWith<Failure, Needs = never> {

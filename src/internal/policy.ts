@@ -1,5 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { millisOf, nowOf } from "../../schedules/internal/time.ts"
 import type { InvalidPolicy, ResilienceError } from "../Errors.ts"
@@ -10,16 +11,18 @@ import { keyedControlsOf } from "./breaker/controls.ts"
 import { Compartment } from "./bulkhead/Compartment.ts"
 import { controlsOf as bulkheadControlsOf } from "./bulkhead/controls.ts"
 import { build } from "./engine/build.ts"
-import type { AdapterOptions } from "./engine/Call.ts"
+import type { AdapterOptions, Call } from "./engine/Call.ts"
 import type { Engine } from "./engine/Engine.ts"
 import { withEngine } from "./engine/handle.ts"
 import type { PatternMakers } from "./engine/Patterns.ts"
 import { protectorOf } from "./engine/protectors.ts"
 import { snapshotOf } from "./engine/snapshot.ts"
 import { type AnyFallback, withFallback } from "./fallback.ts"
+import { Hedger } from "./hedge/Hedger.ts"
 import { controlsOf as rateLimitControlsOf } from "./rateLimit/controls.ts"
 import { Limiter } from "./rateLimit/Limiter.ts"
 import { Retrier } from "./retry/Retrier.ts"
+import { Throttle } from "./throttle/Throttle.ts"
 import { badDuration } from "./time/limit.ts"
 
 type AnyEffect = Effect.Effect<unknown, unknown, unknown>
@@ -28,7 +31,14 @@ export interface OptionsWithFallback extends AdapterOptions {
   readonly fallback?: AnyFallback | ((error: ResilienceError) => AnyEffect) | undefined
 }
 
-const makers: PatternMakers = { circuitBreaker: Breaker, retry: Retrier, bulkhead: Compartment, rateLimit: Limiter }
+const makers: PatternMakers = {
+  circuitBreaker: Breaker,
+  retry: Retrier,
+  hedge: Hedger,
+  throttle: Throttle,
+  bulkhead: Compartment,
+  rateLimit: Limiter
+}
 
 /** One call through the engine, inside its fallback if it has one. */
 export const runWith = (engine: Engine, work: AnyEffect, options: OptionsWithFallback): AnyEffect => {
@@ -37,10 +47,23 @@ export const runWith = (engine: Engine, work: AnyEffect, options: OptionsWithFal
   const reserve = fallback.reserve === undefined ? undefined : (millisOf(fallback.reserve) ?? Number.NaN)
   if (reserve !== undefined && !(Number.isFinite(reserve) && reserve >= 0))
     return badDuration(engine.name, fallback.reserve)
-  const primary = engine.run(work, reserve === undefined ? options : { ...options, reserve })
-  return withFallback(primary, fallback, (error, fiber) => {
+  const report = (error: unknown, fiber: Fiber.Fiber<unknown, unknown>): void => {
     engine.fallbacks++
     engine.events.emit({ _tag: "FellBack", policy: engine.name, key: options.key, error }, { fiber })
+  }
+  const reserved = reserve === undefined ? options : { ...options, reserve }
+  const { remember } = fallback
+  if (remember === undefined) return withFallback(engine.run(work, reserved), fallback, report)
+  // A value that counts as a failure, such as a 503, is not an answer to remember.
+  return Effect.suspend(() => {
+    const attempts: Array<Call> = []
+    const onAttempt = (call: Call): void => {
+      attempts.push(call)
+      options.onAttempt?.(call)
+    }
+    const rememberIfGood = (value: never): Effect.Effect<void> =>
+      attempts.some(({ outcome }) => outcome === "success") ? remember(value) : Effect.void
+    return withFallback(engine.run(work, { ...reserved, onAttempt }), { ...fallback, remember: rememberIfGood }, report)
   })
 }
 

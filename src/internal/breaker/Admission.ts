@@ -19,11 +19,17 @@ export class Admission {
   private settled = false
   private amendable = false
 
-  constructor(breaker: Breaker, circuit: Circuit, call: Call) {
+  constructor(breaker: Breaker, circuit: Circuit) {
     this.breaker = breaker
     this.circuit = circuit
     this.state = circuit.state
-    if (!this.isProbe) return
+    circuit.running++
+  }
+
+  /** A probe's time runs from when it reaches the dependency. Our own queues have their own bounds. */
+  startLease(call: Call): void {
+    if (!this.isProbe || this.settled) return
+    const { breaker, circuit } = this
     this.lease = makeTimer(() => {
       if (circuit.state === this.state) circuit.open("ProbeTimedOut", call.fiber, call)
     })
@@ -59,6 +65,9 @@ export class Admission {
   settle(call: Call, outcome: Outcome): void {
     const { breaker, circuit, state } = this
     this.settled = true
+    circuit.running--
+    if (outcome === "success") circuit.overloadedSince = Number.NaN
+    else if (outcome === "overloaded") circuit.overloadedSince ||= call.now() || Number.MIN_VALUE
     if (this.lease) call.timers.cancel(this.lease)
     if (outcome === "success") {
       breaker.count("successful", call)

@@ -29,6 +29,8 @@ export class Breaker extends Pattern {
   readonly circuits: KeyTable<Circuit>
   /** For a histogram of durations, when metrics are on. */
   onCounted: ((kind: CallKind, millis: number) => void) | undefined = undefined
+  /** Is told of an operator's order, for a Layer that passes it on to other processes. No key means every key. */
+  onOrder: ((mode: Mode, key: string | undefined) => void) | undefined = undefined
   /** Shared by the keys that find the table full of open or busy breakers. */
   private overflow: Circuit | undefined = undefined
   private readonly rejections = new RejectionCache((policy, reason: CircuitOpen["reason"], wait) =>
@@ -48,7 +50,7 @@ export class Breaker extends Pattern {
       this.circuits.release(circuit)
       return call.refuse(this.rejection(circuit, call))
     }
-    const admission = new Admission(this, circuit, call)
+    const admission = new Admission(this, circuit)
     call.admission = admission
     call.outcome = "ignored"
     if (this.settings.slowCall !== undefined || this.onCounted !== undefined) call.measured = true
@@ -73,8 +75,8 @@ export class Breaker extends Pattern {
   }
 
   /** Looks without creating. A key that has no circuit would start in `mode`. */
-  peek(key: string | undefined): Circuit | undefined {
-    return this.circuits.peek(key) ?? (this.circuits.size >= this.circuits.maxKeys ? this.overflow : undefined)
+  peek(key: string | undefined, now: number): Circuit | undefined {
+    return this.circuits.peek(key) ?? (this.circuits.hasRoom(now) ? undefined : this.overflow)
   }
 
   all(): Array<Circuit> {
@@ -90,13 +92,24 @@ export class Breaker extends Pattern {
 
   /** Puts every key, present and future, in this mode. */
   enter(mode: Mode, reason: "Manual" | "Shared", time: Time): void {
-    this.mode = mode
-    for (const { key } of this.circuits.all()) this.enterKey(key, mode, reason, time)
-    this.overflow?.enter(mode, reason)
+    this.enterAll(mode, reason, time)
+    if (reason === "Manual") this.onOrder?.(mode, undefined)
   }
 
   enterKey(key: string | undefined, mode: Mode, reason: "Manual" | "Shared", time: Time): void {
-    const circuit = this.acquire(key, time)
+    this.enterOne(key, mode, reason, time)
+    if (reason === "Manual") this.onOrder?.(mode, key)
+  }
+
+  private enterAll(mode: Mode, reason: "Manual" | "Shared", time: Time): void {
+    this.mode = mode
+    for (const { key } of this.circuits.all()) this.enterOne(key, mode, reason, time)
+    this.overflow?.enter(mode, reason)
+  }
+
+  /** An order for one key must reach that key and no other, so it gets a circuit even past `maxKeys`. */
+  private enterOne(key: string | undefined, mode: Mode, reason: "Manual" | "Shared", time: Time): void {
+    const circuit = this.circuits.acquire(key, time, true) as Circuit
     circuit.enter(mode, reason)
     this.circuits.release(circuit)
   }
@@ -106,7 +119,7 @@ export class Breaker extends Pattern {
     const before = this.settings
     this.settings = settings
     this.circuits.maxKeys = this.owner.settings.maxKeys
-    if (settings.initialState !== before.initialState) this.enter(settings.initialState, "Manual", time)
+    if (settings.initialState !== before.initialState) this.enterAll(settings.initialState, "Manual", time)
     const sameWaits = JSON.stringify(settings.openFor.backoff) === JSON.stringify(before.openFor.backoff)
     for (const circuit of this.all()) {
       const { state } = circuit

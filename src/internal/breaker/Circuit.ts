@@ -22,11 +22,17 @@ export interface CircuitHome {
 
 /** An open breaker that nobody has probed for this long guards a key that is no longer called. */
 const abandonedAfterMillis = 600_000
+const quotaPeriodMillis = 1_000
 
 /** The breaker of one key: the state machine in a `Ref`, and the transitions between its states. */
 export class Circuit extends KeyedState {
   /** How long recent successes took, to tell a hung dependency from an impatient caller. */
   readonly successes: Latencies = new Latencies(40)
+  /** Calls that it has admitted and that have not ended. */
+  running = 0
+  /** When the present run of `"overloaded"` outcomes began. NaN if there is none. */
+  overloadedSince = Number.NaN
+  private closedAt = Number.NaN
   private readonly home: CircuitHome
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -61,8 +67,20 @@ export class Circuit extends KeyedState {
   /** Acts on what the window now holds. */
   judge(call: Call): void {
     const reason = Machine.verdict(this.state, this.home.settings)
-    if (reason === "ProbesPassed") this.enter("Closed", reason, call)
-    else if (reason !== undefined) this.open(reason, call.fiber, call)
+    if (reason === "ProbesPassed") {
+      this.closedAt = call.now()
+      this.enter("Closed", reason, call)
+    } else if (reason !== undefined && !this.isPremature(call)) this.open(reason, call.fiber, call)
+  }
+
+  /** Whether a policy's closed breaker should wait a moment before it believes its window. */
+  private isPremature(call: Call): boolean {
+    if (this.state._tag !== "Closed" || !call.host.timed) return false
+    const now = call.now()
+    // Failures often come back sooner than answers. Just after closing, the window would hold nothing else.
+    if (this.running > 0 && this.successes.size > 0 && now - this.closedAt < this.successes.p95()) return true
+    // A quota refuses everything until its next period. That is for the throttle to deal with.
+    return call.host.settings.throttle !== undefined && now - this.overloadedSince < quotaPeriodMillis
   }
 
   /** Opens for `millis`, or for the schedule's next wait. `fiber` lends its clock and its chance. */

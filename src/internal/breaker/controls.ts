@@ -49,7 +49,7 @@ export const controlsOf = (breaker: Breaker, key?: string): Controls => {
     })
   return {
     state: Effect.map(Clock.Clock, (clock) => {
-      const circuit = breaker.peek(key)
+      const circuit = breaker.peek(key, nowOf(clock))
       return circuit ? nameAt(circuit.state, nowOf(clock)) : breaker.mode
     }),
     transitions: breaker.owner.events.stream((event) =>

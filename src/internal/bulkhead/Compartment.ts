@@ -2,13 +2,16 @@ import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { BulkheadFull } from "../../Errors.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
-import type { Call, Host } from "../engine/Call.ts"
+import type { AnyExit, Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
 import { makeError, RejectionCache } from "../errors.ts"
 import type { BulkheadSettings } from "../options/settings.ts"
 import { Lane } from "./Lane.ts"
+import type { Permit } from "./Permit.ts"
+import { displacedSeat, staleSeat } from "./queueing.ts"
 import { Seat } from "./Seat.ts"
+import type { Share } from "./Share.ts"
 
 export interface BulkheadCounts {
   refused: number
@@ -17,11 +20,19 @@ export interface BulkheadCounts {
   waitedMillis: number
 }
 
+/** A call that holds a permit, or may come to. */
+interface Holder {
+  readonly permit: Permit | undefined
+  vacate?(): void
+}
+
 /** The bulkhead stage, over one lane per key. */
 export class Compartment extends Pattern {
   settings: BulkheadSettings
   readonly counts: BulkheadCounts = { refused: 0, waited: 0, waitedMillis: 0 }
   readonly lanes: KeyTable<Lane>
+  /** For a server: whether this process is itself overloaded. An adaptive limit falls for as long as it is. */
+  strained: (() => boolean) | undefined = undefined
   private readonly rejections = new RejectionCache((policy, reason: BulkheadFull["reason"]) =>
     makeError(BulkheadFull, { _tag: "BulkheadFull", policy, reason })
   )
@@ -29,18 +40,32 @@ export class Compartment extends Pattern {
   constructor(owner: Host, settings: BulkheadSettings) {
     super(owner)
     this.settings = settings
-    this.lanes = new KeyTable(owner.settings.maxKeys, (key) => new Lane(key, this.settings.maxConcurrent))
+    this.lanes = new KeyTable(owner.settings.maxKeys, (key) => new Lane(this, key))
   }
 
   protected run(call: Call, next: Run): AnyEffect {
     const lane = this.lanes.acquire(this.keyOf(call), call)
     if (lane === undefined) return this.refuse(call, "TooManyKeys")
-    if (lane.queue.size > 0) return this.enqueue(lane, call, next)
+    const share = (call.tenant === undefined ? lane.shares : lane.sharesOrNew())?.enter(call)
+    if (!this.queues && lane.reservedAbove(call) && lane.inFlight < lane.limit)
+      return this.turnAway(lane, share, call, "Shed")
+    if (lane.contended || share?.atCap) return this.enqueue(lane, share, call, next)
+    // Counted before the Semaphore answers, since another fiber may run in between and must see the cap.
+    if (share) share.inFlight++
     return Effect.flatMap(lane.tryTake, (taken) => {
-      if (!taken) return this.enqueue(lane, call, next)
-      lane.inFlight++
-      return this.holding(call, () => this.release(lane), next)
+      if (taken) return this.hold(lane, share, call, { permit: lane.grant(call, share) }, next)
+      if (share) {
+        share.inFlight--
+        lane.shares?.room.reorder(share)
+      }
+      return this.enqueue(lane, share, call, next)
     })
+  }
+
+  /** Whether a hedge could start now without taking what another call needs. */
+  hasSpare(call: Call): boolean {
+    const lane = this.lanes.peek(this.keyOf(call))
+    return lane === undefined || (lane.inFlight < lane.limit && lane.queued === 0 && lane.adaptive?.congested !== true)
   }
 
   refuse(call: Call, reason: BulkheadFull["reason"]): Effect.Effect<never, unknown> {
@@ -51,49 +76,87 @@ export class Compartment extends Pattern {
   tune(settings: BulkheadSettings): Effect.Effect<void> {
     this.settings = settings
     this.lanes.maxKeys = this.owner.settings.maxKeys
-    return Effect.forEach(this.lanes.all(), (lane) => lane.resize(this.settings.maxConcurrent), { discard: true })
+    return Effect.forEach(this.lanes.all(), (lane) => lane.tune(), { discard: true })
   }
 
   /** Interrupts the calls of this host that are waiting, or everyone's if it is the owner. */
   dismiss(host: Host): void {
-    for (const lane of this.lanes.all()) {
-      for (const seat of lane.queue.toArray()) if (host === this.owner || seat.call.host === host) seat.interrupt()
+    for (const seat of this.lanes.all().flatMap((lane) => lane.shares?.room.seats() ?? [])) {
+      if (host === this.owner || seat.call.host === host) seat.interrupt()
     }
   }
 
-  private enqueue(lane: Lane, call: Call, next: Run): AnyEffect {
-    const { maxWait, maxQueue } = this.settings
-    const closed = this.owner.closed || call.host.closed
-    if (closed || maxWait === 0 || lane.queue.size >= maxQueue) {
-      this.lanes.release(lane)
-      if (closed) return Effect.interrupt
-      return this.refuse(call, maxWait === 0 || maxQueue === 0 ? "NoPermit" : "QueueFull")
+  private get queues(): boolean {
+    return this.settings.maxWait > 0 && this.settings.maxQueue > 0
+  }
+
+  private enqueue(lane: Lane, entered: Share | undefined, call: Call, next: Run): AnyEffect {
+    if (entered?.atCap !== true) lane.adaptive?.limited(call.now())
+    const resized = lane.follow(call)
+    const waiting = this.seat(lane, entered, call, next)
+    return resized ? Effect.andThen(resized, waiting) : waiting
+  }
+
+  private seat(lane: Lane, entered: Share | undefined, call: Call, next: Run): AnyEffect {
+    if (!this.queues || call.speculative) return this.turnAway(lane, entered, call, "NoPermit")
+    if (this.owner.closed || call.host.closed) {
+      this.leave(lane, entered)
+      return Effect.interrupt
     }
-    const seat = new Seat(this, lane, call)
-    const leave = (): Effect.Effect<void> => {
-      seat.vacate()
-      if (seat.admitted) return this.release(lane)
-      this.lanes.release(lane)
-      return Effect.void
+    const shares = lane.sharesOrNew()
+    const share = entered ?? shares.enter(call)
+    this.shedStale(lane, share, call)
+    if (shares.room.size >= this.settings.maxQueue) {
+      const displaced = displacedSeat(shares.room, call.rank, share.backlogs[call.rank])
+      if (displaced === undefined) return this.turnAway(lane, share, call, "QueueFull")
+      displaced.turnAway("Shed")
     }
+    const seat = new Seat(this, lane, share, call)
     // A permit may have come free between our finding none and our joining the queue.
-    return this.holding(call, leave, () => Effect.flatMap(lane.serve, () => seat.thenRun(next)))
+    return this.hold(lane, share, call, seat, () => Effect.flatMap(lane.serve, () => seat.thenRun(next)))
   }
 
-  /** Runs `next`, and `giveBack` once the attempt has ended and its scope, if it has one, has closed. */
-  private holding(call: Call, giveBack: () => Effect.Effect<void>, next: Run): AnyEffect {
-    if (call.attemptScope === undefined) return Effect.onExitPrimitive(next(call), giveBack)
+  /** An adaptive limit that is still finding out whether the dependency is congested sheds nobody. */
+  private shedStale(lane: Lane, share: Share, call: Call): void {
+    const latency = lane.adaptive?.congested === false ? undefined : lane.usualLatency
+    const room = lane.shares?.room
+    if (latency === undefined || room === undefined) return
+    for (const backlog of [share.backlogs[call.rank], room.mostExpendable]) {
+      const stale = (): Seat | undefined => backlog && staleSeat(room, backlog, call.now(), latency)
+      for (let seat = stale(); seat; seat = stale()) seat.turnAway("WaitedTooLong")
+    }
+  }
+
+  /** Runs `next`. The permit goes back once the attempt has ended and its scope, if it has one, has closed. */
+  private hold(lane: Lane, share: Share | undefined, call: Call, holder: Holder, next: Run): AnyEffect {
     const scope = call.attemptScope
-    let owners = 2
-    const letGo = (): Effect.Effect<void> => (--owners === 0 ? giveBack() : Effect.void)
-    const finalizer = Effect.uninterruptible(Effect.suspend(letGo))
-    const held = Effect.flatMap(Scope.addFinalizer(scope, finalizer), () => next(call))
-    return Effect.onExitPrimitive(held, letGo)
+    let owners = scope ? 2 : 1
+    const letGo = (): Effect.Effect<void> | undefined => {
+      if (--owners > 0) return undefined
+      if (holder.permit) lane.release(holder.permit, call)
+      this.leave(lane, share)
+      return holder.permit && lane.giveBack
+    }
+    const ended = (exit: AnyExit): Effect.Effect<void> | undefined => {
+      holder.vacate?.()
+      const resized = holder.permit && lane.observe(holder.permit, call, exit)
+      return resized ? Effect.flatMap(resized, () => letGo() ?? Effect.void) : letGo()
+    }
+    if (scope === undefined) return Effect.onExitPrimitive(next(call), ended)
+    const finalizer = Effect.uninterruptible(Effect.suspend(() => letGo() ?? Effect.void))
+    return Effect.onExitPrimitive(
+      Effect.flatMap(Scope.addFinalizer(scope, finalizer), () => next(call)),
+      ended
+    )
   }
 
-  private release(lane: Lane): Effect.Effect<void> {
-    lane.inFlight--
+  private turnAway(lane: Lane, share: Share | undefined, call: Call, reason: BulkheadFull["reason"]): AnyEffect {
+    this.leave(lane, share)
+    return this.refuse(call, reason)
+  }
+
+  private leave(lane: Lane, share: Share | undefined): void {
+    if (share) lane.shares?.leave(share)
     this.lanes.release(lane)
-    return lane.giveBack
   }
 }

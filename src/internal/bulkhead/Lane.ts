@@ -1,49 +1,159 @@
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
+import { AdaptiveLimit } from "../adaptive/AdaptiveLimit.ts"
 import { KeyedState } from "../collections/KeyTable.ts"
-import { Line } from "../collections/Line.ts"
+import type { AnyExit, Call } from "../engine/Call.ts"
+import { normalRank } from "../standing.ts"
+import type { Compartment } from "./Compartment.ts"
+import { type Permit, plainPermit, sampleOf } from "./Permit.ts"
+import { pickSeat } from "./queueing.ts"
 import type { Seat } from "./Seat.ts"
+import type { Share } from "./Share.ts"
+import { Shares } from "./Shares.ts"
+
+/** With no queue to order, each higher priority that has called this recently keeps a tenth of the permits free. */
+const reserveMillis = 10_000
+const reserveShare = 0.1
 
 /**
- * The permits and the queue of one key. Nobody blocks on the Semaphore, whose own queue has no bound or length:
- * waiters stand in ours, and a newcomer tries for a permit only when that is empty.
+ * The permits and the queue of one key. Nobody blocks on the Semaphore, whose own queue has no bound, length or
+ * priorities: waiters stand in ours, and a newcomer tries for a permit only when none of them could take it.
  */
 export class Lane extends KeyedState {
   limit: number
   inFlight = 0
-  readonly queue: Line<Seat> = new Line()
+  adaptive: AdaptiveLimit | undefined
+  /** Made when first needed: for a tenant, or a call that has to wait. */
+  shares: Shares | undefined = undefined
   readonly tryTake: Effect.Effect<boolean>
   /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
   readonly serve: Effect.Effect<void>
   readonly giveBack: Effect.Effect<void>
+  private readonly bulkhead: Compartment
   private readonly permits: Semaphore.Semaphore
+  /** When each rank last called. Made when the first call that is not of normal priority arrives. */
+  private calledAt: Array<number> | undefined = undefined
 
-  constructor(key: string | undefined, limit: number) {
+  constructor(bulkhead: Compartment, key: string | undefined) {
     super(key)
-    this.limit = limit
-    this.permits = Semaphore.makeUnsafe(limit)
+    const { maxConcurrent, adaptive } = bulkhead.settings
+    this.bulkhead = bulkhead
+    this.adaptive = adaptive && new AdaptiveLimit(adaptive)
+    this.limit = this.adaptive?.limit ?? maxConcurrent
+    this.permits = Semaphore.makeUnsafe(this.limit)
     this.tryTake = this.permits.takeIfAvailable(1)
-    const serveIfWaiting = (): Effect.Effect<void> => (this.queue.size === 0 ? Effect.void : this.serve)
+    const serveIfWaiting = (): Effect.Effect<void> => (this.contended ? this.serve : Effect.void)
     this.giveBack = Effect.flatMap(this.permits.release(1), serveIfWaiting)
     this.serve = Effect.flatMap(this.tryTake, (taken) => {
       if (!taken) return Effect.void
-      const seat = this.queue.first
+      const seat = this.nextSeat()
       if (seat === undefined) return this.giveBack
       seat.admit()
       return serveIfWaiting()
     })
   }
 
+  get queued(): number {
+    return this.shares?.room.size ?? 0
+  }
+
+  /** Whether some waiter could take a permit. */
+  get contended(): boolean {
+    return this.shares !== undefined && this.shares.room.size > 0 && this.shares.room.next !== undefined
+  }
+
+  /** The unit of the adaptive queue's times. Undefined for a first-come queue. */
+  get usualLatency(): number | undefined {
+    if (this.bulkhead.settings.queue === "fifo") return undefined
+    return this.adaptive ? this.adaptive.baseline : this.shares?.typicalHold
+  }
+
   keepUntil(): number {
     return 0
   }
 
+  sharesOrNew(): Shares {
+    this.shares ??= new Shares(this.bulkhead.settings, this.bulkhead.lanes.maxKeys)
+    return this.shares
+  }
+
+  /** Whether the permits that are left are being kept for higher priorities. */
+  reservedAbove(call: Call): boolean {
+    const { rank } = call
+    if (this.calledAt === undefined && rank === normalRank) return false
+    // Until now every call was normal.
+    this.calledAt ??= this.inFlight > 0 ? [Number.NaN, Number.NaN, call.now()] : []
+    const now = call.now()
+    this.calledAt[rank] = now
+    let above = 0
+    for (let higher = 0; higher < rank; higher++) if (now - (this.calledAt[higher] as number) < reserveMillis) above++
+    return this.inFlight >= Math.max(1, this.limit - Math.ceil(this.limit * reserveShare * above))
+  }
+
+  /** Records that a call has taken a permit from the Semaphore. */
+  grant(call: Call, share: Share | undefined): Permit {
+    this.inFlight++
+    if (share === undefined && this.adaptive === undefined) return plainPermit
+    const since = call.now()
+    const charged = share ? this.sharesOrNew().charge(share) : 0
+    return { since, share, charged, round: this.adaptive?.start(since, this.inFlight, this.contended) }
+  }
+
+  /** Tells the adaptive limit how the attempt went. Returns the resizing, if that is due. */
+  observe(permit: Permit, call: Call, exit: AnyExit): Effect.Effect<void> | undefined {
+    const { adaptive } = this
+    if (adaptive === undefined || permit === plainPermit) return undefined
+    call.outcomeOf(exit)
+    const now = call.now()
+    const overdue = adaptive.baseline === undefined ? undefined : now - permit.since > 3 * adaptive.baseline
+    const strained = this.bulkhead.strained?.() === true
+    adaptive.end(permit.round, permit.since, sampleOf(call, exit, overdue), now, this.inFlight, strained)
+    return this.follow(call)
+  }
+
+  /** Run `giveBack` afterwards. */
+  release({ share, charged, since }: Permit, call: Call): void {
+    this.inFlight--
+    if (share === undefined) return
+    share.inFlight--
+    call.tick()
+    this.shares?.settle(share, charged, call.now() - since)
+  }
+
+  /** Applies the adaptive limit, if it has moved. */
+  follow(call?: Call): Effect.Effect<void> | undefined {
+    const { adaptive, key, limit: from } = this
+    if (adaptive === undefined || adaptive.limit === from) return undefined
+    const { name: policy, events } = this.bulkhead.owner
+    const resized = this.resize(adaptive.limit)
+    events.emit({ _tag: "LimitChanged", policy, key, from, to: adaptive.limit, reason: adaptive.reason }, call)
+    return resized
+  }
+
+  tune(): Effect.Effect<void> {
+    const { settings } = this.bulkhead
+    this.shares?.tune(settings)
+    if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
+    this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
+    return this.follow() ?? this.resize(this.adaptive?.limit ?? settings.maxConcurrent)
+  }
+
   /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
-  resize(limit: number): Effect.Effect<void> {
+  private resize(limit: number): Effect.Effect<void> {
     this.limit = limit
     return Effect.andThen(
       Effect.suspend(() => this.permits.resize(this.limit)),
       this.serve
     )
+  }
+
+  private nextSeat(): Seat | undefined {
+    const backlog = this.shares?.room.next
+    const oldest = backlog?.seats.first
+    if (backlog === undefined || oldest === undefined) return undefined
+    const latency = this.usualLatency
+    if (latency === undefined) return oldest
+    oldest.call.tick()
+    return pickSeat(backlog, oldest.call.now(), latency)
   }
 }

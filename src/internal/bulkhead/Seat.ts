@@ -1,39 +1,46 @@
 import * as Effect from "effect/Effect"
 import type { BulkheadFull } from "../../Errors.ts"
-import type { Place } from "../collections/Line.ts"
 import type { Call } from "../engine/Call.ts"
 import { Waiter } from "../engine/Waiter.ts"
 import type { Compartment } from "./Compartment.ts"
 import type { Lane } from "./Lane.ts"
+import type { Permit } from "./Permit.ts"
+import type { Share } from "./Share.ts"
 
 /** A call's place in a bulkhead's queue. */
 export class Seat extends Waiter {
-  /** Whether it has been given a permit, which it must give back even if it never runs. */
-  admitted = false
+  /** Set once it has one, which it must give back even if it never runs. */
+  permit: Permit | undefined = undefined
   private readonly bulkhead: Compartment
   private readonly lane: Lane
-  private place: Place<Seat> | undefined
+  private readonly share: Share
+  private wayOut: (() => void) | undefined
 
-  constructor(bulkhead: Compartment, lane: Lane, call: Call) {
+  constructor(bulkhead: Compartment, lane: Lane, share: Share, call: Call) {
     super(call, bulkhead.settings.maxWait)
     this.bulkhead = bulkhead
     this.lane = lane
-    this.place = lane.queue.join(this)
+    this.share = share
+    this.wayOut = lane.sharesOrNew().room.join(this, share, call.rank)
   }
 
   admit(): void {
     this.leave()
-    this.admitted = true
-    this.lane.inFlight++
+    this.share.inFlight++
+    this.permit = this.lane.grant(this.call, this.share)
     this.conclude(Effect.void)
+  }
+
+  turnAway(reason: BulkheadFull["reason"]): void {
+    this.leave()
+    this.conclude(this.bulkhead.refuse(this.call, reason))
   }
 
   fire(): void {
     this.leave()
     const { call } = this
-    this.concludeNow(
-      this.boundByDeadline && call.host.timed ? call.host.refuseLate(call) : this.refusal("WaitedTooLong")
-    )
+    const late = this.boundByDeadline && call.host.timed
+    this.concludeNow(late ? call.host.refuseLate(call) : this.bulkhead.refuse(call, "WaitedTooLong"))
   }
 
   interrupt(): void {
@@ -43,19 +50,14 @@ export class Seat extends Waiter {
 
   /** However the call ended. */
   vacate(): void {
-    if (this.place === undefined) return
+    if (this.wayOut === undefined) return
     this.leave()
     this.abandon()
   }
 
-  private refusal(reason: BulkheadFull["reason"]): Effect.Effect<never, unknown> {
-    return this.bulkhead.refuse(this.call, reason)
-  }
-
   private leave(): void {
-    if (this.place === undefined) return
-    this.lane.queue.leave(this.place)
-    this.place = undefined
+    this.wayOut?.()
+    this.wayOut = undefined
     this.call.tick()
     this.bulkhead.counts.waited++
     this.bulkhead.counts.waitedMillis += this.call.now() - this.since

@@ -23,7 +23,7 @@ export const bulkheadSnapshot = ({ lanes, settings, counts }: Compartment): Bulk
   let queued = 0
   for (const lane of lanes.all()) {
     inFlight += lane.inFlight
-    queued += lane.queue.size
+    queued += lane.queued
     if (lane.limit - lane.inFlight < busiest.limit - busiest.inFlight) busiest = lane
   }
   const available = Math.max(0, busiest.limit - busiest.inFlight)
@@ -32,7 +32,7 @@ export const bulkheadSnapshot = ({ lanes, settings, counts }: Compartment): Bulk
 
 export interface Controls {
   readonly snapshot: Effect.Effect<BulkheadSnapshot>
-  /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
+  /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. An adaptive limit becomes fixed. */
   readonly resize: (maxConcurrent: number) => Effect.Effect<void, InvalidPolicy>
 }
 
@@ -41,7 +41,9 @@ export const controlsOf = (bulkhead: Compartment): Controls => ({
   resize: (size) =>
     Result.match(decodeOptions(whole(1), size), {
       onSuccess: (maxConcurrent) =>
-        Effect.uninterruptible(Effect.suspend(() => bulkhead.tune({ ...bulkhead.settings, maxConcurrent }))),
+        Effect.uninterruptible(
+          Effect.suspend(() => bulkhead.tune({ ...bulkhead.settings, maxConcurrent, adaptive: undefined }))
+        ),
       onFailure: (found) => {
         const problems = found.map((problem) => ({ ...problem, option: "maxConcurrent" }))
         return Effect.fail(new InvalidPolicy({ policy: bulkhead.owner.name, problems }))

@@ -49,12 +49,19 @@ export class KeyTable<State extends KeyedState> {
     return [this.unkeyed, ...this.states.values()]
   }
 
+  /** Whether a new key would get a state. It scans a full table, so it is not for the path of a call. */
+  hasRoom(now: number): boolean {
+    const forgettable = (state: State): boolean => state.users === 0 && state.keepUntil() <= now
+    return this.states.size < this.maxKeys || [...this.states.values()].some(forgettable)
+  }
+
   /** The state stays until the matching `release`. */
-  acquire(key: string | undefined, time: { now(): number }): State | undefined {
+  acquire(key: string | undefined, time: { now(): number }, evenIfFull = false): State | undefined {
     if (key === undefined) return this.unkeyed
     let state = this.states.get(key)
     if (state === undefined) {
-      while (this.states.size >= this.maxKeys) if (!this.forgetOne(time.now())) return undefined
+      while (this.states.size >= this.maxKeys && this.forgetOne(time.now()));
+      if (this.states.size >= this.maxKeys && !evenIfFull) return undefined
       state = this.create(key)
       this.states.set(key, state)
     }

@@ -13,6 +13,7 @@ import type { Settings } from "../options/settings.ts"
 import type { CallOptions } from "../options/types.ts"
 import type { Report } from "../retry/report.ts"
 import type { Progress } from "../retry/Series.ts"
+import { CurrentStanding, rankOf, type Standing } from "../standing.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
 import { Timers } from "../time/Timers.ts"
 import { classify } from "./classify.ts"
@@ -60,7 +61,7 @@ export interface AdapterOptions extends CallOptions {
   readonly progress?: Progress | undefined
   /** How the stream broke. The call starts as if an attempt had just ended so. */
   readonly resumeAfter?: AnyExit | undefined
-  /** Brings the inherited deadline forward by this many milliseconds. */
+  /** Ends the call this many milliseconds before an enclosing deadline or timeout would. */
   readonly reserve?: number | undefined
   /** Is given each attempt's call just before the work starts. */
   readonly onAttempt?: ((call: Call) => void) | undefined
@@ -78,6 +79,8 @@ export class Call {
 
   /** How many attempts have started. */
   attempts = 0
+  /** Whether the work has started since the last retry. If not, even a write is safe to try again. */
+  ran = false
   /** That of the last attempt. A refusal leaves it `"ignored"`. */
   outcome: Outcome = "ignored"
   exit: AnyExit | undefined = undefined
@@ -88,12 +91,15 @@ export class Call {
   abandoned = false
   admission: Admission | undefined = undefined
   attemptScope: Scope.Closeable | undefined = undefined
+  /** Whether this is a hedge, which takes only what is free and never waits. */
+  speculative = false
   /** Whether a standalone pattern needs `startedAt` and `elapsed`, which cost a clock read. */
   measured: boolean
 
   private running = false
   private present = Number.NaN
   private inherited: TimeLimit | undefined = undefined
+  private standing: Standing | undefined = undefined
   private ownDeadline = Number.POSITIVE_INFINITY
 
   constructor(
@@ -134,12 +140,27 @@ export class Call {
   }
 
   get deadline(): number {
-    return Math.min(this.ownDeadline, this.timeLimit.deadline - (this.options.reserve ?? 0))
+    const { reserve } = this.options
+    return Math.min(
+      this.ownDeadline,
+      reserve === undefined ? this.timeLimit.deadline : this.timeLimit.stopsAt - reserve
+    )
   }
 
   /** The time until the deadline, or until an enclosing timeout interrupts this call. */
   remaining(): number {
     return Math.min(this.deadline, this.timeLimit.stopsAt) - this.now()
+  }
+
+  /** 0 for the highest priority. */
+  get rank(): number {
+    this.standing ??= this.fiber.getRef(CurrentStanding)
+    return rankOf(this.options.priority ?? this.standing.priority)
+  }
+
+  get tenant(): string | undefined {
+    this.standing ??= this.fiber.getRef(CurrentStanding)
+    return this.options.tenant ?? this.standing.tenant
   }
 
   get timeout(): number {
@@ -164,8 +185,30 @@ export class Call {
     return exit
   }
 
+  /** A copy for an attempt that runs beside others, on a fiber of its own. */
+  fork(fiber: Fiber.Fiber<unknown, unknown>, restore: Restore, speculative: boolean): Call {
+    const fork = new Call(this.host, this.work, this.options, fiber, restore)
+    fork.ownDeadline = this.ownDeadline
+    fork.admission = this.admission
+    fork.speculative = speculative
+    return fork
+  }
+
+  /** Takes a fork's last attempt as its own. */
+  adopt(fork: Call): void {
+    this.ran = fork.ran
+    this.outcome = fork.outcome
+    this.exit = fork.exit
+    this.startedAt = fork.startedAt
+    this.elapsed = fork.elapsed
+    this.abandoned = fork.abandoned
+    this.attemptScope = fork.attemptScope
+  }
+
   begin(): void {
     this.attempts++
+    this.ran = true
+    this.admission?.startLease(this)
     this.running = true
     if (this.measured) this.startedAt = this.now()
     this.options.onAttempt?.(this)

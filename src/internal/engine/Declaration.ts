@@ -15,7 +15,7 @@ export type Kind = "Policy" | "Configured" | "CircuitBreaker" | "Bulkhead" | "Ra
 const sharedKinds = { circuitBreaker: "CircuitBreaker", bulkhead: "Bulkhead", rateLimit: "RateLimiter" } as const
 
 /** Sections whose presence decides the error type, or what is safe to repeat. */
-const sections = ["retry", ...Object.keys(sharedKinds)]
+const sections = ["retry", "hedge", "throttle", ...Object.keys(sharedKinds)]
 
 /** What the code said of a policy, which bounds what configuration may say. A standalone pattern has one section. */
 export class Declaration {

@@ -83,9 +83,11 @@ export class Engine implements Host, Member {
   }
 
   private compose(): Run {
-    const { circuitBreaker, retry, bulkhead, rateLimit } = this.patterns
+    const { circuitBreaker, retry, hedge, throttle, bulkhead, rateLimit } = this.patterns
     const outer = this.settings.order === "retry-inside" ? [circuitBreaker, retry] : [retry, circuitBreaker]
-    const attempt = chain([bulkhead?.slot, rateLimit?.slot], this.attempts.run)
-    return chain([this.wholeCall, ...outer.map((pattern) => pattern?.slot)], (call) => scopeAttempt(call, attempt))
+    const attempt = chain([throttle?.slot, bulkhead?.slot, rateLimit?.slot], this.attempts.run)
+    return chain([this.wholeCall, ...outer.map((pattern) => pattern?.slot), hedge?.slot], (call) =>
+      scopeAttempt(call, attempt)
+    )
   }
 }

@@ -1,16 +1,20 @@
 import * as Effect from "effect/Effect"
 import type { Breaker } from "../breaker/Breaker.ts"
 import type { Compartment } from "../bulkhead/Compartment.ts"
+import type { Hedger } from "../hedge/Hedger.ts"
 import type { Settings } from "../options/settings.ts"
 import type { Limiter } from "../rateLimit/Limiter.ts"
 import { type Budget, Budgets, sharedBudget } from "../retry/Budgets.ts"
 import type { Retrier } from "../retry/Retrier.ts"
+import type { Throttle } from "../throttle/Throttle.ts"
 import type { Host } from "./Call.ts"
 import type { Declaration } from "./Declaration.ts"
 
 interface BySection {
   circuitBreaker: Breaker
   retry: Retrier
+  hedge: Hedger
+  throttle: Throttle
   bulkhead: Compartment
   rateLimit: Limiter
 }
@@ -27,6 +31,8 @@ export type PatternMakers = {
 export class Patterns {
   circuitBreaker: Breaker | undefined
   retry: Retrier | undefined = undefined
+  hedge: Hedger | undefined = undefined
+  throttle: Throttle | undefined = undefined
   bulkhead: Compartment | undefined
   rateLimit: Limiter | undefined
   budget: Budget | undefined
@@ -48,9 +54,11 @@ export class Patterns {
   /** Brings the patterns in line with the host's settings, keeping their state. */
   tune(now: number): Effect.Effect<void> {
     this.match()
-    const { circuitBreaker, retry, bulkhead, rateLimit, budget, maxKeys } = this.host.settings
+    const { circuitBreaker, retry, hedge, throttle, bulkhead, rateLimit, budget, maxKeys } = this.host.settings
     if (circuitBreaker) this.circuitBreaker?.tune(circuitBreaker, { now: () => now })
     if (retry && this.retry) this.retry.settings = retry
+    if (hedge) this.hedge?.tune(hedge)
+    if (throttle) this.throttle?.tune(throttle)
     if (rateLimit) this.rateLimit?.tune(rateLimit, now)
     if (budget && this.budget instanceof Budgets) {
       this.budget.terms = budget
@@ -72,6 +80,9 @@ export class Patterns {
     if (!shared.rateLimit) this.rateLimit = own("rateLimit", this.rateLimit)
     if (!shared.budget) this.budget = host.settings.budget && (this.budget ?? new Budgets(host, host.settings.budget))
     this.retry = own("retry", this.retry)
+    this.hedge = own("hedge", this.hedge)
+    this.throttle = own("throttle", this.throttle)
     if (this.retry) this.retry.budget = this.budget
+    if (this.hedge) this.hedge.siblings = this
   }
 }

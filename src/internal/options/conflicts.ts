@@ -2,6 +2,7 @@
 import { defaults as backoffDefaults } from "../../../schedules/Backoff.ts"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { readMillis } from "./durations.ts"
+import { readNumber } from "./fields.ts"
 import { isSection, type Written } from "./merge.ts"
 import { type Problem, problem } from "./problems.ts"
 
@@ -15,7 +16,8 @@ export const conflicts = (options: Written): ReadonlyArray<Problem> => {
     if (wrong) found.push(problem(path, at(path), allowed))
   }
 
-  refuse(has("retry") && !has("idempotent"), "idempotent", "true or false, set in code: is a second attempt safe?")
+  const repeats = has("retry") || isSection(options.hedge)
+  refuse(repeats && !has("idempotent"), "idempotent", "true or false, set in code: is a second attempt safe?")
   refuse(has("retry.schedule") && !has("retry.maxAttempts"), "retry.maxAttempts", "a whole number, beside a schedule")
   refuse(has("retry.schedule") && has("retry.backoff"), "retry.backoff", "a backoff or a schedule, not both")
 
@@ -33,6 +35,14 @@ export const conflicts = (options: Written): ReadonlyArray<Problem> => {
     const initial = readMillis(at(`${backoff}.initial`)) ?? Math.min(max, backoffDefaults.initial)
     refuse(max >= 0 && max < initial, `${backoff}.max`, "a duration no shorter than initial")
   }
+
+  const [min, initial, max] = ["min", "initial", "max"].map((bound) => readNumber(at(`bulkhead.${bound}Limit`))) as [
+    number,
+    number,
+    number
+  ]
+  refuse(max < min, "bulkhead.maxLimit", "a number no lower than minLimit")
+  refuse(initial < min || initial > max, "bulkhead.initialLimit", "a number from minLimit to maxLimit")
 
   const also = at("rateLimit.also")
   refuse(has(`rateLimit.also.${mainLimit}`), `rateLimit.also.${mainLimit}`, "any other name")

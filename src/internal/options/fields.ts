@@ -69,7 +69,8 @@ export const fraction = (zero: "from 0" | "above 0"): Field<number> =>
   )
 
 export const readBoolean = (input: unknown): boolean | undefined => {
-  const text = String(input).trim().toLowerCase()
+  if (typeof input === "boolean") return input
+  const text = typeof input === "string" ? input.trim().toLowerCase() : undefined
   return text === "true" ? true : text === "false" ? false : undefined
 }
 

@@ -74,10 +74,28 @@ const CircuitBreaker = Struct({
 })
 
 const Bulkhead = Struct({
-  maxConcurrent: optional(F.whole(1)),
+  maxConcurrent: optional(
+    F.field(
+      'a whole number of 1 or more, or "adaptive"',
+      { anyOf: [{ type: "integer", minimum: 1 }, { const: "adaptive" }] },
+      (input) => (input === "adaptive" ? input : F.readWhole(input, 1))
+    )
+  ),
+  minLimit: optional(F.whole(1)),
+  initialLimit: optional(F.whole(1)),
+  maxLimit: optional(F.whole(1)),
   maxWait: optional(wait),
-  maxQueue: optional(F.whole(0))
+  maxQueue: optional(F.whole(0)),
+  queue: optional(F.oneOf(["fifo", "adaptive"])),
+  maxPerTenant: optional(F.whole(1)),
+  tenants: optional(
+    Schema.Record(Schema.String, Struct({ weight: optional(F.positive), maxConcurrent: optional(F.whole(1)) }))
+  )
 })
+
+const Hedge = Struct({ after: optional(span), maxHedges: optional(F.whole(1, 10)) })
+
+const Throttle = Struct({ factor: optional(F.atLeast(1.1)), window: optional(span) })
 
 const rate = { limit: optional(F.positive), per: optional(span), burst: optional(F.positive) }
 
@@ -105,6 +123,8 @@ export const Options = Struct({
   ),
   deadline: optional(timeLimit),
   retry: optional(Retry),
+  hedge: optional(sectionOr(Hedge, off)),
+  throttle: optional(sectionOr(Throttle, off)),
   budget: optional(sectionOr(Budget, off)),
   circuitBreaker: optional(CircuitBreaker),
   bulkhead: optional(Bulkhead),

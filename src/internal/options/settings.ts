@@ -47,10 +47,32 @@ export interface BreakerSettings {
   readonly initialState: "Closed" | "ForcedOpen" | "Disabled" | "MetricsOnly"
 }
 
+export interface AdaptiveSettings {
+  readonly minLimit: number
+  readonly initialLimit: number
+  readonly maxLimit: number
+}
+
 export interface BulkheadSettings {
+  /** For an adaptive limit, the most that it can reach. */
   readonly maxConcurrent: number
+  readonly adaptive: AdaptiveSettings | undefined
   readonly maxWait: number
   readonly maxQueue: number
+  readonly queue: "fifo" | "adaptive"
+  readonly maxPerTenant: number
+  readonly tenants: ReadonlyMap<string, { readonly weight?: number; readonly maxConcurrent?: number }>
+}
+
+export interface HedgeSettings {
+  /** Undefined for the observed p95. */
+  readonly after: number | undefined
+  readonly maxHedges: number
+}
+
+export interface ThrottleSettings {
+  readonly factor: number
+  readonly window: number
 }
 
 export interface LimitSettings {
@@ -73,6 +95,8 @@ export interface Settings {
   readonly timeout: number
   readonly deadline: number
   readonly retry: RetrySettings | undefined
+  readonly hedge: HedgeSettings | undefined
+  readonly throttle: ThrottleSettings | undefined
   readonly budget: BudgetTerms | undefined
   readonly circuitBreaker: BreakerSettings | undefined
   readonly bulkhead: BulkheadSettings | undefined
@@ -129,11 +153,25 @@ const breakerSettings = (breaker: Section<"circuitBreaker">, timeout: number): B
   initialState: breaker.initialState ?? "Closed"
 })
 
-const bulkheadSettings = (bulkhead: Section<"bulkhead">): BulkheadSettings => ({
-  maxConcurrent: bulkhead.maxConcurrent ?? 25,
-  maxWait: bulkhead.maxWait ?? 0,
-  maxQueue: bulkhead.maxQueue ?? 100
-})
+const adaptiveSettings = ({ minLimit = 1, initialLimit, maxLimit }: Section<"bulkhead">): AdaptiveSettings => {
+  const max = maxLimit ?? Math.max(10_000, minLimit, initialLimit ?? 0)
+  return { minLimit, maxLimit: max, initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000)) }
+}
+
+const bulkheadSettings = (bulkhead: Section<"bulkhead">, timeout: number): BulkheadSettings => {
+  const { maxConcurrent = 25 } = bulkhead
+  const adaptive = maxConcurrent === "adaptive" ? adaptiveSettings(bulkhead) : undefined
+  return {
+    maxConcurrent: adaptive?.maxLimit ?? (maxConcurrent as number),
+    adaptive,
+    // An adaptive limit is sometimes too low for a moment. The queue keeps that from refusing healthy traffic.
+    maxWait: bulkhead.maxWait ?? (adaptive ? Math.min(timeout, 5_000) : 0),
+    maxQueue: bulkhead.maxQueue ?? (adaptive ? 10_000 : 100),
+    queue: bulkhead.queue ?? (adaptive ? "adaptive" : "fifo"),
+    maxPerTenant: bulkhead.maxPerTenant ?? Infinity,
+    tenants: new Map(Object.entries(bulkhead.tenants ?? {}))
+  }
+}
 
 const rateLimitSettings = ({ also = {}, maxWait, maxQueue, ...main }: Section<"rateLimit">): RateLimitSettings => ({
   limits: [[mainLimit, { ...main, acrossKeys: false }] as const, ...Object.entries(also)].map(([name, rate]) => ({
@@ -155,9 +193,12 @@ const withDefaults = (options: Decoded): Settings => {
     timeout,
     deadline: options.deadline ?? Infinity,
     retry: options.retry && retrySettings(options.retry),
-    budget: options.retry && options.budget !== false ? { ...defaultTerms, ...options.budget } : undefined,
+    hedge: options.hedge ? { after: undefined, maxHedges: 2, ...options.hedge } : undefined,
+    throttle: options.throttle ? { factor: 2, window: 3_000, ...options.throttle } : undefined,
+    budget:
+      (options.retry || options.hedge) && options.budget !== false ? { ...defaultTerms, ...options.budget } : undefined,
     circuitBreaker: options.circuitBreaker && breakerSettings(options.circuitBreaker, timeout),
-    bulkhead: options.bulkhead && bulkheadSettings(options.bulkhead),
+    bulkhead: options.bulkhead && bulkheadSettings(options.bulkhead, timeout),
     rateLimit: options.rateLimit && rateLimitSettings(options.rateLimit),
     expected: options.expected ?? [],
     classify: options.classify,

@@ -5,6 +5,7 @@ import type * as Schedule from "effect/Schedule"
 import type * as Backoff from "../../../schedules/Backoff.ts"
 import type * as RetryBudget from "../../../schedules/RetryBudget.ts"
 import type { Outcome } from "../../Outcome.ts"
+import type { Priority } from "../standing.ts"
 
 /** A function of whatever a call ends with. Declared as a method so that its parameter may be annotated more narrowly. */
 type Inspect<Input, Result> = { inspect(input: Input): Result }["inspect"]
@@ -66,12 +67,38 @@ export interface CircuitBreakerOptions {
 }
 
 export interface BulkheadOptions {
-  /** Default: 25. */
-  readonly maxConcurrent?: number | undefined
-  /** How long a call may wait for a permit. Default: not at all. */
+  /** `"adaptive"` finds the limit from latency, timeouts and overload. Default: 25. */
+  readonly maxConcurrent?: number | "adaptive" | undefined
+  /** Bounds for an adaptive limit. Defaults: 1, 1,000 and 10,000. */
+  readonly minLimit?: number | undefined
+  readonly initialLimit?: number | undefined
+  readonly maxLimit?: number | undefined
+  /** How long a call may wait for a permit. Default: not at all; if adaptive, the timeout, up to 5 s. */
   readonly maxWait?: Duration.Input | undefined
-  /** How many calls may wait. Default: 100. */
+  /** How many calls may wait. Default: 100; if adaptive, 10,000. */
   readonly maxQueue?: number | undefined
+  /** Under a standing backlog, `"adaptive"` serves the newest first and keeps waits short. Default: as the limit is. */
+  readonly queue?: "fifo" | "adaptive" | undefined
+  /** The most permits that one tenant may hold, even if others are free. Default: no cap. */
+  readonly maxPerTenant?: number | undefined
+  /** A tenant's share of the time is in proportion to its `weight`, 1 by default. `maxConcurrent` is its own cap. */
+  readonly tenants?:
+    | Readonly<Record<string, { readonly weight?: number | undefined; readonly maxConcurrent?: number | undefined }>>
+    | undefined
+}
+
+export interface HedgeOptions {
+  /** How long an attempt runs before another starts beside it. Default: the observed p95. */
+  readonly after?: Duration.Input | undefined
+  /** Default: 2. */
+  readonly maxHedges?: number | undefined
+}
+
+export interface ThrottleOptions {
+  /** Sends at most this many times what the dependency has been accepting. Default: 2. */
+  readonly factor?: number | undefined
+  /** How long it remembers. Default: 3 s. */
+  readonly window?: Duration.Input | undefined
 }
 
 export interface Rate {
@@ -105,4 +132,7 @@ export interface CallOptions {
   readonly idempotent?: boolean | undefined
   /** What each attempt takes from the rate limit. Default: 1. */
   readonly cost?: number | undefined
+  /** In place of the fiber's, which `Priority.set` and `Tenant.set` give. */
+  readonly priority?: Priority | undefined
+  readonly tenant?: string | undefined
 }

@@ -9,6 +9,7 @@ import { makeError, RejectionCache, retryAfterField } from "../errors.ts"
 import { mainLimit } from "../options/conflicts.ts"
 import { problem } from "../options/problems.ts"
 import type { LimitSettings, RateLimitSettings } from "../options/settings.ts"
+import type { StandIn } from "./controls.ts"
 import { Gate } from "./Gate.ts"
 import { capacityOf } from "./meters.ts"
 import { Turn } from "./Turn.ts"
@@ -27,6 +28,8 @@ export class Limiter extends Pattern {
   readonly counts: RateLimitCounts = { permitted: 0, refused: 0 }
   readonly gates: KeyTable<Gate>
   readonly common: Gate
+  /** Set while a Layer decides in this limiter's place. */
+  standIn: StandIn | undefined = undefined
   private readonly rejections = new RejectionCache((policy, reason: RateLimited["reason"], wait, limit) =>
     makeError(RateLimited, { _tag: "RateLimited", policy, reason, limit, ...retryAfterField(wait) })
   )
@@ -63,6 +66,12 @@ export class Limiter extends Pattern {
       turn.vacate()
       return this.finish(gate, call, cost, turn.chargedAt, attempts)
     })
+  }
+
+  /** Whether a hedge could start now without taking another call's turn. */
+  hasSpare(call: Call): boolean {
+    const gate = this.gates.peek(this.keyOf(call))
+    return gate === undefined || (gate.queue.size === 0 && this.waitFor(gate, call.options.cost ?? 1, call.now()) === 0)
   }
 
   /** Refuses a cost that is not a number, or that could never fit. */
@@ -148,7 +157,8 @@ export class Limiter extends Pattern {
   }
 
   private turnAway(gate: Gate, call: Call, cost: number, wait: number): AnyEffect | undefined {
-    if (wait > this.settings.maxWait + 1e-6 || wait >= call.remaining()) return this.refuseSpent(call, gate, cost)
+    if (call.speculative || wait > this.settings.maxWait + 1e-6 || wait >= call.remaining())
+      return this.refuseSpent(call, gate, cost)
     if (gate.queue.size >= this.settings.maxQueue) return this.refuseSpent(call, gate, cost, "QueueFull")
     return this.owner.closed || call.host.closed ? Effect.interrupt : undefined
   }

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { Gate } from "./Gate.ts"
 import type { Limiter, RateLimitCounts } from "./Limiter.ts"
-import { capacityOf } from "./meters.ts"
+import { capacityOf, type Meter } from "./meters.ts"
 
 export interface RateLimitSnapshot extends Readonly<RateLimitCounts> {
   /** How much could start now, for the key that has least. */
@@ -23,9 +23,10 @@ export interface Quota {
   readonly resetsIn: Duration.Duration
 }
 
-const wholeUnits = (available: number): number => Math.max(0, Math.floor(available + 1e-9))
+export const wholeUnits = (available: number): number => Math.max(0, Math.floor(available + 1e-9))
 
-export const rateLimitSnapshot = ({ gates, common, counts }: Limiter, now: number): RateLimitSnapshot => {
+export const rateLimitSnapshot = ({ gates, common, counts, standIn }: Limiter, now: number): RateLimitSnapshot => {
+  if (standIn) return standIn.snapshot(now)
   let available = Number.POSITIVE_INFINITY
   let waiting = 0
   for (const gate of [common, ...gates.all()]) {
@@ -35,14 +36,22 @@ export const rateLimitSnapshot = ({ gates, common, counts }: Limiter, now: numbe
   return { ...counts, available: wholeUnits(available), waiting, keys: gates.size }
 }
 
+export const quotaOf = (meter: Meter, now: number): Quota => {
+  const { name, limit, per } = meter.settings
+  const remaining = wholeUnits(meter.available(now))
+  const wait = meter.waitFor(Math.min(remaining + 1, capacityOf(meter.settings)), now)
+  return { name, limit, per: Duration.millis(per), remaining, resetsIn: Duration.millis(Math.ceil(wait - 1e-6) || 0) }
+}
+
 export const quotasOf = (limiter: Limiter, key: string | undefined, now: number): ReadonlyArray<Quota> => {
   const own = limiter.gates.peek(key) ?? new Gate(key, limiter.limits(false))
-  return [...own.meters, ...limiter.common.meters].map((meter) => {
-    const { name, limit, per } = meter.settings
-    const remaining = wholeUnits(meter.available(now))
-    const wait = meter.waitFor(Math.min(remaining + 1, capacityOf(meter.settings)), now)
-    return { name, limit, per: Duration.millis(per), remaining, resetsIn: Duration.millis(Math.ceil(wait - 1e-6) || 0) }
-  })
+  return [...own.meters, ...limiter.common.meters].map((meter) => quotaOf(meter, now))
+}
+
+/** Answers for a limiter whose limits are kept elsewhere. */
+export interface StandIn {
+  quotas(key: string | undefined): Effect.Effect<ReadonlyArray<Quota>>
+  snapshot(now: number): RateLimitSnapshot
 }
 
 export interface Controls {
@@ -53,5 +62,6 @@ export interface Controls {
 
 export const controlsOf = (limiter: Limiter): Controls => ({
   snapshot: Effect.map(Clock.Clock, (clock) => rateLimitSnapshot(limiter, nowOf(clock))),
-  quotas: (key) => Effect.map(Clock.Clock, (clock) => quotasOf(limiter, key, nowOf(clock)))
+  quotas: (key) =>
+    Effect.clockWith((clock) => limiter.standIn?.quotas(key) ?? Effect.succeed(quotasOf(limiter, key, nowOf(clock))))
 })

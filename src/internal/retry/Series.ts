@@ -54,6 +54,7 @@ export class Series {
   resume(broke: AnyExit): AnyEffect {
     const { call } = this
     call.outcome = classify(call, broke)
+    call.ran = true
     return Effect.onExitPrimitive(this.after(broke, wantsRetry(call, broke, this.settings)), () => {
       if (call.attempts === 0) call.outcome = "ignored"
       return undefined
@@ -126,6 +127,7 @@ export class Series {
     const { call } = this
     this.progress.tries++
     call.outcome = "ignored"
+    call.ran = false
     return Effect.flatMap(Effect.exit(this.next(call)), (exit) => {
       call.outcomeOf(exit)
       return this.after(exit, wantsRetry(call, exit, this.settings))

@@ -34,7 +34,7 @@ export const obstacle = (
   const { protocol } = call.options
   const forbidden = protocol?.forbidsRetry?.(exit)
   if (forbidden) return forbidden
-  if (!call.idempotent && call.outcome !== "unsent" && !wasRefused(exit)) return "NotIdempotent"
+  if (!call.idempotent && call.ran && call.outcome !== "unsent") return "NotIdempotent"
   if (Exit.isFailure(exit) && reportOf(exit.cause)?.spent) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
   if (asked > (protocol?.maxRetryAfter ?? settings.maxRetryAfter)) return "RetryAfterTooLong"

@@ -78,6 +78,8 @@ export class TimedWork implements Timer, TimeLimit {
   }
 
   shield(): () => void {
+    // Time ran out during the last shielded step, so the next does not start.
+    if (this.expired) this.fire()
     const unshieldOuter = this.outer.shield()
     this.shields++
     return () => {

@@ -1,0 +1,67 @@
+import { KeyTable } from "../collections/KeyTable.ts"
+import type { Call } from "../engine/Call.ts"
+import type { BulkheadSettings } from "../options/settings.ts"
+import { Share } from "./Share.ts"
+import { WaitingRoom } from "./WaitingRoom.ts"
+
+const smoothed = (average: number | undefined, sample: number): number =>
+  average === undefined ? sample : average + (sample - average) / 8
+
+/** Start-time fair queueing over the time that permits are held, and the queue that it orders. */
+export class Shares {
+  readonly room: WaitingRoom = new WaitingRoom()
+  /** Over all tenants. */
+  typicalHold: number | undefined = undefined
+  private readonly tenants: KeyTable<Share>
+  private settings: BulkheadSettings
+  /** The usage of whoever was served last. A tenant that was idle starts here, so it cannot save up. */
+  private floor = 0
+
+  constructor(settings: BulkheadSettings, maxTenants: number) {
+    this.settings = settings
+    this.tenants = new KeyTable(maxTenants, (tenant) => this.configure(new Share(tenant)))
+  }
+
+  /** Tenants that find the table full count as the calls that name none. */
+  enter(call: Call): Share {
+    const share = this.tenants.acquire(call.tenant, call) ?? this.tenants.unkeyed
+    if (share.usage < this.floor) {
+      share.usage = this.floor
+      this.room.reorder(share)
+    }
+    return share
+  }
+
+  leave(share: Share): void {
+    this.tenants.release(share)
+  }
+
+  /** Returns the charge, for `settle`. */
+  charge(share: Share): number {
+    const estimate = share.typicalHold ?? this.typicalHold ?? 1
+    this.floor = Math.max(this.floor, share.usage)
+    share.usage += estimate / share.weight
+    this.room.reorder(share)
+    return estimate
+  }
+
+  settle(share: Share, charged: number, held: number): void {
+    share.usage += (held - charged) / share.weight
+    share.typicalHold = smoothed(share.typicalHold, held)
+    this.typicalHold = smoothed(this.typicalHold, held)
+    this.room.reorder(share)
+  }
+
+  tune(settings: BulkheadSettings): void {
+    this.settings = settings
+    for (const share of this.tenants.all()) this.room.reorder(this.configure(share))
+  }
+
+  private configure(share: Share): Share {
+    if (share.key === undefined) return share
+    const own = this.settings.tenants.get(share.key)
+    share.weight = own?.weight ?? 1
+    share.cap = own?.maxConcurrent ?? this.settings.maxPerTenant
+    return share
+  }
+}

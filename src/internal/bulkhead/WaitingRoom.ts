@@ -1,0 +1,86 @@
+import { Heap, type HeapNode } from "../collections/Heap.ts"
+import { Line, type Place } from "../collections/Line.ts"
+import { priorities } from "../standing.ts"
+import type { Seat } from "./Seat.ts"
+import type { Share } from "./Share.ts"
+
+/** The waiting calls of one tenant at one priority, oldest first. */
+export class Backlog implements HeapNode {
+  at = 0
+  order = 0
+  index = -1
+  readonly share: Share
+  readonly rank: number
+  readonly seats: Line<Seat> = new Line()
+  /** When it was last empty. */
+  since = 0
+  /** Its entry among the backlogs of its rank by length, longest first. */
+  readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
+
+  constructor(share: Share, rank: number) {
+    this.share = share
+    this.rank = rank
+  }
+}
+
+/** Who waits for a lane's permits: by priority, then by the tenant that has had least. */
+export class WaitingRoom {
+  size = 0
+  /** Tenants at their cap are left out. */
+  private readonly eligible = priorities.map(() => new Heap<Backlog>())
+  private readonly longest = priorities.map(() => new Heap<Backlog["byLength"]>())
+  private readonly everyone = new Line<Seat>()
+  private turns = 0
+
+  /** The backlog that gets the next permit. */
+  get next(): Backlog | undefined {
+    for (const backlogs of this.eligible) if (backlogs.size > 0) return backlogs.first
+    return undefined
+  }
+
+  /** The backlog to shed from first: the longest of the lowest priority. */
+  get mostExpendable(): Backlog | undefined {
+    return this.longest.findLast((backlogs) => backlogs.size > 0)?.first?.backlog
+  }
+
+  seats(): Array<Seat> {
+    return this.everyone.toArray()
+  }
+
+  /** Returns the way out, to be taken once. */
+  join(seat: Seat, share: Share, rank: number): () => void {
+    const backlog = share.backlogs[rank] ?? new Backlog(share, rank)
+    share.backlogs[rank] = backlog
+    if (backlog.seats.size === 0) backlog.since = seat.since
+    const places: [Place<Seat>, Place<Seat>] = [backlog.seats.join(seat), this.everyone.join(seat)]
+    this.resized(backlog, 1)
+    return () => {
+      backlog.seats.leave(places[0])
+      this.everyone.leave(places[1])
+      this.resized(backlog, -1)
+    }
+  }
+
+  /** After a change in the tenant's usage, or in whether it is at its cap. */
+  reorder(share: Share): void {
+    for (const backlog of share.backlogs) if (backlog) this.place(backlog)
+  }
+
+  private resized(backlog: Backlog, change: number): void {
+    this.size += change
+    const longest = this.longest[backlog.rank] as Heap<Backlog["byLength"]>
+    if (backlog.seats.size === 0) longest.delete(backlog.byLength)
+    else longest.set(backlog.byLength, -backlog.seats.size)
+    if (backlog.seats.size === 0 || backlog.index < 0) this.place(backlog)
+  }
+
+  private place(backlog: Backlog): void {
+    const eligible = this.eligible[backlog.rank] as Heap<Backlog>
+    if (backlog.seats.size === 0 || backlog.share.atCap) {
+      eligible.delete(backlog)
+      return
+    }
+    backlog.order = this.turns++
+    eligible.set(backlog, backlog.share.usage)
+  }
+}

@@ -1,0 +1,32 @@
+// What the adaptive queue does under a standing backlog: CoDel's test, with the newest served first. Times are
+// multiples of a call's usual latency, so there is nothing to tune.
+import type { Seat } from "./Seat.ts"
+import type { Backlog, WaitingRoom } from "./WaitingRoom.ts"
+
+/** A backlog that has not been empty for this long is no burst. */
+const standingAfter = 3
+/** How long a call may then wait. One that outranks another waiter can expect a permit, and may wait longer. */
+const shortWait = 0.5
+const outrankingWait = 10
+
+const isStanding = (backlog: Backlog, now: number, latency: number): boolean =>
+  now - backlog.since > standingAfter * latency
+
+/** The newest caller is the likeliest to be still waiting for its answer. */
+export const pickSeat = (backlog: Backlog, now: number, latency: number | undefined): Seat =>
+  (latency !== undefined && isStanding(backlog, now, latency) ? backlog.seats.last : backlog.seats.first) as Seat
+
+/** The seat that has waited too long, if any. The newest always stays, so that a free permit finds a taker. */
+export const staleSeat = (room: WaitingRoom, backlog: Backlog, now: number, latency: number): Seat | undefined => {
+  const oldest = backlog.seats.first
+  if (oldest === undefined || backlog.seats.size === 1 || !isStanding(backlog, now, latency)) return undefined
+  const outranks = backlog.rank < (room.mostExpendable?.rank ?? 0)
+  return now - oldest.since > (outranks ? outrankingWait : shortWait) * latency ? oldest : undefined
+}
+
+/** Who gives way to a newcomer in a full queue: a lower priority, or a tenant with more of the queue. */
+export const displacedSeat = (room: WaitingRoom, rank: number, own: Backlog | undefined): Seat | undefined => {
+  const other = room.mostExpendable
+  if (other === undefined || other.rank < rank) return undefined
+  return other.rank > rank || other.seats.size > (own?.seats.size ?? 0) + 1 ? other.seats.last : undefined
+}

@@ -1,0 +1,89 @@
+import * as Effect from "effect/Effect"
+import { KeyedState, KeyTable } from "../collections/KeyTable.ts"
+import { Latencies } from "../collections/Latencies.ts"
+import type { Call, Host } from "../engine/Call.ts"
+import { Pattern } from "../engine/Pattern.ts"
+import type { Patterns } from "../engine/Patterns.ts"
+import type { AnyEffect, Run } from "../engine/Stage.ts"
+import type { HedgeSettings } from "../options/settings.ts"
+import { wasRefused } from "../retry/decide.ts"
+import { Race } from "./Race.ts"
+
+export interface HedgeCounts {
+  /** Hedges that started, and those of them that gave the answer. */
+  sent: number
+  won: number
+  /** Hedges that were due, but had no budget or no spare capacity. */
+  skipped: number
+}
+
+const leastSamples = 20
+/** Where nearly every call takes the same time, the p95 itself would hedge them all. */
+const margin = 1.1
+const quietAfterOverloadMillis = 1_000
+
+export class History extends KeyedState {
+  readonly latencies: Latencies = new Latencies(500)
+  overloadedAt = Number.NEGATIVE_INFINITY
+
+  keepUntil(): number {
+    return 0
+  }
+}
+
+/** The hedge stage: starts another attempt beside one that is unusually slow. */
+export class Hedger extends Pattern {
+  settings: HedgeSettings
+  /** The policy's other patterns, which must all have room for a hedge. */
+  siblings: Patterns | undefined = undefined
+  readonly counts: HedgeCounts = { sent: 0, won: 0, skipped: 0 }
+  private readonly histories: KeyTable<History>
+
+  constructor(owner: Host, settings: HedgeSettings) {
+    super(owner)
+    this.settings = settings
+    this.histories = new KeyTable(owner.settings.maxKeys, (key) => new History(key))
+  }
+
+  protected run(call: Call, next: Run): AnyEffect {
+    const history = this.histories.acquire(call.options.key, call) ?? this.histories.unkeyed
+    const delay = call.idempotent && call.admission?.isProbe !== true ? this.delayFor(history) : undefined
+    const attempts = delay === undefined ? next(call) : new Race(this, history, call, next, delay).run()
+    return Effect.onExitPrimitive(attempts, (exit) => {
+      if (delay === undefined) this.observe(history, call, call.outcomeOf(exit) === "success")
+      // Where there is a retry stage, it does the earning.
+      if (this.siblings?.retry === undefined && !wasRefused(exit)) this.siblings?.budget?.earn(call)
+      this.histories.release(history)
+      return undefined
+    })
+  }
+
+  /** `timed` says that the attempt's duration is a latency, or at least a lower bound on one. */
+  observe(history: History, attempt: Call, timed: boolean): void {
+    if (timed) history.latencies.add(attempt.elapsed)
+    if (attempt.outcome === "overloaded") history.overloadedAt = attempt.now()
+  }
+
+  /** Pays for a hedge, if one may start now. */
+  tryStart(history: History, call: Call): boolean {
+    const { bulkhead, rateLimit, throttle, budget } = this.siblings ?? {}
+    const started =
+      !call.host.closed &&
+      call.now() - history.overloadedAt >= quietAfterOverloadMillis &&
+      call.admission?.allowsAnother(call) !== false &&
+      [bulkhead, rateLimit, throttle].every((pattern) => pattern?.hasSpare(call) !== false) &&
+      budget?.trySpend(call) !== false
+    this.counts[started ? "sent" : "skipped"]++
+    return started
+  }
+
+  tune(settings: HedgeSettings): void {
+    this.settings = settings
+    this.histories.maxKeys = this.owner.settings.maxKeys
+  }
+
+  /** Undefined until enough latencies are known. */
+  private delayFor({ latencies }: History): number | undefined {
+    return this.settings.after ?? (latencies.size < leastSamples ? undefined : Math.max(1, margin * latencies.p95()))
+  }
+}
