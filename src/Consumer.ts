@@ -60,7 +60,9 @@ const deliver = Effect.fnUntraced(function* <E, R>(
   restore: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
 ) {
   let started = false
+  let stopping = false
   const attempt = Effect.suspend(() => {
+    if (stopping && !started) return Effect.interrupt
     started = true
     return work
   })
@@ -76,6 +78,7 @@ const deliver = Effect.fnUntraced(function* <E, R>(
   const handler = yield* Effect.forkChild(untilAdmitted, { startImmediately: true })
   const waited = yield* Effect.exit(restore(Fiber.await(handler)))
   if (Exit.isFailure(waited)) {
+    stopping = true
     if (started) yield* Effect.timeoutOption(Effect.interruptible(Fiber.await(handler)), drainTimeout)
     yield* Fiber.interrupt(handler)
   }

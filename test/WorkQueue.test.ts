@@ -1,9 +1,8 @@
 import { assert, describe, expect, it } from "@effect/vitest"
 import { Cause, Context, Duration, Effect, Exit, Fiber, Layer, Logger, Option, Scheduler, Scope } from "effect"
 import { TestClock } from "effect/testing"
-import { Deadline } from "effect-resilience"
+import { Deadline, WorkQueue } from "effect-resilience"
 import { CurrentRegistry } from "../src/internal/engine/Registry.ts"
-import * as WorkQueue from "../src/WorkQueue.ts"
 
 const stateOf = (queue: WorkQueue.WorkQueue<unknown, unknown>, id: string) =>
   Effect.map(queue.status(id), (status) => Option.getOrUndefined(status)?._tag)

@@ -2,8 +2,9 @@
 import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http"
 import type { AddressInfo } from "node:net"
 import { NodeHttpClient } from "@effect/platform-node"
-import { Effect, Schedule } from "effect"
+import { Effect, Fiber, Schedule } from "effect"
 import { HttpClient } from "effect/http"
+import { TestClock } from "effect/testing"
 import { Policy, type ResilienceError } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
 
@@ -68,9 +69,11 @@ export const peer = Effect.fnUntraced(function* (...answers: [Answer, ...Array<A
 /** The address of a server of this test's that has stopped, so that connections to it are refused. */
 export const stoppedPeer = Effect.scoped(listen(() => {}))
 
+const networkTurn = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 2)))
+
 /** Waits for something that the network does, whichever clock the test runs on. */
 export const eventually = (condition: () => boolean) =>
-  Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 2))).pipe(
+  networkTurn.pipe(
     Effect.repeat({ until: condition, schedule: Schedule.recurs(5000) }),
     Effect.andThen(() => (condition() ? Effect.void : Effect.die(new Error(`never became true: ${condition}`))))
   )
@@ -86,3 +89,14 @@ export const clientWith = Effect.fnUntraced(function* (options: Policy.Options, 
 
 export const inFlight = (policy: Policy.Policy<unknown>) =>
   Effect.map(policy.snapshot, ({ bulkhead }) => bulkhead?.inFlight)
+
+/** Runs the effect while the test clock moves on in small steps, with a turn for the network between them. */
+export const untilDone = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
+  Effect.gen(function* () {
+    const fiber = yield* Effect.forkChild(effect)
+    for (let step = 0; step < 5000 && fiber.pollUnsafe() === undefined; step++) {
+      yield* networkTurn
+      yield* TestClock.adjust(10)
+    }
+    return yield* Fiber.join(fiber)
+  })
