@@ -98,8 +98,8 @@ export interface Result extends Period {
   /** From the start of the trouble until a breaker first opened or a call was first refused; `undefined` if neither. */
   readonly timeToDetect: number | undefined
   /**
-   * From the end of the trouble until the success rate was back for good to 90% of what it was before: `Infinity` if it
-   * never was, and `undefined` if the scenario has no trouble that ends.
+   * From the end of the trouble until the success rate was back to 90% of what it was before, to the next 100 ms:
+   * `Infinity` if it never was, and `undefined` if the scenario has no trouble that ends.
    */
   readonly timeToRecover: number | undefined
   readonly peakInFlight: number

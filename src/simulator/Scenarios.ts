@@ -22,7 +22,7 @@ export interface Scale {
   readonly workers?: number | undefined
   /** Default: 90 seconds. */
   readonly duration?: Time | undefined
-  /** Default: 1, and for `herd`, ten for each call per second, up to 10,000. */
+  /** Default: 1, and for `herd`, five for each call per second, up to 10,000. */
   readonly clients?: number | undefined
 }
 
@@ -105,7 +105,7 @@ export const quota: BuiltIn = fault("quota", "For a while, a quota of a quarter 
 export const herd: BuiltIn = builtIn(
   "herd",
   "The dependency restarts. Every client loses its connection and calls again at the same moment.",
-  ({ rate, trouble: { from }, clients = Math.min(10_000, Math.ceil(10 * usable(rate, 200))) }) => ({
+  ({ rate, trouble: { from }, clients = Math.min(10_000, Math.ceil(5 * usable(rate, 200))) }) => ({
     clients,
     load: [{ rate }, { from, burst: clients }],
     faults: [{ from, until: from + Math.min(1000, from), down: true }]

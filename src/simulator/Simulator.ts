@@ -1,4 +1,5 @@
 /** Runs real policies against a modelled dependency, in virtual time. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
@@ -62,7 +63,8 @@ export const run: {
     simulation = new Simulation(plan, {
       time,
       clients: yield* Effect.replicateEffect(makeClient(subject as Subject, layer), plan.clients),
-      context: yield* Effect.context<never>(),
+      // Flattened, because every call looks things up in it and adds to it.
+      context: Context.makeUnsafe((yield* Effect.context<never>()).mapUnsafe),
       loadChance: yield* chanceFrom(`${seed} load`),
       dependencyChance: yield* chanceFrom(`${seed} dependency`)
     })

@@ -2,10 +2,9 @@ import type { Span } from "./Plan.ts"
 
 export const bucketMillis = 100
 
-/** A window must be this long, and hold this many calls, for its success rate to mean something. */
-const windowBuckets = 10
-const windowCalls = 20
 const recoveredShare = 0.9
+/** Fewer calls than this at the end of a run do not show a recovery. */
+const fewestCalls = 20
 
 const sum = (counts: Uint32Array) => counts.reduce((total, count) => total + count, 0)
 
@@ -25,28 +24,23 @@ export class Recovery {
     if (succeeded) (this.successes[bucket] as number)++
   }
 
-  /** Slides a window from the end of the trouble to the end of the run, and answers just past the last poor one. */
+  /**
+   * Adds up how far successes fall short of the goal, from the end of the trouble on. The sum rises until the recovery
+   * and falls after it, so its peak is the answer. A run of bad luck later does not undo it, but a real relapse does.
+   */
   timeAfter(trouble: Span): number | undefined {
     const before = (counts: Uint32Array) => sum(counts.subarray(0, Math.floor(trouble.from / bucketMillis)))
     const goal = recoveredShare * (before(this.successes) / before(this.calls) || 1)
     const first = Math.ceil(trouble.until / bucketMillis)
-    let recoveredAt: number | undefined
-    let lastIsPoor = false
-    let calls = 0
-    let successes = 0
-    for (let start = first, end = first; start < this.calls.length; start++) {
-      const isShort = () => end - start < windowBuckets || calls < windowCalls
-      for (; end < this.calls.length && isShort(); end++) {
-        calls += this.calls[end] as number
-        successes += this.successes[end] as number
-      }
-      if (calls === 0 || (isShort() && start > first)) break
-      lastIsPoor = successes < goal * calls
-      recoveredAt = lastIsPoor ? (start + 1) * bucketMillis : (recoveredAt ?? trouble.until)
-      calls -= this.calls[start] as number
-      successes -= this.successes[start] as number
+    if (sum(this.calls.subarray(first)) === 0) return undefined
+    let shortfall = 0
+    let peak = { shortfall, bucket: first }
+    for (let bucket = first; bucket < this.calls.length; bucket++) {
+      shortfall += goal * (this.calls[bucket] as number) - (this.successes[bucket] as number)
+      if (shortfall > peak.shortfall) peak = { shortfall, bucket: bucket + 1 }
     }
-    if (lastIsPoor) return Number.POSITIVE_INFINITY
-    return recoveredAt === undefined ? undefined : recoveredAt - trouble.until
+    if (peak.bucket === first) return 0
+    const recovered = sum(this.calls.subarray(peak.bucket)) >= fewestCalls
+    return recovered ? peak.bucket * bucketMillis - trouble.until : Number.POSITIVE_INFINITY
   }
 }

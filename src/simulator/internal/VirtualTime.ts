@@ -101,10 +101,12 @@ export class VirtualTime {
     }
     const timer = this.timers.first
     if (timer === undefined) return 0
-    this.timers.delete(timer)
+    const { order } = timer
     this.elapsed = timer.at
     this.nanos = undefined
     timer.fire()
+    // Removed only now, so that one which sets itself again, as arrivals do, need not travel down the heap and back.
+    if (timer.order === order) this.timers.delete(timer)
     return 1
   }
 

@@ -1,0 +1,156 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Cause, Clock, Deferred, Effect, Exit, Fiber, Layer, Queue, Schedule } from "effect"
+import { Bulkhead, CircuitBreaker, Deadline, Policy } from "effect-resilience"
+import { Chaos } from "effect-resilience/layers/chaos"
+import { type Scenario, Scenarios, Simulator } from "effect-resilience/simulator"
+
+class Risk extends Policy.Service<Risk>()("risk", {
+  idempotent: true,
+  timeout: "800 millis",
+  retry: {},
+  circuitBreaker: {},
+  bulkhead: { maxConcurrent: 30, maxWait: "50 millis" }
+}) {}
+
+const small = { rate: 50, duration: "30s" } as const
+const burst = (calls: number): Scenario => ({ duration: "1s", dependency: { latency: 100 }, load: { burst: calls } })
+
+describe("a seed", () => {
+  it.effect("gives the same result again, even beside other runs", () =>
+    Effect.gen(function* () {
+      const run = (seed: number) => Simulator.run(Risk, Scenarios.brownout(small), { seed })
+      const alone = yield* run(7)
+      const [again, other] = yield* Effect.all([run(7), run(8)], { concurrency: 2 })
+      expect(again).toEqual(alone)
+      expect(other.timeline).not.toEqual(alone.timeline)
+    })
+  )
+
+  it.effect("gives every policy the same arrivals", () =>
+    Effect.gen(function* () {
+      const one = yield* Simulator.run(Risk, Scenarios.outage(small))
+      const other = yield* Simulator.run(Policy.make({ name: "plain" }), Scenarios.outage(small))
+      expect(one.timeline.map(({ calls }) => calls)).toEqual(other.timeline.map(({ calls }) => calls))
+      expect(one.sent).toBeLessThan(other.sent)
+    })
+  )
+})
+
+describe("clients", () => {
+  it.effect("each have their own copy of the policy", () =>
+    Effect.gen(function* () {
+      expect((yield* Simulator.run(Risk, burst(200))).succeeded).toBe(30)
+      expect((yield* Simulator.run(Risk, { ...burst(200), clients: 4 })).succeeded).toBe(120)
+    })
+  )
+
+  it.effect("each build the layer under their policy", () =>
+    Effect.gen(function* () {
+      class Pool extends Bulkhead.Service<Pool>()("pool", { maxConcurrent: 3 }) {}
+      class Reads extends Policy.Service<Reads>()(
+        "reads",
+        Effect.map(Pool, (bulkhead) => ({ bulkhead }))
+      ) {}
+      const result = yield* Simulator.run(Reads, { ...burst(20), clients: 2 }, { layer: Pool.layer })
+      expect(result.succeeded).toBe(6)
+      expect(result.timeline[0]?.limit).toBe(3)
+    })
+  )
+
+  it.effect("pass a load's key and cost to the policy", () =>
+    Effect.gen(function* () {
+      const policy = Policy.make({ name: "limit", rateLimit: { limit: 10, per: "1 second" } })
+      const load = [
+        { burst: 20, tenant: "a", key: "a" },
+        { burst: 20, tenant: "b", key: "b", cost: 5 }
+      ]
+      const { tenants } = yield* Simulator.run(policy, { ...burst(1), load })
+      expect(tenants).toMatchObject({ a: { succeeded: 10 }, b: { succeeded: 2 } })
+    })
+  )
+
+  it.effect("may be a pipeline of standalone patterns and Effect's own", () =>
+    Effect.gen(function* () {
+      const pipeline = Effect.map(CircuitBreaker.make({ window: { consecutive: 3 } }), (breaker) => ({
+        protect: (call: Effect.Effect<unknown, unknown>) =>
+          call.pipe(Effect.timeout(50), Effect.retry({ times: 1, schedule: Schedule.spaced(10) }), breaker.protect)
+      }))
+      const result = yield* Simulator.run(pipeline, burst(3))
+      expect(result).toMatchObject({ sent: 6, succeeded: 0, breaker: [{ state: "Open", from: 110 }] })
+    })
+  )
+
+  it.effect("may take real time, and virtual time, to build and to close", () =>
+    Effect.gen(function* () {
+      const slowly = Effect.andThen(
+        Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 1))),
+        Effect.sleep("1 hour")
+      )
+      const policy = Effect.acquireRelease(slowly, () => slowly).pipe(Effect.andThen(Policy.make({ name: "late" })))
+      expect(yield* Simulator.run(policy, burst(5))).toMatchObject({ succeeded: 5, latency: { max: 100 } })
+    })
+  )
+})
+
+describe("the program around a run", () => {
+  it.effect("keeps its clock and its own instance of the policy", () =>
+    Effect.gen(function* () {
+      const result = yield* Simulator.run(Risk, Scenarios.outage(small))
+      expect(result.breaker[0]?.state).toBe("Open")
+      expect(yield* Clock.currentTimeMillis).toBe(0)
+      expect((yield* (yield* Risk).snapshot).attempts).toMatchObject({ successful: 0, failed: 0 })
+    }).pipe(Effect.provide(Risk.layer))
+  )
+
+  it.effect("lends it neither its deadline nor its Layers", () =>
+    Effect.gen(function* () {
+      const chaos = Chaos.layer({ faults: [{ error: true }] })
+      const around = yield* Simulator.run(Risk, burst(5)).pipe(Deadline.within(10), Effect.provide(chaos))
+      expect(around.succeeded).toBe(5)
+      expect((yield* Simulator.run(Risk, burst(5), { layer: chaos })).succeeded).toBe(0)
+    })
+  )
+
+  it.effect("may not hand over a running instance, whose state the run would change", () =>
+    Effect.gen(function* () {
+      const circuitBreaker = yield* CircuitBreaker.make({ name: "live" })
+      const refusals = [
+        yield* Effect.flip(Simulator.run(Effect.succeed(circuitBreaker), burst(1))),
+        yield* Effect.flip(Simulator.run(Policy.make({ name: "sharing", circuitBreaker }), burst(1)))
+      ]
+      for (const { message } of refusals) expect(message).toMatch(/^live: .*already running/s)
+    })
+  )
+
+  it.effect("hears of progress, and can interrupt the run, which then frees what it built", () =>
+    Effect.gen(function* () {
+      const shares = yield* Queue.unbounded<number>()
+      const closed = yield* Deferred.make<void>()
+      const close = Effect.andThen(Effect.sleep("1 minute"), Deferred.succeed(closed, undefined))
+      const policy = Effect.andThen(
+        Effect.addFinalizer(() => close),
+        Policy.make({ name: "long" })
+      )
+      const onProgress = (share: number) => Effect.asVoid(Queue.offer(shares, share))
+      const run = yield* Effect.forkChild(Simulator.run(policy, Scenarios.healthy({ duration: "24h" }), { onProgress }))
+      const [first, second] = [yield* Queue.take(shares), yield* Queue.take(shares)]
+      yield* Fiber.interrupt(run)
+      expect(0 < first && first < second && second < 0.01).toBe(true)
+      expect(yield* Deferred.isDone(closed)).toBe(true)
+    })
+  )
+
+  it.effect("gets a policy's defect, or its bad options, and no figures", () =>
+    Effect.gen(function* () {
+      const exit = yield* Effect.exit(Simulator.run(Effect.succeed({ protect: () => Effect.die("bug") }), burst(1)))
+      expect(Exit.isFailure(exit) && Cause.squash(exit.cause)).toBe("bug")
+      const protect = () => {
+        throw new Error("thrown")
+      }
+      const thrown = yield* Effect.exit(Simulator.run(Effect.succeed({ protect }), burst(1)))
+      expect(String(thrown)).toContain("thrown")
+      const invalid = Policy.make({ name: "bad", circuitBreaker: { failureRate: 50 } })
+      expect((yield* Effect.flip(Simulator.run(invalid, burst(1), { layer: Layer.empty })))._tag).toBe("InvalidPolicy")
+    })
+  )
+})
