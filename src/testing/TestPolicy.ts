@@ -1,0 +1,91 @@
+/** Takes a policy out of a test's way, or puts its breaker where the test needs it. */
+import * as Clock from "effect/Clock"
+import * as ConfigProvider from "effect/ConfigProvider"
+import type * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { check, checkedMillis } from "../../schedules/internal/arguments.ts"
+import { nowOf } from "../../schedules/internal/time.ts"
+import type { BreakerState } from "../Events.ts"
+import type { Breaker } from "../internal/breaker/Breaker.ts"
+import { scopeAttempt } from "../internal/engine/Attempts.ts"
+import { engineOf } from "../internal/engine/handle.ts"
+import { CurrentRegistry, Registry } from "../internal/engine/Registry.ts"
+import * as Policy from "../Policy.ts"
+
+/** Every pattern is there and none is used, so that code which reads the policy's controls still finds them. */
+const unusedPatterns = { timeout: false, circuitBreaker: {}, bulkhead: {}, rateLimit: { limit: 1, per: 1 } } as const
+
+/**
+ * A Layer for any `Policy.Service` under which each call runs once, at once, with no timeout or limit. It needs nothing
+ * that the real Layer needs, and takes no configuration. The caller's own deadline and `fallback` still apply.
+ *
+ * ```ts
+ * decide(id).pipe(Effect.provide(TestPolicy.passThrough(Risk)))
+ * ```
+ */
+export const passThrough = <Self, Shape extends Policy.Policy<unknown>>(
+  service: Context.Key<Self, Shape>
+): Layer.Layer<Self> =>
+  Layer.effect(
+    service,
+    Policy.make({ ...unusedPatterns, name: service.key.replace(/#\d+$/, "") }).pipe(
+      Effect.provideServiceEffect(
+        CurrentRegistry,
+        Effect.sync(() => new Registry())
+      ),
+      Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromUnknown({})),
+      Effect.orDie,
+      Effect.map((policy) => {
+        const engine = engineOf(policy)
+        engine.wholeCall.decorate(() => (call) => scopeAttempt(call, engine.attempts.run))
+        return policy as Policy.Policy<unknown> as Shape
+      })
+    )
+  )
+
+export interface BreakerOptions {
+  /** The breaker of this key. By default, that of calls with no key. */
+  readonly key?: string | undefined
+  /** With `"Open"`: for how long. By default, its own `openFor`. */
+  readonly openFor?: Duration.Input | undefined
+}
+
+interface Protector {
+  readonly name: string
+  readonly protect: unknown
+}
+
+const states = ["Closed", "Open", "HalfOpen", "ForcedOpen", "Disabled", "MetricsOnly"]
+
+const enter = (protector: Protector, state: BreakerState, { key, openFor }: BreakerOptions) =>
+  Effect.withFiberSucceed((fiber) => {
+    const breaker = engineOf(protector)?.patterns.circuitBreaker as Breaker
+    check(breaker !== undefined, "the policy", protector.name, "one that has a circuit breaker")
+    check(states.includes(state), "state", state, states.join(", "))
+    const wait = openFor === undefined ? undefined : checkedMillis("openFor", openFor)
+    const circuit = breaker.acquire(key, { now: () => nowOf(fiber.getRef(Clock.Clock)) })
+    // A breaker is half-open once its wait is over.
+    if (state === "Open" || state === "HalfOpen") circuit.open("Manual", fiber, undefined, state === "Open" ? wait : 0)
+    else circuit.enter(state, "Manual")
+    breaker.circuits.release(circuit)
+  })
+
+/**
+ * Puts the breaker of a policy, or a standalone one, in any state, from which it goes on as if it had got there itself:
+ * an open breaker admits probes after its wait. Give the instance or its service class.
+ *
+ * ```ts
+ * yield* TestPolicy.setBreaker(Risk, "Open", { openFor: "5 seconds" })
+ * ```
+ */
+export const setBreaker = <R = never>(
+  target: Protector | Effect.Effect<Protector, never, R>,
+  state: BreakerState,
+  options: BreakerOptions = {}
+): Effect.Effect<void, never, R> =>
+  Effect.flatMap(
+    Effect.isEffect(target) ? (target as Effect.Effect<Protector, never, R>) : Effect.succeed(target),
+    (protector) => enter(protector, state, options)
+  )
