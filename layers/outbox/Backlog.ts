@@ -93,8 +93,7 @@ export class Backlog<Message> {
   store(sealed: Sealed): Effect.Effect<void, OutboxError> {
     const store = Effect.gen({ self: this }, function* () {
       if (yield* this.holds(sealed)) return yield* Effect.asVoid(this.rows.revive(sealed.key))
-      if ((yield* this.rows.depth) >= this.settings.maxDepth)
-        return yield* new OutboxFull({ outbox: this.settings.name })
+      if (yield* this.rows.isFull(this.settings.maxDepth)) return yield* new OutboxFull({ outbox: this.settings.name })
       yield* this.queue.offer(
         sealed.envelope,
         sealed.chosen ? { id: sealed.key, deduplicate: "untilExecuted" } : { id: sealed.key }

@@ -45,12 +45,16 @@ export class Rows {
     this.mine = sql`queue_name = ${name}`
   }
 
-  /** Waiting and dead together. */
-  get depth(): Effect.Effect<number, SqlError> {
-    return Effect.map(
-      this.sql`SELECT COUNT(*) AS depth FROM ${this.table} WHERE ${this.mine} AND state IN ('pending', 'failed')`,
-      ([row]) => Number(row?.depth)
-    )
+  /** Whether waiting and dead messages together have reached `maxDepth`. */
+  isFull(maxDepth: number): Effect.Effect<boolean, SqlError> {
+    const limit = this.sql`CAST(${maxDepth} AS BIGINT)`
+    // Counting takes longer the deeper the outbox is. The span of the table's sequence is a ceiling that takes no time.
+    const rows = this.sql`
+      SELECT CASE
+        WHEN (SELECT MAX(sequence) FROM ${this.table}) - (SELECT MIN(sequence) FROM ${this.table}) + 1 < ${limit} THEN 0
+        ELSE (SELECT COUNT(*) FROM ${this.table} WHERE ${this.mine} AND state IN ('pending', 'failed'))
+      END AS depth`
+    return Effect.map(rows, ([row]) => Number(row?.depth) >= maxDepth)
   }
 
   get counts(): Effect.Effect<Counts, SqlError> {

@@ -8,6 +8,7 @@ import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { within } from "../../internal/within.ts"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
+import { Declaration } from "./allowRetry.ts"
 import { makeFlights } from "./Flights.ts"
 import { makeMemoryStore } from "./memoryStore.ts"
 import { type Options, readSettings } from "./options.ts"
@@ -53,6 +54,8 @@ export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed
       const request = yield* HttpServerRequest.HttpServerRequest
       const header = request.headers[WireHeaders.idempotencyKey]
       if (safeMethods.has(request.method) || (header === undefined && !settings.required)) return yield* handler
+      // Inside another of these middlewares, the key is claimed already, and this one would wait for itself.
+      if (Option.isSome(yield* Effect.serviceOption(Declaration))) return yield* handler
       if (header === undefined) return yield* Problem.respond(Problems.keyMissing)
       const idempotencyKey = Requests.parseKey(header)
       if (idempotencyKey === undefined) return yield* Problem.respond(Problems.keyInvalid)

@@ -3,8 +3,8 @@ import { expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddleware } from "effect/http-api"
-import { Idempotency } from "effect-resilience/layers/http"
-import { caller, counting, serve, silently } from "./harness.ts"
+import { Idempotency, IdempotencyStore, RateLimit, ResilientServer, Shutdown } from "effect-resilience/layers/http"
+import { caller, connect, counting, serve, silently } from "./harness.ts"
 
 const everywhere = (options: Partial<Idempotency.Options> = {}) => Idempotency.layer({ caller, ...options })
 
@@ -58,6 +58,48 @@ it.live("a body past the limit is refused, with a length or without", () =>
       413, 413, 0
     ])
   })
+)
+
+it.live("a route's own middleware inside the global one does not wait for itself", () =>
+  Effect.gen(function* () {
+    const route = Layer.provide(
+      HttpRouter.add("POST", "/charges", counting().handler),
+      Idempotency.middleware({ caller, maxWait: 0 }).layer
+    )
+    const post = yield* serve(Layer.provide(Layer.merge(route, everywhere()), IdempotencyStore.layerMemory()))
+    expect([(yield* post("k")).status, (yield* post("k")).replayed]).toEqual([201, true])
+  })
+)
+
+it.live("a rate limit that refuses before the handler leaves the key free", () =>
+  Effect.gen(function* () {
+    const limit = RateLimit.middleware({ limit: 1, per: "1 hour" })
+    const route = Layer.provide(HttpRouter.add("POST", "/charges", counting().handler), limit.layer)
+    const post = yield* serve(Layer.merge(route, everywhere()))
+    yield* post("a")
+    yield* post("b")
+    expect(yield* post("b")).toMatchObject({ status: 429, replayed: false, json: { retryable: true } })
+  })
+)
+
+it.live("a graceful shutdown waits for a handler whose caller has left", () =>
+  Effect.gen(function* () {
+    const started = Latch.makeUnsafe()
+    let finished = false
+    const work = [started.open, Shutdown.draining, Effect.sleep("50 millis"), Effect.sync(() => (finished = true))]
+    const routes = Layer.merge(
+      HttpRouter.add("POST", "/charges", counting(() => Effect.all(work)).handler),
+      everywhere()
+    )
+    yield* Effect.scoped(
+      Effect.gen(function* () {
+        const post = yield* connect(ResilientServer.serve(routes, { shutdown: { pause: 0 } }))
+        const request = yield* Effect.forkChild(post("k"))
+        yield* Effect.andThen(started.await, Fiber.interrupt(request))
+      })
+    )
+    expect(finished).toBe(true)
+  }).pipe(silently)
 )
 
 class CurrentUser extends Context.Service<CurrentUser, string>()("CurrentUser") {}
