@@ -1,7 +1,7 @@
 // Runs every line-up through every scenario.
 import * as Effect from "effect/Effect"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import * as Policy from "../../src/Policy.ts"
+import { makePolicy } from "../../src/internal/policy.ts"
 import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
@@ -43,10 +43,11 @@ export const compare: (
       const runs: Array<Run> = []
       for (const { role, label, options } of contenders) {
         const onProgress = (share: number) => progress((finished + share) / total, `${policy}: ${name}`)
+        const written = { ...options, name: policy, idempotent }
         const baselineKey = `${index} ${options.timeout}`
         const result =
           (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
-          (yield* Simulator.run(Policy.make({ ...options, name: policy, idempotent }), scenario, { seed, onProgress }))
+          (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))
         if (role === "baseline") baselines.set(baselineKey, result)
         runs.push({ role, label, result })
         finished++

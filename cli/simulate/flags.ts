@@ -22,7 +22,7 @@ const toggle = (name: string, description: string) =>
   Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(false))
 
 export const flags: {
-  readonly file: Argument.Argument<string>
+  readonly files: Argument.Argument<ReadonlyArray<string>>
   readonly policies: Flag.Flag<ReadonlyArray<string>>
   readonly scenarios: Flag.Flag<ReadonlyArray<string>>
   readonly seed: Flag.Flag<number>
@@ -34,7 +34,10 @@ export const flags: {
   readonly scale: Record<"latency" | "p99" | "distribution" | "duration", Text> &
     Record<"rate" | "workers" | "clients", Amount>
 } = {
-  file: Argument.String("file").pipe(Argument.withDescription("A policy file, in any format that check takes")),
+  files: Argument.String("file").pipe(
+    Argument.withDescription("Any file that check takes. Of several, the later ones win"),
+    Argument.atLeast(1)
+  ),
   policies: repeated("policy", "NAME", "A policy of the file. May be repeated. Default: each of them"),
   scenarios: repeated(
     "scenario",

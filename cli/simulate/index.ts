@@ -5,11 +5,12 @@ import * as ConfigProvider from "effect/ConfigProvider"
 import * as Console from "effect/Console"
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
-import { PolicyFile } from "../../layers/config/index.ts"
+import type { PolicyFile } from "../../layers/config/index.ts"
 import { BadRequest } from "./BadRequest.ts"
 import { type Comparison, compare } from "./compare.ts"
 import { flags } from "./flags.ts"
 import { chooseLineUps } from "./lineUps.ts"
+import { loadPolicies } from "./policies.ts"
 import { makeProgress } from "./progress.ts"
 import { renderReport } from "./report.ts"
 import { chooseScenarios } from "./scenarios.ts"
@@ -17,10 +18,10 @@ import { printable, renderTable } from "./table.ts"
 
 type Request = Command.Command.Config.Infer<typeof flags>
 
-const loadFile = Effect.fnUntraced(function* (path: string, profiles: ReadonlyArray<string>) {
-  const file = yield* PolicyFile.load(path, { profiles })
-  for (const warning of file.warnings) yield* Console.error(`warning: ${warning}`)
-  return { ...file, path }
+const loadFile = Effect.fnUntraced(function* (paths: PolicyFile.Paths, profiles: ReadonlyArray<string>) {
+  const file = yield* loadPolicies(paths, profiles)
+  for (const warning of file.warnings) yield* Console.error(`warning: ${printable(warning)}`)
+  return file
 })
 
 const onReportFile = (path: string, act: () => Promise<void>) =>
@@ -30,8 +31,8 @@ const onReportFile = (path: string, act: () => Promise<void>) =>
   })
 
 /** Before the work, so that a slip in the path costs neither the wait nor an input file. */
-const checkReportFile = (path: string, { file, against, scenarios }: Request) =>
-  [file, against, ...scenarios].some((input) => input !== undefined && resolve(input) === resolve(path))
+const checkReportFile = (path: string, { files, against, scenarios }: Request) =>
+  [...files, against, ...scenarios].some((input) => input !== undefined && resolve(input) === resolve(path))
     ? Effect.fail(new BadRequest({ message: `--html ${path} would overwrite an input` }))
     : onReportFile(path, () => access(dirname(path), constants.W_OK))
 
@@ -40,16 +41,16 @@ const toJson = ({ runs, ...about }: Comparison) => ({
   results: Object.fromEntries(runs.map(({ role, result }) => [role, result]))
 })
 
-const summaryOf = ({ file, seed, notIdempotent, scale: { rate, ...scale } }: Request) => {
+const summaryOf = ({ files, seed, notIdempotent, scale: { rate, ...scale } }: Request) => {
   const given = Object.entries({ rps: rate, ...scale }).filter(([, value]) => value !== undefined)
   const calls = notIdempotent ? "calls that are not idempotent" : "idempotent calls"
-  return [file, `seed ${seed}`, calls, ...given.map((entry) => entry.join(" "))].join(", ")
+  return [files.join(" + "), `seed ${seed}`, calls, ...given.map((entry) => entry.join(" "))].join(", ")
 }
 
 const handle = Effect.fnUntraced(function* (request: Request) {
   const { seed, html, profiles } = request
   const idempotent = !request.notIdempotent
-  const file = yield* loadFile(request.file, profiles)
+  const file = yield* loadFile(request.files as PolicyFile.Paths, profiles)
   const against = request.against === undefined ? undefined : yield* loadFile(request.against, profiles)
   const lineUps = yield* chooseLineUps(file, request.policies, against)
   const scenarios = yield* chooseScenarios(request.scenarios, request.scale)
@@ -60,7 +61,7 @@ const handle = Effect.fnUntraced(function* (request: Request) {
       compare({ lineUps, scenarios, seed, idempotent }, (share, doing) => show(share, printable(doing)))
     ),
     Effect.scoped,
-    // The environment's overrides go by name, so they would change the baseline and the other file's policy too.
+    // The environment's overrides are in the policies already. They go by name, so they would reach the baseline too.
     Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromUnknown({}))
   )
 

@@ -1,19 +1,15 @@
 // Chooses the policies to simulate, and what each is shown beside.
 import { basename } from "node:path"
 import * as Effect from "effect/Effect"
-import type { PolicyFile } from "../../layers/config/index.ts"
+import { readBoolean } from "../../src/internal/options/fields.ts"
+import type { Written } from "../../src/internal/options/merge.ts"
 import { BadRequest } from "./BadRequest.ts"
-
-type Options = PolicyFile.PolicyFile["policies"][string]
-
-export interface NamedFile extends PolicyFile.PolicyFile {
-  readonly path: string
-}
+import type { Policies } from "./policies.ts"
 
 export interface Contender {
   readonly role: "policy" | "against" | "baseline"
   readonly label: string
-  readonly options: Options
+  readonly options: Written
 }
 
 export interface LineUp {
@@ -21,33 +17,31 @@ export interface LineUp {
   readonly contenders: ReadonlyArray<Contender>
 }
 
-const policiesOf = (file: NamedFile) => new Map(Object.entries(file.policies))
-
-const lacks = (file: NamedFile, names: ReadonlyArray<string>) => {
-  const present = Object.keys(file.policies).join(", ") || "none"
-  return new BadRequest({ message: `${file.path} has no policy named ${names.join(" or ")}. It has: ${present}` })
+const lacks = (file: Policies, names: ReadonlyArray<string>) => {
+  const present = [...file.byName.keys()].join(", ") || "none"
+  return new BadRequest({ message: `${file.source} has no policy named ${names.join(" or ")}. It has: ${present}` })
 }
 
 /** The policy's own time limit and nothing else. One that has none is shown beside the default timeout. */
-const timeoutOnly = ({ timeout, deadline }: Options): Options => {
-  const limit = timeout === false ? deadline : (timeout ?? deadline)
+const timeoutOnly = ({ timeout, deadline }: Written): Written => {
+  const limit = readBoolean(timeout) === false ? deadline : (timeout ?? deadline)
   return limit === undefined ? {} : { timeout: limit }
 }
 
 /** The policy of the same name, or else the other file's only one. */
-const rivalOf = (name: string, against: NamedFile): Contender | undefined => {
-  const policies = policiesOf(against)
+const rivalOf = (name: string, against: Policies): Contender | undefined => {
+  const policies = against.byName
   const options = policies.get(name) ?? (policies.size === 1 ? [...policies.values()][0] : undefined)
-  return options && { role: "against", label: `against ${basename(against.path)}`, options }
+  return options && { role: "against", label: `against ${basename(against.source)}`, options }
 }
 
 export const chooseLineUps = (
-  file: NamedFile,
+  file: Policies,
   asked: ReadonlyArray<string>,
-  against: NamedFile | undefined
+  against: Policies | undefined
 ): Effect.Effect<ReadonlyArray<LineUp>, BadRequest> => {
-  const policies = policiesOf(file)
-  if (policies.size === 0) return Effect.fail(new BadRequest({ message: `${file.path} has no policy to simulate` }))
+  const policies = file.byName
+  if (policies.size === 0) return Effect.fail(new BadRequest({ message: `${file.source} has no policy to simulate` }))
   const unknown = asked.filter((name) => !policies.has(name))
   if (unknown.length > 0) return Effect.fail(lacks(file, unknown))
 

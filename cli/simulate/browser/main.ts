@@ -3,7 +3,7 @@ import type { Row } from "../rows.ts"
 import type { plots } from "./plots.ts"
 import type { ReportData, View } from "./view.ts"
 
-/** Shows one policy at a time: all of its scenarios in a table, or one of them in plots. */
+/** Shows one policy at a time: all of its scenarios in brief, or one of them in full. */
 export const main = (kit: Kit, { summary, columns, views }: ReportData, parts: { plots: typeof plots }): void => {
   const { el } = kit
   const policies = [...new Set(views.map(({ policy }) => policy))]
@@ -49,8 +49,8 @@ export const main = (kit: Kit, { summary, columns, views }: ReportData, parts: {
     if (view) {
       const title = el("h2", "", `${view.scenario} `, el("span", "muted", view.description))
       content.replaceChildren(title, table(rowsOf(view.detailed)), grid)
-    } else content.replaceChildren(table(own.flatMap(overviewRows)))
-    charts = view ? parts.plots(kit, grid, view) : []
+    } else content.replaceChildren(table(own.flatMap(overviewRows)), grid)
+    charts = view ? parts.plots(kit, grid, view, "full") : own.flatMap((each) => parts.plots(kit, grid, each, "brief"))
   }
 
   picker.ariaLabel = "Policy"

@@ -1,8 +1,8 @@
 import type { Band, Chart, Kit, Series, Tone, Unit } from "../../../layers/charts/index.ts"
 import type { Course, Measure, View } from "./view.ts"
 
-/** Draws one scenario: how each contender's calls ended, and then the contenders side by side. */
-export const plots = (kit: Kit, parent: HTMLElement, view: View): ReadonlyArray<Chart> => {
+/** Draws one scenario: in brief, its successes alone; in full, how calls ended and then the contenders side by side. */
+export const plots = (kit: Kit, parent: HTMLElement, view: View, extent: "brief" | "full"): ReadonlyArray<Chart> => {
   type Line = Series & { readonly values: ReadonlyArray<number | null> }
   const tones: Record<Course["role"], Tone> = { policy: "blue", against: "purple", baseline: "amber" }
   const policy = view.courses[0] as Course
@@ -26,15 +26,17 @@ export const plots = (kit: Kit, parent: HTMLElement, view: View): ReadonlyArray<
     ])
 
   const sideBySide = (title: string, unit: Unit, measure: Measure, guide?: readonly [string, Measure]) => {
-    const lines = view.courses.map(
-      (course): Line => ({ label: course.label, tone: tones[course.role], values: course[measure] })
-    )
+    // The last line is drawn on top, and that should be the policy's.
+    const lines = view.courses
+      .toReversed()
+      .map((course): Line => ({ label: course.label, tone: tones[course.role], values: course[measure] }))
     if (guide && policy[guide[1]].some((value) => value !== null)) {
-      lines.push({ label: guide[0], tone: "grey", style: "dashed", values: policy[guide[1]] })
+      lines.unshift({ label: guide[0], tone: "grey", style: "dashed", values: policy[guide[1]] })
     }
     return plot(title, unit, bandsOf(policy), lines)
   }
 
+  if (extent === "brief") return [sideBySide(`Successes: ${view.scenario}`, "perSecond", "succeeded")]
   return [
     ...view.courses.map(endings),
     sideBySide("Attempts sent", "perSecond", "sent", ["calls made", "calls"]),

@@ -1,0 +1,44 @@
+// Reads policies as `check` does: the files in order, and then the environment.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { type InvalidPolicyFile, PolicyFile } from "../../layers/config/index.ts"
+import type { InvalidPolicy } from "../../src/Errors.ts"
+import { merge, type Written } from "../../src/internal/options/merge.ts"
+import { resolve } from "../../src/internal/options/settings.ts"
+import { environmentOverrides } from "../../src/internal/overrides/environment.ts"
+
+export interface Policies {
+  /** The files that they came from. */
+  readonly source: string
+  readonly byName: ReadonlyMap<string, Written>
+  readonly warnings: ReadonlyArray<string>
+}
+
+/** A file that tunes a policy may leave to the code what has no default, and the code is not here to give it. */
+const withoutUnfinished = (options: Written, warn: (text: string) => void): Written => {
+  const resolved = resolve({ ...options, idempotent: true })
+  const missing = Result.isFailure(resolved) ? resolved.failure.filter(({ value }) => value === "missing") : []
+  const lacks = (section: string) => missing.some(({ option }) => option.startsWith(section))
+  for (const { option } of missing) warn(`${option} is missing, so that section is left out of the simulation`)
+  return {
+    ...merge(options, lacks("circuitBreaker.slowCall") ? { circuitBreaker: { slowCall: false } } : {}),
+    ...(lacks("rateLimit") ? { rateLimit: undefined } : {})
+  }
+}
+
+export const loadPolicies: (
+  paths: PolicyFile.Paths,
+  profiles: ReadonlyArray<string>
+) => Effect.Effect<Policies, InvalidPolicyFile | InvalidPolicy> = Effect.fnUntraced(function* (paths, profiles) {
+  const file = yield* PolicyFile.load(paths, { profiles })
+  const source = [paths].flat().join(" + ")
+  const byName = new Map<string, Written>()
+  const warnings = [...file.warnings]
+  for (const [name, options] of Object.entries(file.policies)) {
+    const environment = yield* environmentOverrides(name, options)
+    const warn = (text: string) => warnings.push(`${source}: ${name}: ${text}`)
+    if (Object.keys(environment).length > 0) warn(`the environment overrides ${Object.keys(environment).join(", ")}`)
+    byName.set(name, withoutUnfinished(merge(options, environment), warn))
+  }
+  return { source, byName, warnings }
+})
