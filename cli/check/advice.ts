@@ -54,6 +54,14 @@ const slowNeverSeen: Rule = ({ settings: { circuitBreaker, timeout }, migrated }
   }
 }
 
+const hedgeNeverSent: Rule = ({ settings: { hedge, timeout } }) => {
+  if (hedge?.after === undefined || hedge.after < timeout) return undefined
+  return {
+    option: "hedge.after",
+    text: `${time(hedge.after)} is at or above the timeout of ${time(timeout)}, so no hedge is ever sent; lower it, or remove it to use the observed p95`
+  }
+}
+
 const breakerWithoutTimeout: Rule = ({ settings: { circuitBreaker, timeout, deadline }, written, migrated }) => {
   if (circuitBreaker === undefined) return undefined
   if (timeout === Infinity && deadline === Infinity) {
@@ -146,11 +154,11 @@ const trafficPastLimit: Rule = ({ settings, traffic: { rps = 0 } }) => {
 
 const bulkheadTooSmall: Rule = ({ settings, traffic: { rps, latency } }) => {
   const limit = settings.bulkhead?.maxConcurrent
-  if (rps === undefined || latency === undefined || typeof limit !== "number") return undefined
+  if (rps === undefined || latency === undefined || limit === undefined) return undefined
   const needed = inFlight(Math.min(rps, admittedRate(settings)), latency)
   if (needed <= limit) return undefined
   return {
-    option: "bulkhead.maxConcurrent",
+    option: settings.bulkhead?.adaptive ? "bulkhead.maxLimit" : "bulkhead.maxConcurrent",
     text: `healthy traffic keeps ${needed} calls in flight on average, and the bulkhead admits ${limit}; raise it above ${needed}`
   }
 }
@@ -158,6 +166,7 @@ const bulkheadTooSmall: Rule = ({ settings, traffic: { rps, latency } }) => {
 const rules = [
   pastDeadline,
   slowNeverSeen,
+  hedgeNeverSent,
   breakerWithoutTimeout,
   manyProbes,
   minimumOutOfReach,

@@ -21,6 +21,8 @@ export interface WorstCase {
   readonly attempts: number
   /** How long one attempt can wait for a permit and for its turn. */
   readonly queueing: number
+  /** How much later than an attempt its last hedge can start. */
+  readonly hedging: number
   readonly backoff: number
   /** How long the call takes if nothing but its attempts' timeouts ends it. */
   readonly uncut: number
@@ -32,17 +34,21 @@ export interface WorstCase {
 }
 
 export const worstCase = (settings: Settings): WorstCase => {
-  const { retry, budget, bulkhead, rateLimit, timeout, deadline } = settings
+  const { retry, hedge, budget, bulkhead, rateLimit, timeout, deadline } = settings
   const attempts = retry?.maxAttempts ?? 1
   const waitIn = (queue: typeof bulkhead | typeof rateLimit): number =>
     queue && queue.maxQueue > 0 ? queue.maxWait : 0
   const queueing = waitIn(bulkhead) + waitIn(rateLimit)
   const backoff = retry?.backoff ? longestWaits(retry.backoff, attempts - 1) : 0
-  const uncut = attempts * (queueing + timeout) + backoff
-  const loadOfOne = attempts
+  // A hedge starts only beside a running attempt. The observed p95 can be anything below the timeout.
+  const hedges = hedge && (hedge.after ?? 0) < timeout ? hedge.maxHedges : 0
+  const hedging = hedges > 0 ? hedges * (hedge?.after ?? timeout) : 0
+  const uncut = attempts * (queueing + hedging + timeout) + backoff
+  const loadOfOne = attempts * (1 + hedges)
   return {
     attempts,
     queueing,
+    hedging,
     backoff,
     uncut,
     duration: Math.min(deadline, uncut),

@@ -19,10 +19,12 @@ const valueText = (value: unknown, shape: Shape | undefined, nested: boolean): s
 }
 
 const durationText = (settings: Settings): string => {
-  const { attempts, queueing, backoff, uncut, duration } = worstCase(settings)
+  const { attempts, queueing, hedging, backoff, uncut, duration } = worstCase(settings)
   if (duration === Infinity) return "unbounded; set a timeout or a deadline"
-  const attempt = `${time(settings.timeout)} timeout`
-  const each = queueing > 0 ? `(${time(queueing)} queueing + ${attempt})` : attempt
+  const parts = Object.entries({ queueing, hedging, timeout: settings.timeout })
+    .filter(([, millis]) => millis > 0)
+    .map(([part, millis]) => `${time(millis)} ${part}`)
+  const each = parts.length > 1 ? `(${parts.join(" + ")})` : parts.join("")
   const sum = `${counted(attempts, "attempt")} × ${each}${backoff > 0 ? ` + ${time(backoff)} backoff` : ""}`
   if (duration < uncut) return `${time(duration)}, the deadline; ${sum} would be ${time(uncut)}`
   const stretched = attempts > 1 ? "\nlonger if a failure asks for a longer wait, as Retry-After does" : ""
@@ -38,20 +40,23 @@ const loadText = (settings: Settings, { rps }: Traffic): string => {
     ...(rps === undefined
       ? []
       : [`${amount(Math.min(rate, rps * sustainedLoad))} a second at ${amount(rps)} calls a second`]),
-    ...(typeof limit === "number" ? [`at most ${limit} at once`] : []),
+    ...(limit === undefined
+      ? []
+      : [`at most ${limit} at once${settings.bulkhead?.adaptive ? ", and fewer as the limit adapts" : ""}`]),
+    ...(settings.throttle ? ["less while the dependency refuses calls, held by the throttle"] : []),
     ...(rate < Infinity ? [`at most ${amount(rate)} a second`] : [])
   ].join("\n")
 }
 
 const concurrencyText = (settings: Settings, rps: number, latency: number | undefined): string => {
-  const limit = settings.bulkhead?.maxConcurrent
+  const limit = settings.bulkhead?.adaptive ? undefined : settings.bulkhead?.maxConcurrent
   const longest = Math.min(settings.timeout, settings.deadline)
   const rate = Math.min(rps, admittedRate(settings))
   const product = (millis: number): string => `${inFlight(rate, millis)} = ${amount(rate)} a second × ${time(millis)}`
   return [
     ...(latency === undefined ? [] : [`${product(latency)}, at the usual latency`]),
     longest === Infinity ? "unbounded if calls hang" : `${product(longest)}, if every call takes as long as it may`,
-    ...(typeof limit === "number"
+    ...(limit !== undefined
       ? [`the bulkhead's ${limit} are enough while calls average under ${time(Math.floor((limit * 1_000) / rate))}`]
       : [])
   ].join("\n")

@@ -1,6 +1,7 @@
 import { merge, type Written } from "../../src/internal/options/merge.ts"
 import type {
   BackoffSettings,
+  BulkheadSettings,
   LimitSettings,
   RateLimitSettings,
   Settings
@@ -8,6 +9,14 @@ import type {
 
 const backoffOptions = (backoff: BackoffSettings | undefined): Written | undefined =>
   backoff && { ...backoff, spread: backoff.jitter === "proportional" ? backoff.spread : undefined }
+
+const bulkheadOptions = ({ maxConcurrent, adaptive, maxPerTenant, tenants, ...queue }: BulkheadSettings): Written => ({
+  maxConcurrent: adaptive ? "adaptive" : maxConcurrent,
+  ...adaptive,
+  ...queue,
+  maxPerTenant: maxPerTenant === Infinity ? undefined : maxPerTenant,
+  tenants: tenants.size > 0 ? Object.fromEntries(tenants) : undefined
+})
 
 const rateLimitOptions = ({ limits: [main, ...others], ...queue }: RateLimitSettings): Written => {
   const { limit, per, burst } = main as LimitSettings
@@ -17,7 +26,7 @@ const rateLimitOptions = ({ limits: [main, ...others], ...queue }: RateLimitSett
 
 /** Settings as the options that would give them, with every default spelt out and times in milliseconds. */
 export const resolvedOptions = (settings: Settings): Written => {
-  const { timeout, deadline, retry, budget, circuitBreaker, rateLimit } = settings
+  const { timeout, deadline, retry, hedge, budget, circuitBreaker, bulkhead, rateLimit } = settings
   // Merging drops what is undefined.
   return merge(
     {},
@@ -27,8 +36,9 @@ export const resolvedOptions = (settings: Settings): Written => {
       timeout: timeout === Infinity ? false : timeout,
       deadline: deadline === Infinity ? undefined : deadline,
       retry: retry && { ...retry, schedule: undefined, backoff: backoffOptions(retry.backoff) },
-      budget: budget ?? (retry && false),
+      budget: budget ?? ((retry ?? hedge) && false),
       circuitBreaker: circuitBreaker && { ...circuitBreaker, openFor: backoffOptions(circuitBreaker.openFor.backoff) },
+      bulkhead: bulkhead && bulkheadOptions(bulkhead),
       rateLimit: rateLimit && rateLimitOptions(rateLimit)
     }
   )

@@ -1,10 +1,14 @@
 import { fieldOf } from "../../schedules/internal/failures.ts"
-import type { Declaration, Kind } from "../../src/internal/engine/Declaration.ts"
+import type { Kind } from "../../src/internal/engine/Declaration.ts"
+import type { Engine } from "../../src/internal/engine/Engine.ts"
 import { isSection, type Written } from "../../src/internal/options/merge.ts"
+import type { Settings } from "../../src/internal/options/settings.ts"
 
 /** A policy that a file is applied to, as its code declared it. */
 export interface Target {
   readonly options: Written
+  /** Its business errors as they now stand, wherever they were set. */
+  readonly expected: () => Settings["expected"] | undefined
   /** Whether settings that are meant for every policy can set this option without changing the error type. */
   readonly hasRoomFor: (option: string) => boolean
   /** Whether the file may add this pattern. */
@@ -18,6 +22,7 @@ const patterns = ["retry", "hedge", "throttle", "circuitBreaker", "bulkhead", "r
 /** What `check` and `simulate` assume, since they see no code. */
 export const undeclared: Target = {
   options: {},
+  expected: () => undefined,
   hasRoomFor: (option) => !patterns.includes(option),
   canGain: () => true,
   leavesToNamesake: () => false
@@ -25,7 +30,8 @@ export const undeclared: Target = {
 
 const isPolicy = (kind: Kind): boolean => kind === "Policy" || kind === "Configured"
 
-export const targetOf = ({ kind, name, options, shared, timed }: Declaration): Target => {
+export const targetOf = (engine: Engine): Target => {
+  const { kind, name, options, shared, timed } = engine.declaration
   const hasRoomFor = (option: string): boolean => {
     if (option in shared) return false
     if (option === "timeout") return options.timeout !== false
@@ -34,6 +40,7 @@ export const targetOf = ({ kind, name, options, shared, timed }: Declaration): T
   }
   return {
     options,
+    expected: () => engine.settings.expected,
     hasRoomFor,
     canGain: (option) => kind === "Configured" && patterns.includes(option) && !(option in shared),
     leavesToNamesake: (option) =>

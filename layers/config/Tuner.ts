@@ -64,7 +64,7 @@ export class Tuner {
 }
 
 const plan = (file: Loaded, engine: Engine) => {
-  const overrides = file.overridesFor(engine.name, targetOf(engine.declaration))
+  const overrides = file.overridesFor(engine.name, targetOf(engine))
   return { prepared: engine.prepare(overrides), fingerprint: JSON.stringify(overrides) }
 }
 

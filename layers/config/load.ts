@@ -2,16 +2,17 @@
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
 import { merge } from "../../src/internal/options/merge.ts"
-import { ownRoot, relaxed } from "../../src/internal/overrides/names.ts"
+import { ownRoot } from "../../src/internal/overrides/names.ts"
 import { Findings } from "./Findings.ts"
 import { type Format, maxPolicies } from "./Format.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+import { checkOutline } from "./outline.ts"
 import { readOwnFormat } from "./own/format.ts"
 import { environmentDocument } from "./resilience4j/environment.ts"
 import { readResilience4j } from "./resilience4j/format.ts"
 import { root as resilience4jRoot } from "./resilience4j/sections.ts"
 import { readText } from "./source/documents.ts"
-import { type Document, whereIs } from "./source/entries.ts"
+import { type Document, isUnder, itemsOf } from "./source/entries.ts"
 import { type Disk, gather } from "./source/gather.ts"
 import { resolvePlaceholders } from "./source/placeholders.ts"
 
@@ -34,7 +35,6 @@ export const load: (
   const label = paths.join(", ")
   const { active, inactive } = yield* gather(paths, profiles, disk, findings)
 
-  const isUnder = (root: string) => (entry: Document[number]) => relaxed(entry.path[0] ?? "") === root
   const under = (root: string): Effect.Effect<Array<Document>, InvalidPolicyFile> =>
     resolvePlaceholders(
       active.map((document) => document.filter(isUnder(root))),
@@ -42,22 +42,7 @@ export const load: (
       findings
     )
 
-  // A file that was emptied or cut short by accident must not put every policy back to its code's settings.
-  const entries = [...active, ...inactive].flat()
-  const ours = [ownRoot, resilience4jRoot].flatMap((root) => entries.filter(isUnder(root)))
-  if (ours.length === 0) {
-    const nested = entries.find(({ path }) => path[0] !== "management" && path.includes(resilience4jRoot))
-    const hint = nested
-      ? `check the indentation of ${whereIs(nested)}`
-      : `for no settings at all, write "${ownRoot}: {}"`
-    findings.error(label, `has no top-level key "${ownRoot}" or "${resilience4jRoot}"; ${hint}`)
-  }
-
-  for (const entry of ours) {
-    if (`${entry.key}${entry.value}`.includes("\uFFFD"))
-      findings.error(whereIs(entry), "is not UTF-8; save the file as UTF-8")
-  }
-
+  checkOutline([...active, ...inactive].flat(), label, findings)
   const own = readOwnFormat(yield* under(ownRoot), findings)
   const theirs = yield* under(resilience4jRoot)
   const resilience4j = readResilience4j([...theirs, yield* environmentDocument(theirs)], findings)
@@ -78,8 +63,8 @@ export const load: (
     overridesFor: (name, target) => {
       const overrides = own.overridesFor(name, target)
       // Exception lists defer to `expected`, which our own part of the file may set.
-      const options = merge(target.options, { expected: overrides.expected })
-      return merge(resilience4j.overridesFor(name, { ...target, options }), overrides)
+      const expected = () => target.expected() ?? itemsOf([`${overrides.expected ?? ""}`])
+      return merge(resilience4j.overridesFor(name, { ...target, expected }), overrides)
     },
     originOf: (name, option) => own.originOf(name, option) ?? resilience4j.originOf(name, option)
   }

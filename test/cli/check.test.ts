@@ -27,6 +27,12 @@ describe("worst cases", () => {
     )
   })
 
+  it("counts hedges, which share the retries' budget", async () => {
+    const { text } = await reviewed(own("timeout: 1s, hedge: { after: 100ms }, retry: { maxAttempts: 2 }"))
+    expect(text).toContain("2.6s = 2 attempts × (200ms hedging + 1s timeout) + 200ms backoff")
+    expect(text).toMatch(/6 requests for one call\s+1\.2×/)
+  })
+
   it("lets the deadline cut the duration short, and says when nothing does", async () => {
     expect((await reviewed(own(`${policy}, deadline: 2s`))).text).toMatch(/worst-case duration +2s, the deadline/)
     expect((await reviewed(own("timeout: false"))).text).toMatch(/worst-case duration +unbounded/)
@@ -64,6 +70,12 @@ describe("warnings", () => {
       "timeout: false, circuitBreaker: {}",
       "circuitBreaker: {}",
       /a\.timeout: a breaker with no timeout/
+    ],
+    [
+      "a hedge at the timeout",
+      "timeout: 1s, hedge: { after: 1s }",
+      "timeout: 1s, hedge: {}",
+      /hedge\.after: .*no hedge is ever sent/
     ],
     ["many probes", "circuitBreaker: { probes: 11 }", "circuitBreaker: { probes: 10 }", /probes: .*10 or fewer/],
     [
@@ -149,6 +161,18 @@ describe("resolved settings", () => {
       circuitBreaker: { window: { calls: 100, time: 30_000 }, openFor: 2000, probes: 3 },
       rateLimit: { limit: 5, per: 60_000, maxWait: "Infinity" },
       order: "retry-inside"
+    })
+    expect((await reviewed(JSON.stringify({ resilience: json.policies }))).json.policies).toEqual(json.policies)
+  })
+
+  it("show overload control under the names that a file uses", async () => {
+    const bulkhead = "bulkhead: { maxConcurrent: adaptive, maxLimit: 50, tenants: { acme: { weight: 2 } } }"
+    const { json, warnings } = await reviewed(own(`timeout: 1s, hedge: {}, throttle: {}, ${bulkhead}`))
+    expect(warnings).toEqual([])
+    expect(json.policies.a).toMatchObject({
+      hedge: { maxHedges: 2 },
+      throttle: { factor: 2 },
+      bulkhead: { maxConcurrent: "adaptive", maxLimit: 50, maxWait: 1000, tenants: { acme: { weight: 2 } } }
     })
     expect((await reviewed(JSON.stringify({ resilience: json.policies }))).json.policies).toEqual(json.policies)
   })

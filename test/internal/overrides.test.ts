@@ -58,6 +58,7 @@ describe("overrides from the ConfigProvider", () => {
     [fromEnv({ RESILIENCE_RISK_SCORE_RETRY_TIMEOUT: "1s" }), /RESILIENCE_RISK_SCORE_RETRY_TIMEOUT/],
     [nested({ retyr: { timeout: 1 } }), /resilience\.riskScore\.retyr\.timeout/],
     [fromEnv({ RESILIENCE_RISK_SCORE_CIRCUIT_BREAKER_FAILURE_RATE: "50" }), /failureRate is "50".*0\.5/],
+    [fromEnv({ RESILIENCE_RISK_SCORE_RATE_LIMIT_ALSO_86400_LIMIT: "1" }), /ALSO is a number past 999/],
     [fromEnv({ RESILIENCE_RISK_SCORE_IDEMPOTENT: "true" }), /only code/],
     [fromEnv({ RESILIENCE_RISK_SCORE_BULKHEAD_MAX_CONCURRENT: "3" }), /does not declare this pattern/],
     [

@@ -4,11 +4,10 @@ import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { firstError } from "../../../src/internal/errors.ts"
-import type { Written } from "../../../src/internal/options/merge.ts"
 import type { Inspector } from "../../../src/internal/options/schema.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import { type Findings, shown } from "../Findings.ts"
-import { itemsOf } from "../source/entries.ts"
+import type { Target } from "../Target.ts"
 import type { Block } from "./Block.ts"
 import { ExceptionList } from "./ExceptionList.ts"
 import { isFailedResponse, outage, type Traits, traitsOf } from "./exceptionKinds.ts"
@@ -57,17 +56,15 @@ const describedBy = <F extends object>(lists: Record<string, ExceptionList>, ins
   })
 }
 
-const isExpected = ({ expected }: Written, exit: AnyExit): boolean => {
-  const error = firstError(exit)
+const isExpected = (target: Target, exit: AnyExit): boolean => {
+  const [expected = [], error] = [target.expected(), firstError(exit)]
   if (error === undefined) return false
-  return typeof expected === "function"
-    ? expected(error) === true
-    : itemsOf([`${expected ?? ""}`]).includes(fieldOf(error, "_tag") as string)
+  return typeof expected === "function" ? expected(error) === true : expected.includes(fieldOf(error, "_tag") as string)
 }
 
 export const classifyOf = (
   breaker: Block,
-  code: Written,
+  target: Target,
   findings: Findings
 ): Inspector<Outcome.Outcome> | undefined => {
   const record = listOf(breaker, "recordExceptions", findings)
@@ -97,13 +94,14 @@ export const classifyOf = (
   return describedBy({ recordExceptions: record, ignoreExceptions: ignore }, (exit: AnyExit) => {
     const failure = failureOf(exit)
     if (failure && ignore.matches(failure.traits)) return "ignored"
-    const chosen = ask<Outcome.Outcome>(code.classify, exit)
+    const chosen = ask<Outcome.Outcome>(target.options.classify, exit)
     if (chosen !== undefined) return chosen
-    if (failure === undefined || record.isEmpty || failure.outcome === "ignored" || isExpected(code, exit))
+    if (failure === undefined || record.isEmpty || failure.outcome === "ignored" || isExpected(target, exit))
       return undefined
     if (!record.matches(failure.traits) && !alsoRecords(failure)) return "success"
-    // The default keeps the finer outcomes, such as "overloaded" and the HTTP client's "unsent".
-    return Outcome.isFailure(failure.outcome) ? undefined : "fatal"
+    if (!Outcome.isFailure(failure.outcome)) return "fatal"
+    // For an error, the default keeps the HTTP client's "unsent". For a response that is a value, it may be "success".
+    return Exit.isSuccess(exit) ? failure.outcome : undefined
   })
 }
 
@@ -111,7 +109,7 @@ export const classifyOf = (
 export const whenOf = (
   retry: Block,
   besideClassify: boolean,
-  code: Written,
+  target: Target,
   findings: Findings
 ): Inspector<boolean> | undefined => {
   const listed = listOf(retry, "retryExceptions", findings)
@@ -127,10 +125,10 @@ export const whenOf = (
   return describedBy({ retryExceptions: listed, ignoreExceptions: ignore }, (exit: AnyExit) => {
     const failure = failureOf(exit)
     if (failure && ignore.matches(failure.traits)) return false
-    const chosen = ask<boolean>(fieldOf(code.retry, "when"), exit)
+    const chosen = ask<boolean>(fieldOf(target.options.retry, "when"), exit)
     if (chosen !== undefined) return chosen
-    if (failure === undefined || ask(code.classify, exit) !== undefined) return undefined
-    if (failure.outcome === "ignored" || isExpected(code, exit)) return false
+    if (failure === undefined || ask(target.options.classify, exit) !== undefined) return undefined
+    if (failure.outcome === "ignored" || isExpected(target, exit)) return false
     if (listed.isEmpty) return failure.outcome === "transient" || failure.outcome === "overloaded"
     return failure.isDefect ? listed.namesItself(failure.traits) : listed.matches(failure.traits)
   })

@@ -26,17 +26,17 @@ const optionOf: Record<SectionName, string> = {
   "thread-pool-bulkhead": "bulkhead"
 }
 
-const translate = (blocks: Blocks, order: string, code: Written, findings: Findings): Written => {
+const translate = (blocks: Blocks, order: string, target: Target, findings: Findings): Written => {
   const { circuitbreaker, retry, ratelimiter, timelimiter, bulkhead, "thread-pool-bulkhead": pool } = blocks
   const timeout = timelimiter && options.timeoutOption(timelimiter, findings)
-  const classify = circuitbreaker && classifyOf(circuitbreaker, code, findings)
+  const classify = circuitbreaker && classifyOf(circuitbreaker, target, findings)
   const queued = pool && options.threadPoolOptions(pool, timeout ?? 10_000, findings)
   // Merging drops what is undefined.
   return merge(
     {},
     {
       timeout,
-      retry: retry && { ...options.retryOptions(retry, findings), when: whenOf(retry, !!classify, code, findings) },
+      retry: retry && { ...options.retryOptions(retry, findings), when: whenOf(retry, !!classify, target, findings) },
       circuitBreaker: circuitbreaker && options.breakerOptions(circuitbreaker, findings),
       bulkhead: bulkhead ? options.bulkheadOptions(bulkhead) : queued,
       rateLimit: ratelimiter && options.rateLimitOptions(ratelimiter, findings),
@@ -79,7 +79,7 @@ export const readResilience4j = (documents: ReadonlyArray<Document>, findings: F
   }
 
   const check = (blocks: Blocks, where: string, findings: Findings): void => {
-    const decoded = decodeOptions(Options, translate(blocks, order, {}, findings))
+    const decoded = decodeOptions(Options, translate(blocks, order, undeclared, findings))
     for (const problem of decoded._tag === "Failure" ? decoded.failure : []) {
       findings.error(originIn(blocks, problem.option) ?? where, describeProblem(problem))
     }
@@ -115,7 +115,7 @@ export const readResilience4j = (documents: ReadonlyArray<Document>, findings: F
   return {
     names: [...instanceNames],
     otherNames: [...configNames],
-    overridesFor: (name, target) => translate(blocksFor(name, target), order, target.options, new Findings()),
+    overridesFor: (name, target) => translate(blocksFor(name, target), order, target, new Findings()),
     originOf: (name, option) => originIn(blocksFor(name, undeclared), option)
   }
 }

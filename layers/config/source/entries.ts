@@ -21,6 +21,11 @@ export type Document = ReadonlyArray<Entry>
 /** A list is named by its first entry, without the index. */
 export const whereIs = (entry: Entry): string => `${entry.source}: ${shown(entry.key.replace(/\[0\]$/, ""))}`
 
+export const isUnder =
+  (root: string) =>
+  (entry: Entry): boolean =>
+    relaxed(entry.path[0] ?? "") === root
+
 export const isIndex = (segment: string): boolean => /^\d+$/.test(segment)
 
 export const isEmpty = (value: Entry["value"]): value is null | EmptyCollection => typeof value === "object"

@@ -3,7 +3,7 @@ import { Effect, Layer, Logger } from "effect"
 import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/http"
 import { Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
-import { instance, warningsOf, write } from "./files.ts"
+import { instance, warningsOf, withEnvironment, write } from "./files.ts"
 
 const request = HttpClientRequest.get("http://localhost/")
 const response = (status: number) => HttpClientResponse.fromWeb(request, new Response(null, { status }))
@@ -72,8 +72,12 @@ describe("exception lists", () => {
     })
   )
 
-  it.effect("retries a failed response that is a value, and never a defect that is not named", () =>
+  it.effect("matches a failed response that is a value, and never retries a defect that is not named", () =>
     Effect.gen(function* () {
+      expect((yield* judge("recordExceptions: [HttpServerErrorException]", "")).opens).toEqual([
+        "500",
+        "503 as a value"
+      ])
       expect((yield* judge("", "retryExceptions: [HttpServerErrorException]")).retried).toEqual([
         "500",
         "503 as a value"
@@ -123,6 +127,8 @@ describe("exception lists", () => {
       const lists = ["recordExceptions: [Exception]", "retryExceptions: [Exception]"] as const
       const expected = yield* judge(...lists, { expected: ["Other"] })
       expect([...expected.retried, ...expected.opens]).not.toContain("other")
+      const byEnvironment = yield* judge(...lists).pipe(withEnvironment({ RESILIENCE_SHOP_EXPECTED: "Other" }))
+      expect(byEnvironment).toEqual(expected)
       const fatal = yield* judge(...lists, { classify: () => "fatal" })
       expect(fatal.retried).toEqual([])
       expect(fatal.opens).toContain("value")

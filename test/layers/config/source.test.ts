@@ -28,7 +28,9 @@ describe("files", () => {
     ["another encoding", Buffer.from(yaml, "latin1"), /save the file as UTF-8/],
     ["no-break indentation", "resilience:\n\u00a0\u00a0a: {}", /line 2 is indented with no-break spaces/],
     ["a code fence", `\`\`\`yaml\n${yaml}\`\`\``, /line 1 is a Markdown code fence/],
-    ["an empty file", "", /has no top-level key "resilience" or "resilience4j"/],
+    ["a value that cannot become text", "resilience.a.timeout: { toString: 1 }", /resilience\.a\.timeout: is /],
+    ["an empty file", "", /has nothing under a top-level "resilience" or "resilience4j"/],
+    ["lost indentation", "resilience:\nrisk:\n  timeout: 2s", /has nothing under/],
     [
       "a root that is indented by mistake",
       "spring:\n  resilience4j:\n    retry: {}",
@@ -36,6 +38,12 @@ describe("files", () => {
     ]
   ])("names the cause for %s", async (_, text, message) => {
     expect(await errorsOf(text)).toMatch(message)
+  })
+
+  it("warns of a section that has slipped out of its root", async () => {
+    expect(await warningsOf(`${instance("retry", "")}bulkhead.instances.shop: {}`)).toMatch(
+      /bulkhead\.instances\.shop: .*indent/
+    )
   })
 
   it("names a file that is not there", async () => {
