@@ -11,6 +11,7 @@ import * as Schema from "effect/Schema"
 import { askedWait } from "../../schedules/internal/failures.ts"
 import { CircuitOpen } from "../../src/Errors.ts"
 import * as Correlation from "../http/Correlation.ts"
+import { isCorrelationId } from "../http/WireHeaders.ts"
 import { type Backlog, Envelope } from "./Backlog.ts"
 import type { Courier, Undelivered } from "./Courier.ts"
 import type { Meter } from "./Meter.ts"
@@ -77,15 +78,17 @@ export const work: <Message>(round: Round<Message>) => Effect.Effect<never> = Ef
     if (setback === "Failed" && (yield* courier.inOutage)) {
       return yield* Effect.andThen(backlog.rows.postpone(key, asked), putBack)
     }
-    if (setback === "Rejected" || attempts >= maxAttempts) {
-      yield* backlog.rows.bury(key)
+    const exhausted = attempts >= maxAttempts
+    if (setback === "Rejected" || exhausted) {
+      // PersistedQueue buries what is exhausted, but has no way to be told that a message is hopeless.
+      if (!exhausted) yield* backlog.rows.bury(key)
       yield* Effect.logError(`${name}: a message is now a dead letter`, { key, attempts, failure: describe(error) })
     }
     return yield* Effect.fail(describe(error))
   })
 
   const next = queue.take(({ message, correlationId }, { id, attempts }) =>
-    correlationId === undefined
+    correlationId === undefined || !isCorrelationId(correlationId)
       ? deliver(message, id, attempts)
       : Correlation.withId(correlationId)(deliver(message, id, attempts))
   )

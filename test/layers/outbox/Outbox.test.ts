@@ -238,6 +238,21 @@ describeDatabases("an outbox", (database, postgres) => {
     expect([(yield* drained).deadLetters, dependency.calls.length]).toEqual([0, 1])
   })
 
+  it.live("is shared by replicas that start together, and each message goes to one of them", () =>
+    Effect.gen(function* () {
+      const start = Effect.suspend(() => Layer.build(OutboxStore.layerSql({ pollEvery: 20, timeout: 20_000 }))).pipe(
+        Effect.flatMap((context) => Effect.provide(setUp(), context))
+      )
+      const replicas = yield* Effect.all([start, start, start], { concurrency: "unbounded" })
+      yield* Effect.forEach(replicas, ({ outbox }) => Effect.forEach(ids(10), (id) => outbox.enqueue({ id })), {
+        concurrency: "unbounded"
+      })
+      yield* replicas[0].drained
+      const keys = replicas.flatMap(({ dependency }) => dependency.calls.map(({ key }) => key))
+      expect([keys.length, new Set(keys).size]).toEqual([30, 30])
+    }).pipe(Effect.scoped, Effect.provide(database))
+  )
+
   if (postgres === undefined) return
 
   test("accepts nothing while its database is down, and carries on when it is back", function* () {

@@ -132,7 +132,13 @@ describe("while the first request runs", () => {
   it.effect("its lease is renewed, and a duplicate here or elsewhere waits only for maxWait", () =>
     Effect.gen(function* () {
       const charge = held()
-      const options = { lease: "3 seconds", maxWait: "10 seconds", timeout: "1 day", rerunAbandoned: true } as const
+      const options = {
+        lease: "3 seconds",
+        maxWait: "10 seconds",
+        timeout: "100 days",
+        timeToLive: "100 days",
+        rerunAbandoned: true
+      } as const
       const [here, elsewhere] = [yield* replica(charge.handler, options), yield* replica(charge.handler, options)]
       yield* Effect.forkChild(here("k"))
       yield* charge.started
@@ -205,27 +211,37 @@ describe("when the store is away", () => {
   /** The memory store, except that the steps named in `hung` take no effect, or lose their reply, and never answer. */
   const unreliable = Effect.map(IdempotencyStore.IdempotencyStore, (store) => {
     const hung = new Set<string>()
+    const hanging: Array<string> = []
     const step = <A, E>(name: string, effect: Effect.Effect<A, E>) =>
-      Effect.suspend(() => (hung.has(name) ? Effect.never : effect))
+      Effect.suspend(() =>
+        hung.has(name)
+          ? Effect.andThen(
+              Effect.sync(() => hanging.push(name)),
+              Effect.never
+            )
+          : effect
+      )
     const provide = Effect.provideService(IdempotencyStore.IdempotencyStore, {
       claim: (claim) => Effect.tap(store.claim(claim), step("claim's reply", Effect.void)),
       renew: (claim) => step("renew", store.renew(claim)),
       complete: (claim, response) => step("complete", store.complete(claim, response)),
       release: (claim) => step("release", store.release(claim))
     })
-    return { hung, provide }
+    return { hung, hanging, provide }
   })
   const withMemory = Effect.provide(IdempotencyStore.layerMemory())
 
   it.effect("requests fail closed, then at once, and a claim whose reply was lost is released", () =>
     Effect.gen(function* () {
-      const { hung, provide } = yield* unreliable
+      const { hung, hanging, provide } = yield* unreliable
       const charge = counting()
       const post = yield* provide(replica(charge.handler))
       hung.add("claim's reply").add("release")
       const keys = Array.from({ length: 16 }, (_, index) => `k${index}`)
       const requests = yield* Effect.forkChild(Effect.forEach(keys, (key) => post(key), { concurrency: "unbounded" }))
-      const answers = [...(yield* advanceUntilDone(requests, "100 millis")), yield* post("one more")]
+      yield* Effect.repeat(Effect.yieldNow, { until: () => hanging.length === keys.length })
+      yield* TestClock.adjust("2 seconds")
+      const answers = [...(yield* Fiber.join(requests)), yield* post("one more")]
       expect(answers.map(({ code }) => code)).toEqual(Array(17).fill("idempotency-store-unavailable"))
       expect(charge.runs).toBe(0)
       hung.clear()
