@@ -6,7 +6,7 @@ import { type DeadlineExceeded, Policy, ResilientStream, type TimedOut } from "e
 const retrying = { name: "feed", idempotent: true, retry: { backoff: { initial: 0 } } } as const
 const one = { name: "feed", bulkhead: { maxConcurrent: 1 } } as const
 
-const after = <A>(millis: number, value: A) => Stream.fromEffect(Effect.as(Effect.sleep(millis), value))
+const delayed = <A>(millis: number, value: A) => Stream.fromEffect(Effect.as(Effect.sleep(millis), value))
 const thenFail = <A>(...values: Array<A>) => Stream.concat(Stream.fromIterable(values), Stream.fail("broke"))
 const inFlight = (policy: Policy.Policy<unknown>) => Effect.map(policy.snapshot, ({ bulkhead }) => bulkhead?.inFlight)
 
@@ -70,7 +70,7 @@ describe("retries", () => {
 
   it.effect("a run that lasts for resetAfter starts the count again", () =>
     Effect.gen(function* () {
-      const run = (n: number) => Stream.concat(after(n < 6 ? 5000 : 1, n), thenFail<number>())
+      const run = (n: number) => Stream.concat(delayed(n < 6 ? 5000 : 1, n), thenFail<number>())
       const options = { resume: (last: number) => run(last + 1), resetAfter: 5000 }
       const { seen } = yield* observe(ResilientStream.protect(run(1), yield* Policy.make(retrying), options))
       expect(seen).toEqual([1, 2, 3, 4, 5, 6, 7])
@@ -110,7 +110,7 @@ describe("time", () => {
   it.effect("the timeout bounds the wait for the first element, and each gap, but not the whole", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make({ ...retrying, timeout: 1000 })
-      const steady = Stream.flatMap(Stream.make(1, 2, 3), (n) => after(999, n))
+      const steady = Stream.flatMap(Stream.make(1, 2, 3), (n) => delayed(999, n))
       const source = scripted(Stream.never, Stream.concat(steady, Stream.never))
       const result = yield* observe(ResilientStream.protect(source.stream, policy))
       expect(result).toMatchObject({ seen: [1, 2, 3], error: { _tag: "TimedOut" }, at: 1000 + 3 * 999 + 1000 })
@@ -139,8 +139,8 @@ describe("time", () => {
   it.effect("the deadline bounds the whole stream, resumptions included, and is not held against the dependency", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make({ ...retrying, deadline: 2500, circuitBreaker: {} })
-      const ticks = Stream.forever(after(400, "tick"))
-      const breaking = Stream.concat(after(1000, "first"), thenFail<string>())
+      const ticks = Stream.forever(delayed(400, "tick"))
+      const breaking = Stream.concat(delayed(1000, "first"), thenFail<string>())
       const result = yield* observe(ResilientStream.protect(breaking, policy, { resume: () => ticks }))
       expect(result).toMatchObject({ error: { _tag: "DeadlineExceeded" }, at: 2500 })
       expect(result.seen).toEqual(["first", "tick", "tick", "tick"])
@@ -165,7 +165,7 @@ describe("what a stream holds", () => {
   it.effect("its permit lasts until it ends", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make(one)
-      const run = Stream.runDrain(ResilientStream.protect(Stream.concat(Stream.make(1), after(5000, 2)), policy))
+      const run = Stream.runDrain(ResilientStream.protect(Stream.concat(Stream.make(1), delayed(5000, 2)), policy))
       const first = yield* Effect.forkChild(run)
       yield* TestClock.adjust(1000)
       expect(yield* Effect.flip(run)).toMatchObject({ _tag: "BulkheadFull" })

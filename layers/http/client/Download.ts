@@ -7,10 +7,8 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as HttpIncomingMessage from "effect/http/HttpIncomingMessage"
 import * as Latch from "effect/Latch"
-import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
-import { httpReasonOf } from "../../../schedules/internal/failures.ts"
-import { firstError } from "../../../src/internal/errors.ts"
+import { readBody } from "./readBody.ts"
 
 type Failure = HttpClientError.HttpClientError
 type Ending = Exit.Exit<void, Failure>
@@ -62,7 +60,6 @@ export class Download {
   private readonly arrived = Latch.makeUnsafe()
   private readonly room = Latch.makeUnsafe()
   private chunks: Array<Uint8Array> = []
-  private started = false
   private size = 0
   private maxSize = Number.POSITIVE_INFINITY
   private stoppedWith: Failure | undefined = undefined
@@ -70,9 +67,12 @@ export class Download {
 
   constructor(response: HttpClientResponse, caller: Fiber.Fiber<unknown, unknown>) {
     this.response = response
-    const pull = Effect.exit(Stream.runForEachArray(response.stream, (chunks) => this.receive(chunks)))
-    const whole = Effect.flatMap(pull, (exit) => (this.started ? exit : this.recoverCached(exit)))
-    this.pump = Effect.runForkWith(caller.context)(Effect.onExit(whole, (exit) => this.end(exit)))
+    this.pump = Effect.runForkWith(caller.context)(
+      Effect.onExitPrimitive(
+        readBody(response, readAheadBytes, (chunks) => this.receive(chunks)),
+        (exit) => this.end(exit)
+      )
+    )
   }
 
   /** Waits for one turn of the event loop at most: long enough for a body that came with its headers. */
@@ -145,7 +145,6 @@ export class Download {
   }
 
   private receive(chunks: ReadonlyArray<Uint8Array>): Effect.Effect<void> {
-    this.started = true
     for (const chunk of chunks) {
       this.chunks.push(chunk)
       this.size += chunk.length
@@ -166,17 +165,6 @@ export class Download {
     this.reader = reader
     if (this.ending === undefined) this.onProgress?.()
     this.room.openUnsafe()
-  }
-
-  /** The stream gave nothing. A client inside this one may have read the body, and then only its copy is left. */
-  private recoverCached(exit: Ending): Effect.Effect<void, Failure> {
-    // `fetch` fails the stream of a response that has no body, such as a 204.
-    if (Predicate.isTagged(httpReasonOf(firstError(exit)), "EmptyBodyError")) return Effect.void
-    if (Exit.hasFails(exit) || this.response.headers["content-length"] === "0") return exit
-    return Effect.matchCauseEffect(this.response.arrayBuffer, {
-      onSuccess: (body) => (body.byteLength > 0 ? this.receive([new Uint8Array(body)]) : Effect.void),
-      onFailure: () => exit
-    })
   }
 
   private end(exit: Ending): Effect.Effect<void> {

@@ -24,7 +24,8 @@ const isConnectFailure = (cause: unknown, url: URL): boolean => {
 }
 
 /** Each request that a transport sends leaves one finalizer in its scope: a second one is a redirect or an inner retry. */
-const sentOnce = ({ state }: Scope.Scope): boolean => state._tag === "Open" && (state.finalizers?.size ?? 1) === 1
+export const sentOnce = ({ state }: Scope.Scope): boolean =>
+  state._tag === "Open" && (state.finalizers?.size ?? 1) === 1
 
 /** Unless told otherwise `fetch` follows redirects unseen, so the address that refused may not be the first. */
 const fetchMayRedirect = (context: Context.Context<never>): boolean =>

@@ -11,6 +11,8 @@ const one = { bulkhead: { maxConcurrent: 1 } } as const
 const touchy = { circuitBreaker: { window: { consecutive: 1 } } } as const
 const megabyte = "m".repeat(2 ** 20)
 
+const chunked = (body: string) => (response: ServerResponse) => response.writeHead(200).end(body)
+
 const breakerOf = (policy: Policy.Policy<unknown>) => policy.circuitBreaker?.state ?? Effect.void
 
 /** A server that sends the headers and one byte, and leaves the rest to the test. */
@@ -49,12 +51,13 @@ describe.each(transports)("over $name", (transport) => {
 
   test("a body that an inner client has read is still there, and an empty one is empty", () =>
     Effect.gen(function* () {
-      const { url } = yield* peer(reply(200, "logged"), (response) => response.writeHead(200).end())
+      const { url } = yield* peer(reply(200, "logged"), chunked("logged"), chunked(""))
       const plain = yield* HttpClient.HttpClient
       const policy = yield* Policy.make({ name: "peer" })
       const logging = HttpClient.tap(plain, (response) => response.text)
-      expect(yield* (yield* ResilientClient.withPolicy(logging, policy).get(url)).text).toBe("logged")
-      expect(yield* (yield* ResilientClient.withPolicy(logging, policy).get(url)).text).toBe("")
+      for (const body of ["logged", "logged", ""]) {
+        expect(yield* (yield* ResilientClient.withPolicy(logging, policy).get(url)).text).toBe(body)
+      }
       expect(yield* (yield* ResilientClient.withPolicy(plain, policy).get(url)).text).toBe("")
     }))
 
@@ -102,7 +105,7 @@ describe.each(transports)("over $name", (transport) => {
 
   test("a small body holds no permit, and stays readable, whether or not it is read in time", () =>
     Effect.gen(function* () {
-      const { url } = yield* peer(reply(200, "ok"))
+      const { url } = yield* peer(reply(200, "ok"), chunked("ok"))
       const { client } = yield* clientWith(one)
       const [first] = yield* Effect.replicateEffect(client.post(url), 5)
       yield* TestClock.adjust("1 hour")
@@ -157,6 +160,24 @@ describe.each(transports)("over $name", (transport) => {
       open[0]?.destroy()
       expect(yield* Effect.flip(response.text)).toMatchObject({ reason: { _tag: "DecodeError" } })
       expect(yield* breakerOf(policy)).toBe("Open")
+    }))
+
+  test("a body that falls short of its stated length is stopped at the timeout, or fails when it breaks off", () =>
+    Effect.gen(function* () {
+      const open: Array<ServerResponse> = []
+      const { url, seen } = yield* peer((response) => {
+        open.push(response)
+        response.writeHead(200, { "content-length": 10 }).write("x")
+      })
+      const { client, policy } = yield* clientWith({ timeout: 1000, ...one })
+      const stalled = yield* client.get(url)
+      yield* TestClock.adjust(1000)
+      expect(yield* Effect.flip(stalled.text)).toMatchObject({ cause: { _tag: "TimedOut" } })
+      yield* eventually(() => seen.every(({ over }) => over))
+      const broken = yield* client.get(url)
+      open[1]?.destroy()
+      expect(yield* Effect.flip(broken.text)).toMatchObject({ reason: { _tag: "DecodeError" } })
+      expect(yield* inFlight(policy)).toBe(0)
     }))
 
   test("a body over MaxBodySize is refused, and is not held against the server", () =>

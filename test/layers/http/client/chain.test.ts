@@ -61,7 +61,7 @@ describe.each(transports)("three chained services over $name", (transport) => {
       expect(seen.length).toBeLessThanOrEqual(3)
       expect(response.status).toBeGreaterThanOrEqual(500)
       // The deadline shrinks at each hop: the lesser of the timeout and what was given, less the margin.
-      const expected = timeouts.reduce((all, timeout) => [...all, Math.min(timeout, all.at(-1) ?? 0) - 50], [20_000])
+      const expected = timeouts.reduce((all, timeout) => all.concat(Math.min(timeout, all.at(-1) ?? 0) - 50), [20_000])
       expect(firstBudgets).toEqual(expected)
       yield* eventually(() => seen.every(({ over }) => over))
     }).pipe(provided)
