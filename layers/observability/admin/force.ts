@@ -52,7 +52,7 @@ export const force = (
       return yield* refuse(400, "bad-query", "Give name, state (open, closed or automatic) and, for one key, key")
     }
     const { name, state, key } = query.success
-    const engines = Array.from(observer.policies, ({ watch }) => watch.engine).filter((engine) => engine.name === name)
+    const engines = [...observer.policies.keys()].filter((engine) => engine.name === name)
     const breakers = new Set(engines.flatMap((engine) => engine.patterns.circuitBreaker ?? []))
     if (breakers.size === 0) return yield* refuse(404, "no-such-breaker", "No policy of that name has a breaker")
 

@@ -38,7 +38,7 @@ class Dashboard {
     const { clock } = this.observer
     this.time = Math.max(this.time + 0.001, clock.currentTimeMillisUnsafe() / 1000)
     for (const { history } of this.entries.values()) history.sample(nowOf(clock), this.time)
-    this.follow([...this.observer.policies, ...this.observer.components])
+    this.follow([...this.observer.policies.values(), ...this.observer.components])
   }
 
   /** `onlyItsEvents` leaves out those of other policies than the one that is shown. */

@@ -10,6 +10,8 @@ const badges: Record<Exclude<RecentEvent["type"], "Transition">, { label: string
   Expired: { label: "Timed out", tone: "amber" },
   Retrying: { label: "Retry", tone: "blue" },
   RetryStopped: { label: "Gave up", tone: "grey" },
+  Hedged: { label: "Hedge", tone: "blue" },
+  LimitChanged: { label: "Limit", tone: "grey" },
   FellBack: { label: "Fallback", tone: "teal" },
   Reloaded: { label: "Reload", tone: "grey" }
 }

@@ -26,7 +26,8 @@ const plots: ReadonlyArray<Plot<Reading>> = [
       { label: "Timed out", tone: "amber", style: "area", measure: calls("timeout"), rare: true },
       { label: "Refused", tone: "purple", style: "area", measure: calls("refused") },
       { label: "Ignored", tone: "grey", style: "area", measure: calls("ignored"), rare: true },
-      { label: "Retries", tone: "blue", measure: rate((r) => r.retry?.retries), rare: true }
+      { label: "Retries", tone: "blue", measure: rate((r) => r.retry?.retries), rare: true },
+      { label: "Hedges", tone: "teal", measure: rate((r) => r.hedge?.sent), rare: true }
     ]
   },
   {
@@ -177,7 +178,8 @@ export const policyPanel: Panel<Reading> = {
         fact("Refused", calls("refused")(interval), "perSecond"),
         fact("Fallbacks", now.fallbacks > 0 ? rate<Reading>((r) => r.fallbacks)(interval) : undefined, "perSecond"),
         fact("In flight", now.bulkhead?.inFlight, "count", keyed ? undefined : now.bulkhead?.limit),
-        fact("Retry budget", now.budget, "count"),
+        fact("Retry budget", (now.retry ?? now.hedge) && now.budget, "count"),
+        fact("Throttling", now.throttle?.refusalChance, "fraction"),
         fact("Permits left", now.rateLimit?.available, "count")
       ].flat()
     }

@@ -57,6 +57,10 @@ const likenessOf = (event: PolicyEvent): string | undefined => {
     case "Expired":
     case "FellBack":
       return `${event._tag} ${typeOfError(event.error)}`
+    case "Hedged":
+      return event._tag
+    case "LimitChanged":
+      return `${event._tag} ${event.reason}`
     case "Retrying":
       return `${event._tag} ${typeOfExit(event.exit)}`
     case "RetryStopped":
@@ -81,6 +85,9 @@ export class Journal {
       run.count++
       run.lastTime = time
       if (run.key !== event.key) run.key = undefined
+      // Of a run of moves, it is where the limit ended up that matters.
+      if (event._tag === "LimitChanged")
+        Object.assign(run, describe({ ...event, from: Number(run.details.from) }, origin))
       return
     }
     const entry: Entry = {

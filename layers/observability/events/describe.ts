@@ -1,6 +1,6 @@
 // Turns an event into plain data and words, once for the logs, the spans, the JSON and the dashboard.
 import * as Duration from "effect/Duration"
-import type { BreakerState, PolicyEvent, RetryStopReason, TransitionReason } from "../../../src/Events.ts"
+import type { BreakerState, LimitReason, PolicyEvent, RetryStopReason, TransitionReason } from "../../../src/Events.ts"
 import { Call } from "../../../src/internal/engine/Call.ts"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
 import { type ErrorSummary, summariseError, summariseExit } from "./errors.ts"
@@ -43,6 +43,17 @@ const stopReasons: Record<RetryStopReason, string> = {
   Refused: "the next was refused",
   AlreadyRetried: "retried already further down",
   Closed: "the policy closed"
+}
+
+const limitReasons: Record<LimitReason, string> = {
+  Demand: "following demand",
+  Latency: "latency rose with concurrency",
+  Timeouts: "attempts timed out",
+  Overloaded: "the dependency says it is overloaded",
+  EventLoopDelay: "the event loop is late",
+  Measuring: "to measure latency with no queue",
+  Measured: "from the measured latency",
+  Reloaded: "new settings"
 }
 
 const millis = (duration: Duration.Duration): number => Math.round(Duration.toMillis(duration))
@@ -97,6 +108,12 @@ export const describe = (event: PolicyEvent, origin: Origin | undefined): Descri
         details: { reason: event.reason, attempts: event.attempts },
         error: summariseExit(event.exit)
       }
+    case "Hedged":
+      return { summary: "Sent another attempt beside a slow one", details: { hedge: event.hedge } }
+    case "LimitChanged": {
+      const { from, to, reason } = event
+      return { summary: `Limit moved from ${from} to ${to}: ${limitReasons[reason]}`, details: { from, to, reason } }
+    }
     case "FellBack":
       return { summary: "Answered by the fallback", details: {}, error: summariseError(event.error) }
     case "Reloaded":

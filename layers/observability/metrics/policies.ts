@@ -119,8 +119,20 @@ const retryMetrics = [
   gauge(
     "retry_budget_remaining",
     "Retries that the budget could pay for now. With keys, the least.",
-    (r) => r.budget,
+    (r) => (r.retry ?? r.hedge) && r.budget,
     Math.min
+  )
+]
+
+const overloadMetrics = [
+  counter("hedge_attempts_total", "Hedges that were sent.", (r) => r.hedge?.sent),
+  counter("hedge_wins_total", "Hedges that gave the answer.", (r) => r.hedge?.won),
+  counter("hedge_skipped_total", "Hedges that were due, but had no budget or spare capacity.", (r) => r.hedge?.skipped),
+  gauge(
+    "throttle_refusal_ratio",
+    "The chance that the throttle refuses an attempt, from 0 to 1.",
+    (r) => r.throttle?.refusalChance,
+    Math.max
   )
 ]
 
@@ -202,10 +214,7 @@ const timeMetrics = [
     ...deadlinesExceeded,
     timed((r) => r.attempts.deadlineExceeded)
   ),
-  counter(
-    ...fallbacks,
-    timed((r) => r.fallbacks)
-  )
+  counter(...fallbacks, (r) => r.fallbacks)
 ]
 
 const callMetrics = [
@@ -241,5 +250,5 @@ export const callDuration = (type: string): Identity => ({
 
 export const policyMetrics = (type: string): ReadonlyArray<Definition<PolicyReading>> => [
   ...callMetrics.flat().map((definition) => ({ ...definition, labels: { type, ...definition.labels } })),
-  ...[breakerMetrics, retryMetrics, bulkheadMetrics, rateLimitMetrics, timeMetrics].flat(2)
+  ...[breakerMetrics, retryMetrics, overloadMetrics, bulkheadMetrics, rateLimitMetrics, timeMetrics].flat(2)
 ]

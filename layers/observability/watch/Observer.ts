@@ -2,9 +2,10 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { nowOf } from "../../../schedules/internal/time.ts"
 import type { PolicyEvent } from "../../../src/Events.ts"
 import { Engine } from "../../../src/internal/engine/Engine.ts"
-import { Hub, type Listener } from "../../../src/internal/engine/Hub.ts"
+import { Hub, type Origin } from "../../../src/internal/engine/Hub.ts"
 import type { Member } from "../../../src/internal/engine/Registry.ts"
 import { correlationIdOf, Journal, Recent } from "../events/Journal.ts"
 import { Log, programAllowances } from "../events/Log.ts"
@@ -12,6 +13,7 @@ import { traceEvent } from "../events/spans.ts"
 import { componentMetrics, looseMetrics } from "../metrics/components.ts"
 import { Exporter } from "../metrics/Exporter.ts"
 import type { Target } from "../metrics/NamedSeries.ts"
+import { LastCall } from "./LastCall.ts"
 import { PolicyWatch } from "./PolicyWatch.ts"
 import type { Component, Components, LooseTally } from "./readings.ts"
 
@@ -24,7 +26,11 @@ export interface Settings extends Target {
   readonly logs: boolean
 }
 
+/** `millis` is how long the call behind a fallback took. */
+type Report = (event: PolicyEvent, origin: Origin | undefined, millis?: number) => void
+
 export interface Watched {
+  readonly report: Report
   readonly watch: PolicyWatch
   readonly journal: Journal
 }
@@ -44,11 +50,12 @@ export class Observer {
   readonly clock: Clock.Clock
   readonly events: Hub<Event> = new Hub()
   readonly recent: Recent
-  readonly policies: Set<Watched> = new Set()
+  readonly policies: Map<Engine, Watched> = new Map()
   readonly components: Set<Component> = new Set()
   /** Events are stamped for the stream only while somebody is reading it. */
   subscribers = 0
   private readonly allowances = programAllowances()
+  private readonly lastCall = new LastCall<Engine>()
   private warnedOfLimit = false
 
   constructor(settings: Settings) {
@@ -69,6 +76,9 @@ export class Observer {
       exporter.export(looseMetrics())
       const report = this.reporter(new Journal(this.recent))
       const stop = hub.listen((event, origin) => {
+        const behind = event._tag === "FellBack" ? this.lastCall.explain(origin, nowOf(this.clock)) : undefined
+        const watched = behind && this.policies.get(behind.policy)
+        if (watched) return watched.report({ ...event, policy: behind.policy.name }, origin, behind.millis)
         if (event._tag === "Expired") tally[event.error._tag]++
         if (event._tag === "FellBack") tally.FellBack++
         report(event, origin)
@@ -87,13 +97,17 @@ export class Observer {
       return Effect.andThen(this.warnOfLimit(engine.name), listen)
     }
     return during(() => {
-      const watched = { watch: new PolicyWatch(engine, this.settings, this.clock), journal }
-      const stop = engine.events.listen(this.reporter(journal, watched.watch))
-      this.policies.add(watched)
+      const watch = new PolicyWatch(engine, this.settings, this.clock, this.lastCall)
+      const report = this.reporter(journal, watch)
+      const stop = engine.events.listen((event, origin) => {
+        if (event._tag !== "FellBack") return report(event, origin)
+        report(event, origin, this.lastCall.explain(origin, nowOf(this.clock))?.millis)
+      })
+      this.policies.set(engine, { watch, journal, report })
       return () => {
-        this.policies.delete(watched)
+        this.policies.delete(engine)
         stop()
-        watched.watch.close()
+        watch.close()
       }
     })
   }
@@ -110,15 +124,16 @@ export class Observer {
     })
   }
 
-  private reporter(journal: Journal, watch?: PolicyWatch): Listener<PolicyEvent> {
+  private reporter(journal: Journal, watch?: PolicyWatch): Report {
     const log = this.settings.logs ? new Log(this.settings.context, this.allowances) : undefined
-    return (event, origin) => {
+    return (event, origin, millis) => {
       const time = this.clock.currentTimeMillisUnsafe()
       watch?.notice(event)
       journal.add(event, origin, time)
       if (origin) traceEvent(event, origin)
-      if (event._tag === "Transition") log?.add(event, origin, time, origin?.elapsed)
-      if (event._tag === "FellBack") log?.add(event, origin, time, watch?.durationBefore(origin))
+      if (event._tag === "Transition")
+        log?.add(event, origin, time, event.reason === "WaitOver" ? undefined : origin?.elapsed)
+      if (event._tag === "FellBack") log?.add(event, origin, time, millis)
       if (this.subscribers > 0) this.events.emit({ ...event, time, correlationId: correlationIdOf(origin) })
     }
   }

@@ -7,7 +7,7 @@ import type { PolicyEvent } from "../../../src/Events.ts"
 import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
 import type { AnyExit, Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
-import { Hub, type Origin } from "../../../src/internal/engine/Hub.ts"
+import { Hub } from "../../../src/internal/engine/Hub.ts"
 import type { Stage } from "../../../src/internal/engine/Stage.ts"
 import { snapshotOf } from "../../../src/internal/engine/snapshot.ts"
 import { firstError } from "../../../src/internal/errors.ts"
@@ -17,6 +17,7 @@ import { Exporter } from "../metrics/Exporter.ts"
 import type { Histogram } from "../metrics/Histogram.ts"
 import type { Target } from "../metrics/NamedSeries.ts"
 import { breakerCalls, breakerCallsMax, callDuration, policyMetrics } from "../metrics/policies.ts"
+import type { LastCall } from "./LastCall.ts"
 import type { CallKind, PolicyReading, Refusals, Tally } from "./readings.ts"
 
 const kindOf = (call: Call, exit: AnyExit): CallKind => {
@@ -27,14 +28,6 @@ const kindOf = (call: Call, exit: AnyExit): CallKind => {
   if (error instanceof TimedOut || error instanceof DeadlineExceeded) return "timeout"
   return outcome === "ignored" ? "ignored" : "failed"
 }
-
-const traceAttempts =
-  (inner: Stage): Stage =>
-  (call, next) => {
-    const span = claimSpan(call.fiber)
-    if (span) addToSpan(span, call.fiber, "resilience.Attempt", { policy: call.host.name, attempt: call.attempts })
-    return inner(call, next)
-  }
 
 /** Counts and times the calls of one policy, and exports its metrics. An unwatched policy runs none of this. */
 export class PolicyWatch {
@@ -65,10 +58,11 @@ export class PolicyWatch {
   private readonly undo: ReadonlyArray<() => void>
   private breaker: Breaker | undefined = undefined
   private breakerPeaks: ReadonlyArray<Definition<PolicyReading>> = []
-  private lastFiberId = -1
-  private lastMillis = 0
+  private readonly lastCall: LastCall<Engine>
+  private fallbacks = 0
 
-  constructor(engine: Engine, target: Target, clock: Clock.Clock) {
+  constructor(engine: Engine, target: Target, clock: Clock.Clock, lastCall: LastCall<Engine>) {
+    this.lastCall = lastCall
     this.engine = engine
     this.clock = clock
     this.type = engine.kind === "Configured" ? "policy" : engine.kind.toLowerCase()
@@ -77,7 +71,7 @@ export class PolicyWatch {
     this.durations = this.exporter.histogram(callDuration(this.type))
     this.undo = [
       engine.wholeCall.decorate((inner) => this.measure(inner)),
-      engine.attempts.work.decorate(traceAttempts)
+      engine.attempts.work.decorate((inner) => this.traceAttempts(inner))
     ]
     this.followPatterns()
   }
@@ -90,6 +84,8 @@ export class PolicyWatch {
     const breaker = circuitBreaker?.settings
     return {
       ...snapshotOf(engine, nowOf(this.clock)),
+      // With those of a `Fallback.protect` around it.
+      fallbacks: this.fallbacks,
       type: this.type,
       timed: engine.timed,
       tally: { ...this.tally },
@@ -109,6 +105,8 @@ export class PolicyWatch {
       this.refusals[event.error._tag]++
     } else if (event._tag === "Transition" && event.to === "Open") {
       this.tally[event.from === "HalfOpen" ? "reopenings" : "openings"]++
+    } else if (event._tag === "FellBack") {
+      this.fallbacks++
     } else if (event._tag === "Reloaded") {
       this.tally.reloads++
       this.followPatterns()
@@ -120,14 +118,10 @@ export class PolicyWatch {
     return this.durationListeners.listen(listener)
   }
 
-  /** How long the call took whose fallback is firing. A fallback follows its call at once, on the same fiber. */
-  durationBefore(fallback: Origin | undefined): number | undefined {
-    return fallback?.fiber.id === this.lastFiberId ? this.lastMillis : undefined
-  }
-
   close(): void {
     for (const undo of this.undo) undo()
     if (this.breaker) this.breaker.onCounted = undefined
+    if (this.lastCall.failedUnder === this.engine) this.lastCall.failedUnder = undefined
     this.exporter.close()
   }
 
@@ -146,8 +140,11 @@ export class PolicyWatch {
   private ended(call: Call, exit: AnyExit, start: number): undefined {
     const kind = kindOf(call, exit)
     const millis = call.now() - start
-    this.lastFiberId = call.fiber.id
-    this.lastMillis = millis
+    const { lastCall } = this
+    lastCall.failedUnder = kind === "successful" || this.engine.closed ? undefined : this.engine
+    lastCall.fiberId = call.fiber.id
+    lastCall.endedAt = call.now()
+    lastCall.millis = millis
     if (kind === "successful") this.tally.successful++
     else this.tally[kind]++
     if (kind === "refused") return
@@ -157,6 +154,18 @@ export class PolicyWatch {
     if (span === undefined) return
     const attributes = { policy: call.host.name, kind, attempts: call.attempts, durationMillis: millis }
     addToSpan(span, call.fiber, "resilience.Ended", attributes)
+  }
+
+  private traceAttempts(inner: Stage): Stage {
+    const { name: policy, patterns } = this.engine
+    return (call, next) => {
+      const span = claimSpan(call.fiber)
+      if (span === undefined) return inner(call, next)
+      // Attempts that may be hedged each run as a call of their own, and do not know their number.
+      const which = patterns.hedge ? { hedge: call.speculative } : { attempt: call.attempts }
+      addToSpan(span, call.fiber, "resilience.Attempt", { policy, ...which })
+      return inner(call, next)
+    }
   }
 
   /** A reload may give a policy a pattern, or take one away. */

@@ -43,7 +43,7 @@ export const keysNotClosed = ({ engine }: PolicyWatch, now: number): PolicyState
     .map(({ key, state }) => ({ key: shorten(String(key)), state: nameAt(state, now) }))
 
 export const stateOf = ({ policies, components, clock }: Observer): State => ({
-  policies: Array.from(policies, ({ watch, journal }) => ({
+  policies: Array.from(policies.values(), ({ watch, journal }) => ({
     ...watch.read(),
     keysNotClosed: keysNotClosed(watch, nowOf(clock)),
     events: journal.own.latest()
@@ -56,7 +56,7 @@ export const stateOf = ({ policies, components, clock }: Observer): State => ({
 })
 
 export const healthOf = ({ policies }: Observer): Health => {
-  const breakers = [...policies].flatMap(({ watch }) => {
+  const breakers = [...policies.values()].flatMap(({ watch }) => {
     const { name, circuitBreaker, shared } = watch.read()
     if (circuitBreaker === undefined || shared.circuitBreaker !== undefined) return []
     const { state, failureRate, slowCallRate } = circuitBreaker
