@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { makePolicy } from "../../src/internal/policy.ts"
 import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
+import { BadRequest } from "./BadRequest.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
 
@@ -25,35 +26,41 @@ export interface Job {
   readonly idempotent: boolean
 }
 
+/** Every result is kept until the end, so this bounds memory as well as the wait. */
+const maxRuns = 1000
+
 export const compare: (
   job: Job,
   progress: Progress
-) => Effect.Effect<ReadonlyArray<Comparison>, InvalidScenario | InvalidPolicy> = Effect.fnUntraced(function* (
-  { lineUps, scenarios, seed, idempotent },
-  progress
-) {
-  const total = scenarios.length * lineUps.flatMap(({ contenders }) => contenders).length
-  const comparisons: Array<Comparison> = []
-  // Policies with the same timeout have the same baseline.
-  const baselines = new Map<string, Result>()
-  let finished = 0
-  for (const { policy, contenders } of lineUps) {
-    for (const [index, scenario] of scenarios.entries()) {
-      const { name = "", description = "" } = scenario
-      const runs: Array<Run> = []
-      for (const { role, label, options } of contenders) {
-        const onProgress = (share: number) => progress((finished + share) / total, `${policy}: ${name}`)
-        const written = { ...options, name: policy, idempotent }
-        const baselineKey = `${index} ${options.timeout}`
-        const result =
-          (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
-          (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))
-        if (role === "baseline") baselines.set(baselineKey, result)
-        runs.push({ role, label, result })
-        finished++
-      }
-      comparisons.push({ policy, scenario: name, description, runs })
+) => Effect.Effect<ReadonlyArray<Comparison>, BadRequest | InvalidScenario | InvalidPolicy> = Effect.fnUntraced(
+  function* ({ lineUps, scenarios, seed, idempotent }, progress) {
+    const total = scenarios.length * lineUps.flatMap(({ contenders }) => contenders).length
+    if (total > maxRuns) {
+      const message = `That is ${total} runs, and the limit is ${maxRuns}. Choose fewer with --policy or --scenario.`
+      return yield* new BadRequest({ message })
     }
+    const comparisons: Array<Comparison> = []
+    // Policies with the same timeout have the same baseline.
+    const baselines = new Map<string, Result>()
+    let finished = 0
+    for (const { policy, contenders } of lineUps) {
+      for (const [index, scenario] of scenarios.entries()) {
+        const { name = "", description = "" } = scenario
+        const runs: Array<Run> = []
+        for (const { role, label, options } of contenders) {
+          const onProgress = (share: number) => progress((finished + share) / total, `${policy}: ${name}`)
+          const written = { ...options, name: policy, idempotent }
+          const baselineKey = `${index} ${options.timeout}`
+          const result =
+            (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
+            (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))
+          if (role === "baseline") baselines.set(baselineKey, result)
+          runs.push({ role, label, result })
+          finished++
+        }
+        comparisons.push({ policy, scenario: name, description, runs })
+      }
+    }
+    return comparisons
   }
-  return comparisons
-})
+)

@@ -17,7 +17,8 @@ export const makeProgress = (
         const percent = Math.floor((share * 100) / percentPerLine) * percentPerLine
         if (percent === shown) return
         shown = percent
-        const line = `Simulating ${String(percent).padStart(3)}%  ${doing}`
+        // A line that wrapped could not be cleared.
+        const line = `Simulating ${String(percent).padStart(3)}%  ${doing.slice(0, 60)}`
         out.write(out.isTTY ? `${clearLine}${line}` : `${line}\n`)
       })
   })

@@ -3,7 +3,7 @@
  * percentile of no calls is `NaN`, so that no assertion on it passes by accident.
  */
 import type { BreakerState } from "../Events.ts"
-import type { Priority } from "./Scenario.ts"
+import type { Priority } from "../Priority.ts"
 
 /** Percentiles are exact to three significant digits. */
 export interface Percentiles {

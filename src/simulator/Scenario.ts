@@ -1,10 +1,9 @@
 /** What a policy is put through: a dependency, the load on it, and what goes wrong when. */
 import type * as Duration from "effect/Duration"
+import type { Priority } from "../Priority.ts"
 
 /** A `Duration.Input`, or a duration as files write it: `"800ms"`, `"1.5s"`. */
 export type Time = Duration.Input | `${number}${"ms" | "s" | "m" | "h"}`
-
-export type Priority = "critical" | "high" | "normal" | "low"
 
 export type Distribution = "constant" | "uniform" | "exponential" | "lognormal" | "pareto"
 
@@ -81,7 +80,7 @@ export interface Load extends Span {
   readonly slowdown?: number | undefined
   /** How long a caller waits before it leaves. By default, as long as it takes. */
   readonly patience?: Time | undefined
-  /** These four are given to `protectWith`. */
+  /** These four are given to `protectWith`. The tenant and the priority are also those of the calling fiber. */
   readonly tenant?: string | undefined
   readonly priority?: Priority | undefined
   readonly key?: string | undefined

@@ -1,5 +1,4 @@
 /** Runs real policies against a modelled dependency, in virtual time. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Random from "effect/Random"
@@ -63,8 +62,7 @@ export const run: {
     simulation = new Simulation(plan, {
       time,
       clients: yield* Effect.replicateEffect(makeClient(subject as Subject, layer), plan.clients),
-      // Flattened, because every call looks things up in it and adds to it.
-      context: Context.makeUnsafe((yield* Effect.context<never>()).mapUnsafe),
+      context: yield* Effect.context<never>(),
       loadChance: yield* chanceFrom(`${seed} load`),
       dependencyChance: yield* chanceFrom(`${seed} dependency`)
     })

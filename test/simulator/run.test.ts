@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Cause, Clock, Deferred, Effect, Exit, Fiber, Layer, Queue, Schedule } from "effect"
-import { Bulkhead, CircuitBreaker, Deadline, Policy } from "effect-resilience"
+import { Bulkhead, CircuitBreaker, Deadline, Policy, Priority, Tenant } from "effect-resilience"
 import { Chaos } from "effect-resilience/layers/chaos"
 import { type Scenario, Scenarios, Simulator } from "effect-resilience/simulator"
 
@@ -66,6 +66,22 @@ describe("clients", () => {
       ]
       const { tenants } = yield* Simulator.run(policy, { ...burst(1), load })
       expect(tenants).toMatchObject({ a: { succeeded: 10 }, b: { succeeded: 2 } })
+    })
+  )
+
+  it.effect("call with their load's tenant and priority, never those of the program around them", () =>
+    Effect.gen(function* () {
+      const seen: Array<unknown> = []
+      const note = Effect.map(Effect.all([Tenant.current, Priority.current]), (standing) => seen.push(standing))
+      const load = [{ burst: 1, tenant: "a", priority: "low" }, { burst: 1 }] as const
+      yield* Simulator.run(Effect.succeed({ protect: Effect.tap(note) }), { ...burst(1), load }).pipe(
+        Tenant.set("outer"),
+        Priority.set("critical")
+      )
+      expect(seen).toEqual([
+        ["a", "low"],
+        [undefined, "normal"]
+      ])
     })
   )
 

@@ -13,7 +13,7 @@ import type { CallOptions } from "./Plan.ts"
 
 export type Protect = (call: Effect.Effect<unknown, unknown>) => Effect.Effect<unknown, unknown>
 
-/** A policy, a standalone pattern, or a pipeline of your own. Only `protectWith` is told a call's tenant and the like. */
+/** A policy, a standalone pattern, or a pipeline of your own. Only `protectWith` is told a call's key and cost. */
 export interface Protector {
   readonly protect: Protect
   protectWith?(options: CallOptions): Protect

@@ -1,8 +1,8 @@
 // A checked scenario, with its defaults filled in and cut into phases in which nothing changes.
 import * as Result from "effect/Result"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
+import type { Priority } from "../../Priority.ts"
 import { InvalidScenario } from "../Errors.ts"
-import type { Priority } from "../Scenario.ts"
 import { conflicts, expectedCalls } from "./conflicts.ts"
 import { type Latency, makeLatency } from "./latency.ts"
 import { type Decoded, type DecodedFault, type DecodedLoad, decode, limits } from "./schema.ts"

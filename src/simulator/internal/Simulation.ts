@@ -1,5 +1,5 @@
 import * as Cause from "effect/Cause"
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -7,6 +7,7 @@ import * as Fiber from "effect/Fiber"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { Line } from "../../internal/collections/Line.ts"
 import { firstError } from "../../internal/errors.ts"
+import { CurrentStanding } from "../../internal/standing.ts"
 import { InvalidScenario } from "../Errors.ts"
 import type { Result } from "../Result.ts"
 import { startArrivals } from "./arrivals.ts"
@@ -46,6 +47,13 @@ class Call implements Request {
     return error instanceof TimedOut || error instanceof DeadlineExceeded ? "timedOut" : "failed"
   }
 }
+
+/** Starts a call, on the client whose turn it is. */
+type Launch = (attempt: Effect.Effect<unknown, unknown>) => Fiber.Fiber<unknown, unknown>
+
+/** Flattened, because every call looks things up in it and adds to it. */
+const contextFor = ({ options: { priority = "normal", tenant } }: Source, context: Context.Context<never>) =>
+  Context.makeUnsafe(Context.add(context, CurrentStanding, { priority, tenant }).mapUnsafe)
 
 export interface Setting {
   readonly time: VirtualTime
@@ -121,21 +129,23 @@ export class Simulation {
     }
     for (const [index, source] of plan.sources.entries()) {
       const protectors = clients.map((client) => client.protectWith(source.options))
+      const runFork = Effect.runForkWith(contextFor(source, this.setting.context))
       let turn = 0
+      const launch: Launch = (attempt) => runFork((protectors[turn++ % protectors.length] as Protect)(attempt))
       startArrivals(time, loadChance, source, () => {
-        if (this.arriving) this.startCall(index, source, protectors[turn++ % protectors.length] as Protect)
+        if (this.arriving) this.startCall(index, source, launch)
         return this.arriving
       })
     }
   }
 
-  private startCall(sourceIndex: number, { patience }: Source, protect: Protect): void {
-    const { time, context } = this.setting
+  private startCall(sourceIndex: number, { patience }: Source, launch: Launch): void {
+    const { time } = this.setting
     const cell = this.phase.cells[sourceIndex] as Cell
     const call = new Call(cell)
     const startedAt = time.now
     this.started++
-    const fiber = Effect.runForkWith(context)(protect(this.dependency.call(call, () => this.countAttempt(call))))
+    const fiber = launch(this.dependency.call(call, () => this.countAttempt(call)))
     const place = this.open.join(fiber)
     const leaving = patience === undefined ? undefined : time.at(startedAt + patience, () => fiber.interruptUnsafe())
     fiber.addObserver((exit) => {

@@ -7,6 +7,7 @@ import * as F from "../../internal/options/fields.ts"
 import { isSection } from "../../internal/options/merge.ts"
 import { decodeOptions, type Problem, problem } from "../../internal/options/problems.ts"
 import { sectionOr } from "../../internal/options/schema.ts"
+import { priorities } from "../../internal/standing.ts"
 
 export const limits = {
   calls: 20_000_000,
@@ -83,7 +84,7 @@ const Load = Struct({
   slowdown: optional(factor),
   patience: optional(span),
   tenant: optional(text(100)),
-  priority: optional(F.oneOf(["critical", "high", "normal", "low"])),
+  priority: optional(F.oneOf(priorities)),
   key: optional(text(100)),
   cost: optional(F.positive)
 })

@@ -131,6 +131,7 @@ describe("a request that cannot be met is refused before any work", () => {
     [["--rps", "1000000"], "load is 90,000,000 calls; allowed: at most 20,000,000"],
     [["--latency", "fast"], 'dependency.latency.mean is "fast"'],
     [["--against", "@two.yml"], "two.yml has no policy named risk or mail. It has: a, b"],
+    [["@many.yml"], "That is 1240 runs, and the limit is 1000"],
     [["--against", "@absent.yml"], "cannot be read"],
     [["--html", "@no/folder/report.html"], "cannot be written"],
     [["--html", "@policies.yml"], "would overwrite an input"]
@@ -138,6 +139,7 @@ describe("a request that cannot be met is refused before any work", () => {
     const { file, at } = files({
       "bad.yml": "duration: soon",
       "empty.yml": "",
+      "many.yml": Array.from({ length: 60 }, (_, index) => `resilience.p${index}.timeout: 1s`).join("\n"),
       "list.json": "[1]",
       "two.yml": "resilience: { a: { timeout: 1s }, b: { timeout: 1s } }"
     })

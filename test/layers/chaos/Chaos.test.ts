@@ -78,6 +78,13 @@ describe("being innermost", () => {
     }).pipe(withChaos({ status: 429, retryAfter: "2 seconds" }))
   )
 
+  it.effect("a struck attempt is marked in its span", () =>
+    Effect.gen(function* () {
+      const span = yield* Effect.andThen(Plain.protect(real), Effect.currentSpan).pipe(Effect.withSpan("decide"))
+      expect(span.attributes.get("resilience.chaos")).toBe(true)
+    }).pipe(withChaos({ result: "fake" }))
+  )
+
   it.effect("reaches the policy of an HTTP client", () =>
     Effect.gen(function* () {
       const server = HttpClient.make((request) =>
