@@ -54,7 +54,10 @@ export class CircuitOpen extends Schema.TaggedError<CircuitOpen>()(
 /** The bulkhead had no room. No attempt started. */
 export class BulkheadFull extends Schema.TaggedError<BulkheadFull>()(
   "BulkheadFull",
-  { ...common, reason: reason("NoPermit", "QueueFull", "WaitedTooLong", "Shed", "TooManyKeys", "Draining") },
+  {
+    ...common,
+    reason: reason("NoPermit", "QueueFull", "WaitedTooLong", "Shed", "TenantAtCap", "TooManyKeys", "Draining")
+  },
   { httpApiStatus: 503 }
 ) {
   override get message(): string {
@@ -63,6 +66,7 @@ export class BulkheadFull extends Schema.TaggedError<BulkheadFull>()(
       QueueFull: "its queue is full",
       WaitedTooLong: "no permit came free in time",
       Shed: "its room went to a higher priority or another tenant",
+      TenantAtCap: "the tenant holds all the permits that it may",
       TooManyKeys: "all of its maxKeys are in use",
       Draining: "it is shutting down"
     }[this.reason]

@@ -80,14 +80,15 @@ export type ErrorsOf<Given> =
   | IfSet<Given, "bulkhead", Errors.BulkheadFull>
   | IfSet<Given, "rateLimit", Errors.RateLimited>
 
-/** Refuses a misspelt option, and repeating a call without saying whether that is safe. */
+/**
+ * Refuses a misspelt option, and repeating a call without saying whether that is safe. TypeScript first checks options
+ * that hold an unannotated callback against the whole of `Shape`, which must pass.
+ */
 type Checked<Given, Shape> = Given &
-  NoInfer<
-    NoExtras<Given, Shape> &
-      ([IfSet<Given, "retry", true> | IfSet<Given, "hedge", true>] extends [never]
-        ? unknown
-        : { readonly idempotent: boolean })
-  >
+  NoInfer<NoExtras<Given, Shape> & (Repeats<Given> extends true ? Declared : unknown)>
+
+type Repeats<Given> = Given extends { readonly retry: object } | { readonly hedge: object } ? true : false
+type Declared = { readonly idempotent: boolean }
 
 export interface ProtectWith<Failure, Needs = never> {
   (options: Sections.CallOptions & { readonly fallback?: undefined }): Protect<Failure, Needs>

@@ -2,7 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Exit from "effect/Exit"
-import { fieldOf, httpReasonOf } from "../../schedules/internal/failures.ts"
+import { fieldOf, httpReasonOf, httpResponseOf } from "../../schedules/internal/failures.ts"
 import { type DeadlineExceeded, isResilienceError, type Refusal, type ResilienceError } from "../Errors.ts"
 
 type Fields<E> = Omit<E, Exclude<keyof Cause.YieldableError, "_tag">>
@@ -62,6 +62,12 @@ export class RejectionCache<E extends Refusal, Reason> {
 
 export const firstError = (exit: Exit.Exit<unknown, unknown>): unknown =>
   Exit.isFailure(exit) ? exit.cause.reasons.find(Cause.isFailReason)?.error : undefined
+
+/** The HTTP status of a response, or of an error that has one. */
+export const statusOf = (exit: Exit.Exit<unknown, unknown> | undefined): unknown => {
+  const result = exit && (Exit.isSuccess(exit) ? exit.value : firstError(exit))
+  return fieldOf(httpResponseOf(result) ?? result, "status")
+}
 
 /** Where only an `HttpClientError` can travel, one of ours is its cause. Any other error is returned as it is. */
 export const carriedError = (error: unknown): unknown => {

@@ -1,5 +1,5 @@
 // Finds how many calls a dependency can work on at once. docs/overload.md explains the method; here are its terms:
-// - the baseline is the latency with no queue at the dependency;
+// - the baseline is the latency with no queue at the dependency, and inflation is the latency as a multiple of it;
 // - the knee is throughput × baseline: by Little's law, the concurrency beyond which calls only queue.
 import type { LimitReason } from "../../Events.ts"
 import type { AdaptiveSettings } from "../options/settings.ts"
@@ -8,36 +8,43 @@ import { Throughput } from "./Throughput.ts"
 
 export type Sample = "success" | "error" | "timeout" | "overloaded" | "cancelled"
 
-/** With no sign of congestion, the limit leaves room for the dependency to become this many times slower. */
-const headroom = 5
-const spareWhenCalm = 20
+/** An attempt that holds a permit. */
+export interface Flight {
+  readonly since: number
+  /** See `Round`. */
+  readonly size: number
+  readonly round: Round | undefined
+}
+
+/** When calm, the dependency may become this many times slower without being suspected of congestion. */
+const tolerance = 5
+const spareWhenCalm = 10
 /** Under congestion the limit is this multiple of the knee: enough of a queue to keep every worker busy. */
 const gain = 1.4
 /** A measurement runs at this multiple of the knee, where nothing should queue. */
 const dip = 0.7
-/** Latency as a multiple of the baseline: normal, clearly raised, and too high to wait for the end of a round. */
+/** Inflations: none to speak of, clearly some, and too much to wait for the end of a round. */
 const normal = 1.15
 const raised = 2
 const alarming = 3
 /** A success this many times quicker than the baseline is another kind of call. */
 const quickness = 20
-/** Sub-millisecond differences are the platform's noise, not a queue. */
-const leastBaseline = 1
+/** Differences below a millisecond are the platform's noise, not a queue. */
+const leastLatency = 1
 const maxMeasurements = 4
-const [leastRest, mostRest] = [10, 40]
+/** The time between measurements, as a multiple of the time that one takes. It grows while they agree. */
+const rest = { least: 10, most: 40 }
 
-type Mode =
-  | { readonly _tag: "Calm" }
-  | { readonly _tag: "Limiting"; readonly measuredLimit: number; readonly measureAt: number; limitedAt: number }
-  | {
-      readonly _tag: "Measuring"
-      readonly since: number
-      /** The throughput before the dip. */
-      readonly rate: number
-      /** A latency which, if the dip does not lower it, shows that the dependency is slower and not congested. */
-      suspect: number
-      measurements: number
-    }
+type Calm = { readonly _tag: "Calm"; before?: { readonly concurrency: number; readonly latency: number } }
+type Limiting = {
+  readonly _tag: "Limiting"
+  readonly measuredLimit: number
+  readonly measureAt: number
+  limitedAt: number
+  normalRounds: number
+}
+/** `rate` is the throughput before the dip, and `last` the latency of the previous measurement in it. */
+type Measuring = { readonly _tag: "Measuring"; readonly rate: number; last: number; measurements: number }
 
 const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
 
@@ -47,59 +54,57 @@ export class AdaptiveLimit {
   limit: number
   /** Why `limit` last changed. */
   reason: LimitReason = "Demand"
-  baseline: number | undefined = undefined
+  /** 0 until it is known. */
+  baseline = 0
   /** Whether there is evidence of congestion, and not merely a lack of permits. */
   congested = false
-  private mode: Mode = { _tag: "Calm" }
+  private mode: Calm | Limiting | Measuring = { _tag: "Calm" }
   private round: Round | undefined = undefined
   private readonly throughput = new Throughput()
+  /** How much latencies vary with no queue. The more they do, the more evidence each decision needs. */
+  private spread = 0.5
   private idleSince = Number.NEGATIVE_INFINITY
   private comparableAt = 0
   private cutAt = Number.NEGATIVE_INFINITY
-  /** How long to go between measurements, as a multiple of the time that one takes. */
-  private rest = leastRest
+  private rest = rest.least
 
   constructor(settings: AdaptiveSettings) {
     this.settings = settings
     this.limit = settings.initialLimit
   }
 
-  /** An attempt has a permit. `inFlight` includes it. Returns the round that follows it, if one does. */
-  start(now: number, inFlight: number, backlog: boolean): Round | undefined {
-    if (inFlight === 1 && now - this.idleSince > 10 * (this.baseline ?? 0)) this.throughput.restart(now)
+  /** An attempt has a permit, and `inFlight` includes it. Returns the round that follows it, if one does. */
+  start(now: number, size: number, inFlight: number, backlog: boolean): Round | undefined {
+    if (inFlight === 1 && now - this.idleSince > 10 * this.baseline) this.throughput.restart(now)
     // While a raised limit is filling up, attempts do not yet show what it does.
     if (backlog && inFlight < 0.9 * this.limit) return undefined
-    this.round ??= new Round(now, this.roundSize(inFlight))
+    this.round ??= new Round(now, this.roundLength(inFlight))
     if (backlog) this.round.limited = true
     if (this.round.full) return undefined
-    this.round.enter(now, inFlight)
+    this.round.enter(now, size, inFlight)
     return this.round
   }
 
-  /** `inFlight` still includes the attempt. `strained` says that this process itself is overloaded. */
-  end(
-    round: Round | undefined,
-    startedAt: number,
-    sample: Sample,
-    now: number,
-    inFlight: number,
-    strained: boolean
-  ): void {
-    const latency = now - startedAt
-    const { baseline = 0 } = this
-    const quick = latency * quickness < baseline
+  /** `inFlight` still includes the attempt. `strained` says whether this process is itself overloaded. */
+  end({ since, size, round }: Flight, sample: Sample, now: number, inFlight: number, strained?: () => boolean): void {
+    const latency = (now - since) / size
+    const quick = sample === "success" && latency * quickness < this.baseline && this.baseline > leastLatency
+    const answered = sample === "success" && !quick
     if (inFlight === 1) this.idleSince = now
-    if (sample === "success" ? !quick : sample === "error" && latency * 2 >= baseline)
-      this.throughput.add(now, baseline)
-    if (sample === "success" && quick && now - this.comparableAt > 10 * baseline) this.baseline = undefined
-    if (sample !== "success" || !quick) this.comparableAt = now
+    if (answered || (sample === "error" && 2 * latency >= this.baseline)) this.throughput.add(size, now, this.baseline)
+    // If every call is quick for long enough, that is the dependency's speed now.
+    if (!quick) this.comparableAt = now
+    else if (now - this.comparableAt > 10 * this.baseline) this.baseline = 0
     if (round === undefined || round !== this.round) return
 
-    round.leave(startedAt, sample === "timeout" || (sample === "success" && !quick) ? latency : undefined)
+    round.leave(since, size, answered || sample === "timeout" ? latency : undefined)
     if (sample === "timeout") round.timeouts++
     else if (sample === "overloaded") round.overloads++
-    else if (sample === "success" && quick) round.quick++
-    if (round.complete) this.conclude(round, now, inFlight, strained)
+    else if (quick) round.quick++
+    if (!round.complete) return
+    this.round = undefined
+    if (strained?.()) this.cut(0.8 * Math.min(this.limit, round.concurrency), now, "EventLoopDelay")
+    else this.conclude(round, now, inFlight)
   }
 
   /** A call found no free permit. */
@@ -108,8 +113,9 @@ export class AdaptiveLimit {
     if (mode._tag === "Limiting") mode.limitedAt = now
     if (round === undefined) return
     round.limited = true
-    if (mode._tag === "Measuring" || baseline === undefined || round.samples < 5) return
-    if (round.latency(now) > alarming * baseline) this.measure(now, this.rateDuring(round, now), Number.NaN, "Latency")
+    if (mode._tag === "Measuring" || baseline === 0 || round.samples < Math.min(5, this.limit)) return
+    const bearable = (mode._tag === "Calm" ? tolerance : alarming) * (1 + this.spread / Math.sqrt(round.samples))
+    if (round.latency(now) > bearable * baseline) this.suspect(round, now)
   }
 
   tune(settings: AdaptiveSettings): void {
@@ -117,117 +123,121 @@ export class AdaptiveLimit {
     this.set(this.limit, "Reloaded")
   }
 
-  private conclude(round: Round, now: number, inFlight: number, strained: boolean): void {
-    this.round = undefined
-    if (strained) {
-      this.cut(0.8 * Math.min(this.limit, round.concurrency), now, "EventLoopDelay")
-      return
-    }
-    const timedOut = round.shareOf(round.timeouts) >= 0.5
-    if (timedOut || round.shareOf(round.overloads) >= 0.25) {
-      if (!timedOut && now - this.cutAt < (this.baseline ?? 1_000)) return
-      const served = gain * this.knee(now) + 1
-      const halved = Math.min(this.limit, round.concurrency) / 2
-      if (this.baseline === undefined && !timedOut && round.samples > 0)
-        this.baseline = Math.max(leastBaseline, round.latency(now))
-      this.cut(Math.min(this.limit, Math.max(served, halved)), now, timedOut ? "Timeouts" : "Overloaded")
-      return
-    }
-    const latency = Math.max(leastBaseline, round.latency(now))
-    const first = this.baseline === undefined
-    this.baseline ??= latency
+  private conclude(round: Round, now: number, inFlight: number): void {
+    const halved = Math.min(this.limit, round.concurrency) / 2
+    const needed = Math.min(this.limit, Math.max(gain * this.knee(now) + 1, halved))
+    const latency = Math.max(leastLatency, round.latency(now))
     const { mode } = this
-    if (mode._tag === "Measuring") this.learn(mode, round, latency, this.baseline, now)
-    else if (mode._tag === "Limiting") this.steer(mode, round, latency / this.baseline, now)
-    else this.follow(round, latency, this.baseline, now, inFlight, first)
+    if (round.shareOf(round.timeouts) >= 0.5) this.cut(needed, now, "Timeouts")
+    else if (round.shareOf(round.overloads) >= 0.25) {
+      // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
+      if (now - this.cutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
+    } else if (this.baseline === 0) {
+      this.baseline = latency
+      this.spread = round.spread
+      if (mode._tag === "Calm") this.set(this.roomy(now, inFlight), "Demand")
+    } else if (mode._tag === "Calm") this.follow(mode, round, latency, now, inFlight)
+    else if (mode._tag === "Limiting") this.steer(mode, round, latency, now)
+    else this.learn(mode, round, latency, now)
   }
 
   /** Calm: stay well above what is in use. */
-  private follow(round: Round, latency: number, baseline: number, now: number, inFlight: number, first: boolean): void {
-    if (latency > raised * baseline) {
-      if (round.limited) this.measure(now, this.rateDuring(round, now), latency, "Latency")
-      return
+  private follow(mode: Calm, round: Round, latency: number, now: number, inFlight: number): void {
+    const { baseline } = this
+    const { concurrency, noise } = round
+    if (round.limited) {
+      // The baseline rises only on proof that latency does not depend on concurrency, or it would follow a queue up.
+      const { before } = mode
+      if (before && concurrency > 1.5 * before.concurrency && latency < normal * before.latency) this.baseline = latency
+      mode.before = { concurrency, latency }
+      if (latency > tolerance * (1 + noise) * this.baseline) this.suspect(round, now)
+      else this.set(Math.max(this.limit, 2 * concurrency), "Demand")
+    } else if (latency <= raised * baseline) {
+      if (latency < baseline * (1 - 2 * noise)) this.baseline += (latency - baseline) / 4
+      this.spread += (round.spread - this.spread) / 4
+      const roomy = this.roomy(now, inFlight)
+      if (roomy > 1.1 * this.limit) this.set(roomy, "Demand")
+      else if (roomy < 0.7 * this.limit) this.set(0.8 * this.limit, "Demand")
     }
-    // The baseline sinks by itself, slowly. It rises only by measurement, or it would follow a growing queue upwards.
-    if (latency < baseline * (1 - 2 * round.noise)) this.baseline = baseline + (latency - baseline) / 4
-    const roomy = Math.max(headroom * this.knee(now), 2 * inFlight) + spareWhenCalm
-    if (roomy > 1.1 * this.limit || (round.limited && roomy > this.limit)) this.set(1.1 * roomy, "Demand")
-    else if (roomy < 0.7 * this.limit) this.set(first ? roomy : Math.max(roomy, 0.7 * this.limit), "Demand")
   }
 
-  /** Limiting: hold the latency at `gain` times the baseline. */
-  private steer(mode: Mode & { _tag: "Limiting" }, round: Round, inflation: number, now: number): void {
-    const baseline = this.baseline as number
+  /** Limiting: hold the inflation at `gain`. */
+  private steer(mode: Limiting, round: Round, latency: number, now: number): void {
+    const inflation = latency / this.baseline
     if (!round.limited && inflation < raised) {
-      if (now - mode.limitedAt < 20 * baseline) return
+      if (now - mode.limitedAt < 20 * this.baseline) return
       this.mode = { _tag: "Calm" }
       this.congested = false
       return
     }
-    const target = inflation <= normal ? 2 * round.concurrency : (gain * round.concurrency) / inflation + 1
-    if (now >= mode.measureAt || target < mode.measuredLimit / 2) {
-      this.measure(now, round.concurrency / (inflation * baseline), Number.NaN, "Measuring")
-      return
-    }
-    if (target > this.limit) this.set(target, "Demand")
+    mode.normalRounds = inflation <= normal ? mode.normalRounds + 1 : 0
+    const target = round.concurrency * (mode.normalRounds > 1 ? 2 : gain / Math.max(1, inflation)) + 1
+    if (now >= mode.measureAt || target < mode.measuredLimit / 2) this.measure(round.concurrency / latency, "Measuring")
+    else if (target > this.limit) this.set(target, "Demand")
     else if (inflation > gain) this.set(Math.sqrt(target * this.limit), "Latency")
   }
 
-  private measure(now: number, rate: number, suspect: number, reason: LimitReason): void {
-    this.mode = { _tag: "Measuring", since: now, rate, suspect, measurements: 0 }
-    this.round = undefined
-    this.set(Math.min(this.limit, dip * rate * (this.baseline as number)), reason)
-  }
-
-  /** Measuring: a latency is believed once it agrees with another, taken at a different limit or time. */
-  private learn(
-    mode: Mode & { _tag: "Measuring" },
-    round: Round,
-    latency: number,
-    baseline: number,
-    now: number
-  ): void {
+  /** Measuring: a latency is believed once it agrees with the baseline, or with the measurement before it. */
+  private learn(mode: Measuring, round: Round, latency: number, now: number): void {
+    const { baseline } = this
     const agrees = (other: number): boolean => Math.abs(Math.log(latency / other)) < Math.max(0.15, 2 * round.noise)
     const unchanged = agrees(baseline)
-    if (!unchanged && !agrees(mode.suspect) && round.limited && ++mode.measurements < maxMeasurements) {
-      mode.suspect = latency
-      if (latency > baseline) return
-      this.congested = true
-      this.baseline = Math.max(latency, baseline / 2)
-      this.set(dip * mode.rate * this.baseline, "Measuring")
+    this.spread += (round.spread - this.spread) / 4
+    if (unchanged || agrees(mode.last) || !round.limited || ++mode.measurements === maxMeasurements) {
+      this.baseline = unchanged ? (baseline + latency) / 2 : latency
+      this.congested = this.baseline < raised * baseline
+      this.rest = unchanged ? Math.min(rest.most, 2 * this.rest) : rest.least
+      this.set(gain * mode.rate * this.baseline + 1, "Measured")
+      this.limitUntil(now + this.rest * Math.min(now - round.startedAt, 10 * this.baseline), now)
       return
     }
-    this.baseline = unchanged ? (baseline + latency) / 2 : latency
-    this.congested = this.baseline < raised * baseline
-    this.rest = unchanged ? Math.min(mostRest, 2 * this.rest) : leastRest
-    this.set(gain * mode.rate * this.baseline + 1, "Measured")
-    this.limitUntil(now + this.rest * Math.min(now - round.startedAt, 5 * this.baseline), now)
+    mode.last = latency
+    if (latency > baseline) return
+    // The baseline was too high, so this dip may not have emptied the queue either.
+    this.congested = true
+    this.baseline = Math.max(latency, baseline / 2)
+    this.set(dip * mode.rate * this.baseline, "Measuring")
+  }
+
+  /** Both estimates of the throughput are too high while a dependency slows down, so the lower is the better. */
+  private suspect(round: Round, now: number): void {
+    this.measure(Math.min(this.throughput.rate(now, this.baseline), round.concurrency / round.latency(now)), "Latency")
+  }
+
+  private measure(rate: number, reason: LimitReason): void {
+    this.mode = { _tag: "Measuring", rate, last: Number.NaN, measurements: 0 }
+    this.round = undefined
+    this.set(Math.min(this.limit, dip * rate * this.baseline), reason)
   }
 
   private cut(limit: number, now: number, reason: LimitReason): void {
     this.congested = true
     this.cutAt = now
     this.set(Math.floor(limit), reason)
-    this.limitUntil(this.mode._tag === "Limiting" ? this.mode.measureAt : now + leastRest * (this.baseline ?? 0), now)
+    this.limitUntil(
+      Math.max(this.mode._tag === "Limiting" ? this.mode.measureAt : 0, now + rest.most * this.baseline),
+      now
+    )
   }
 
   private limitUntil(measureAt: number, now: number): void {
-    this.mode = { _tag: "Limiting", measuredLimit: this.limit, measureAt, limitedAt: now }
+    this.mode = { _tag: "Limiting", measuredLimit: this.limit, measureAt, limitedAt: now, normalRounds: 0 }
+  }
+
+  /** If calls can wait out the first round of a slowdown, half the room will do, and a hang then gets half as many. */
+  private roomy(now: number, inFlight: number): number {
+    const headroom = this.settings.patience > (tolerance + 1) * this.baseline ? tolerance / 2 : tolerance
+    return Math.max(headroom * this.knee(now), 2 * inFlight) + spareWhenCalm
   }
 
   /** About as many as are in flight, so that a round takes about as long as a call. */
-  private roundSize(inFlight: number): number {
-    return clamp(this.mode._tag === "Measuring" ? 2 * this.limit : inFlight, 10, 100)
+  private roundLength(inFlight: number): number {
+    const least = this.baseline === 0 ? 10 : clamp(40 * this.spread ** 2, 10, 30)
+    return clamp(this.mode._tag === "Measuring" ? 2 * this.limit : inFlight, least, 100)
   }
 
   private knee(now: number): number {
-    const { baseline = 0 } = this
-    return baseline > 0 ? this.throughput.rate(now, baseline) * baseline : 0
-  }
-
-  /** Both estimates are too high while the dependency is slowing down, so the lower is the better. */
-  private rateDuring(round: Round, now: number): number {
-    return Math.min(this.throughput.rate(now, this.baseline as number), round.concurrency / round.latency(now))
+    return this.baseline > 0 ? this.throughput.rate(now, this.baseline) * this.baseline : 0
   }
 
   private set(limit: number, reason: LimitReason): void {

@@ -2,12 +2,15 @@
 const quorum = 0.8
 
 /**
- * A batch of attempts that started one after another, under one limit. Following them from their start, where an
- * average of recent completions would miss the slow ones that are still running, shows a rise in latency at once.
+ * A batch of attempts that started one after another, under one limit. Following them from their start shows a rise in
+ * latency at once, where an average of recent completions would miss the slow ones that are still running.
+ *
+ * Each attempt has a `size`: how long its tenant's calls take compared with the others'. Latencies are divided by it,
+ * so that a change in who is calling does not look like a queue.
  */
 export class Round {
   readonly startedAt: number
-  readonly size: number
+  private readonly length: number
   /** Whether any call found no free permit during it. */
   limited = false
   timeouts = 0
@@ -17,22 +20,24 @@ export class Round {
   private entered = 0
   private concurrencySum = 0
   private running = 0
-  private runningSince = 0
+  /** The running attempts' ages add up to `now × ageRate − ageOffset`. */
+  private ageRate = 0
+  private ageOffset = 0
   private ended = 0
   private sum = 0
   private sumOfSquares = 0
 
-  constructor(startedAt: number, size: number) {
+  constructor(startedAt: number, length: number) {
     this.startedAt = startedAt
-    this.size = size
+    this.length = length
   }
 
   get full(): boolean {
-    return this.running + this.ended + this.overloads >= this.size
+    return this.running + this.ended + this.overloads >= this.length
   }
 
   get complete(): boolean {
-    return this.ended + this.overloads >= quorum * this.size
+    return this.ended + this.overloads >= quorum * this.length
   }
 
   /** How many attempts `latency` rests on. */
@@ -49,31 +54,40 @@ export class Round {
     return attempts / (this.ended + this.overloads + this.quick)
   }
 
-  /** The mean, with running attempts at their present age. Until the round is complete it can only grow. */
+  /** The mean, with running attempts at their present age. */
   latency(now: number): number {
-    return (this.sum + this.running * now - this.runningSince) / this.samples
+    return (this.sum + (now - this.startedAt) * this.ageRate - this.ageOffset) / this.samples
+  }
+
+  /** The standard deviation of its latencies, as a share of their mean. */
+  get spread(): number {
+    const mean = this.sum / this.ended
+    return mean > 0 ? Math.sqrt(Math.max(0, this.sumOfSquares / this.ended - mean * mean)) / mean : 0
   }
 
   /** The standard error of `latency`, as a share of it. */
   get noise(): number {
-    const mean = this.sum / this.ended
-    return mean > 0 ? Math.sqrt(Math.max(0, this.sumOfSquares / this.ended - mean * mean) / this.ended) / mean : 0
+    return this.spread / Math.sqrt(this.ended)
   }
 
-  enter(now: number, inFlight: number): void {
+  enter(now: number, size: number, inFlight: number): void {
     this.entered++
     this.concurrencySum += inFlight
-    this.running++
-    this.runningSince += now
+    this.track(now, size, 1)
   }
 
   /** Without a `latency` the attempt tells nothing, and another takes its place. */
-  leave(startedAt: number, latency?: number): void {
-    this.running--
-    this.runningSince -= startedAt
+  leave(startedAt: number, size: number, latency?: number): void {
+    this.track(startedAt, size, -1)
     if (latency === undefined) return
     this.ended++
     this.sum += latency
     this.sumOfSquares += latency * latency
+  }
+
+  private track(startedAt: number, size: number, sign: 1 | -1): void {
+    this.running += sign
+    this.ageRate += sign / size
+    this.ageOffset += (sign * (startedAt - this.startedAt)) / size
   }
 }

@@ -1,6 +1,6 @@
 import { isFailure, type Outcome } from "../../Outcome.ts"
 import type { Call } from "../engine/Call.ts"
-import type { Rejection } from "../errors.ts"
+import { type Rejection, statusOf } from "../errors.ts"
 import { makeTimer, type Timer } from "../time/Timers.ts"
 import type { Breaker } from "./Breaker.ts"
 import type { Circuit } from "./Circuit.ts"
@@ -9,6 +9,7 @@ import { markOf } from "./windows.ts"
 
 const hangFloorMillis = 1_000
 const hangFactor = 4
+const quotaPeriodMillis = 2_000
 
 /** A call's standing with the breaker that let it through. Its outcome counts only in the state that admitted it. */
 export class Admission {
@@ -66,17 +67,16 @@ export class Admission {
     const { breaker, circuit, state } = this
     this.settled = true
     circuit.running--
-    if (outcome === "success") circuit.overloadedSince = Number.NaN
-    else if (outcome === "overloaded") circuit.overloadedSince ||= call.now() || Number.MIN_VALUE
     if (this.lease) call.timers.cancel(this.lease)
     if (outcome === "success") {
+      circuit.overQuotaSince = undefined
       breaker.count("successful", call)
       if (call.host.timed) circuit.successes.add(call.elapsed)
     } else if (outcome !== "ignored") breaker.count("failed", call)
     else if (call.attempts > 0 && !call.abandoned) breaker.count("ignored", call)
 
     if (circuit.state !== state || state._tag === "Disabled") return
-    if (outcome !== "ignored") {
+    if (outcome !== "ignored" && !(outcome === "overloaded" && this.leftToThrottle(call))) {
       const { slowCall, window } = breaker.settings
       const slow = slowCall !== undefined && call.elapsed > slowCall.after
       state.window.add(markOf(outcome !== "success", slow), window, call)
@@ -86,6 +86,13 @@ export class Admission {
       state.probesTaken--
       circuit.announceChange()
     }
+  }
+
+  /** A quota refuses every call until its next period, and that is no outage. A 503 may be one. */
+  private leftToThrottle(call: Call): boolean {
+    if (call.host.settings.throttle === undefined || this.isProbe || statusOf(call.exit) === 503) return false
+    this.circuit.overQuotaSince ??= call.now()
+    return call.now() - this.circuit.overQuotaSince < quotaPeriodMillis
   }
 
   amend(call: Call, outcome: Outcome): void {

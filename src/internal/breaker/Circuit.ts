@@ -22,7 +22,6 @@ export interface CircuitHome {
 
 /** An open breaker that nobody has probed for this long guards a key that is no longer called. */
 const abandonedAfterMillis = 600_000
-const quotaPeriodMillis = 1_000
 
 /** The breaker of one key: the state machine in a `Ref`, and the transitions between its states. */
 export class Circuit extends KeyedState {
@@ -30,8 +29,8 @@ export class Circuit extends KeyedState {
   readonly successes: Latencies = new Latencies(40)
   /** Calls that it has admitted and that have not ended. */
   running = 0
-  /** When the present run of `"overloaded"` outcomes began. NaN if there is none. */
-  overloadedSince = Number.NaN
+  /** When a quota began to refuse every call, if it has. */
+  overQuotaSince: number | undefined = undefined
   private closedAt = Number.NaN
   private readonly home: CircuitHome
   private readonly ref: Ref.Ref<Machine.State>
@@ -73,14 +72,11 @@ export class Circuit extends KeyedState {
     } else if (reason !== undefined && !this.isPremature(call)) this.open(reason, call.fiber, call)
   }
 
-  /** Whether a policy's closed breaker should wait a moment before it believes its window. */
+  /** Failures often come back sooner than answers, so just after closing a policy's window can hold nothing else. */
   private isPremature(call: Call): boolean {
-    if (this.state._tag !== "Closed" || !call.host.timed) return false
-    const now = call.now()
-    // Failures often come back sooner than answers. Just after closing, the window would hold nothing else.
-    if (this.running > 0 && this.successes.size > 0 && now - this.closedAt < this.successes.p95()) return true
-    // A quota refuses everything until its next period. That is for the throttle to deal with.
-    return call.host.settings.throttle !== undefined && now - this.overloadedSince < quotaPeriodMillis
+    const awaitingAnswers =
+      this.state._tag === "Closed" && call.host.timed && this.running > 0 && this.successes.size > 0
+    return awaitingAnswers && call.now() - this.closedAt < 2 * this.successes.p95()
   }
 
   /** Opens for `millis`, or for the schedule's next wait. `fiber` lends its clock and its chance. */

@@ -121,16 +121,21 @@ export class Compartment extends Pattern {
     const latency = lane.adaptive?.congested === false ? undefined : lane.usualLatency
     const room = lane.shares?.room
     if (latency === undefined || room === undefined) return
+    const now = call.now()
     for (const backlog of [share.backlogs[call.rank], room.mostExpendable]) {
-      const stale = (): Seat | undefined => backlog && staleSeat(room, backlog, call.now(), latency)
-      for (let seat = stale(); seat; seat = stale()) seat.turnAway("WaitedTooLong")
+      if (backlog === undefined) continue
+      for (let seat = staleSeat(room, backlog, now, latency); seat; seat = staleSeat(room, backlog, now, latency)) {
+        backlog.shedAt = now
+        seat.turnAway("WaitedTooLong")
+      }
     }
   }
 
   /** Runs `next`. The permit goes back once the attempt has ended and its scope, if it has one, has closed. */
   private hold(lane: Lane, share: Share | undefined, call: Call, holder: Holder, next: Run): AnyEffect {
     const scope = call.attemptScope
-    let owners = scope ? 2 : 1
+    const { keepPermit } = call.options
+    let owners = 1 + (scope ? 1 : 0) + (keepPermit ? 1 : 0)
     const letGo = (): Effect.Effect<void> | undefined => {
       if (--owners > 0) return undefined
       if (holder.permit) lane.release(holder.permit, call)
@@ -142,6 +147,7 @@ export class Compartment extends Pattern {
       const resized = holder.permit && lane.observe(holder.permit, call, exit)
       return resized ? Effect.flatMap(resized, () => letGo() ?? Effect.void) : letGo()
     }
+    keepPermit?.(letGo)
     if (scope === undefined) return Effect.onExitPrimitive(next(call), ended)
     const finalizer = Effect.uninterruptible(Effect.suspend(() => letGo() ?? Effect.void))
     return Effect.onExitPrimitive(
@@ -152,7 +158,7 @@ export class Compartment extends Pattern {
 
   private turnAway(lane: Lane, share: Share | undefined, call: Call, reason: BulkheadFull["reason"]): AnyEffect {
     this.leave(lane, share)
-    return this.refuse(call, reason)
+    return this.refuse(call, share?.atCap ? "TenantAtCap" : reason)
   }
 
   private leave(lane: Lane, share: Share | undefined): void {

@@ -65,7 +65,7 @@ export class Lane extends KeyedState {
   /** The unit of the adaptive queue's times. Undefined for a first-come queue. */
   get usualLatency(): number | undefined {
     if (this.bulkhead.settings.queue === "fifo") return undefined
-    return this.adaptive ? this.adaptive.baseline : this.shares?.typicalHold
+    return this.adaptive ? this.adaptive.baseline || undefined : this.shares?.typicalHold
   }
 
   keepUntil(): number {
@@ -95,8 +95,9 @@ export class Lane extends KeyedState {
     this.inFlight++
     if (share === undefined && this.adaptive === undefined) return plainPermit
     const since = call.now()
+    const size = share ? this.sharesOrNew().sizeOf(share) : 1
     const charged = share ? this.sharesOrNew().charge(share) : 0
-    return { since, share, charged, round: this.adaptive?.start(since, this.inFlight, this.contended) }
+    return { since, size, share, charged, round: this.adaptive?.start(since, size, this.inFlight, this.contended) }
   }
 
   /** Tells the adaptive limit how the attempt went. Returns the resizing, if that is due. */
@@ -105,9 +106,8 @@ export class Lane extends KeyedState {
     if (adaptive === undefined || permit === plainPermit) return undefined
     call.outcomeOf(exit)
     const now = call.now()
-    const overdue = adaptive.baseline === undefined ? undefined : now - permit.since > 3 * adaptive.baseline
-    const strained = this.bulkhead.strained?.() === true
-    adaptive.end(permit.round, permit.since, sampleOf(call, exit, overdue), now, this.inFlight, strained)
+    const overdue = adaptive.baseline === 0 ? undefined : now - permit.since > 5 * permit.size * adaptive.baseline
+    adaptive.end(permit, sampleOf(call, exit, overdue), now, this.inFlight, this.bulkhead.strained)
     return this.follow(call)
   }
 
@@ -117,7 +117,7 @@ export class Lane extends KeyedState {
     if (share === undefined) return
     share.inFlight--
     call.tick()
-    this.shares?.settle(share, charged, call.now() - since)
+    this.shares?.settle(share, charged, call.now() - since, (share.inFlight + 1) / (this.inFlight + 1))
   }
 
   /** Applies the adaptive limit, if it has moved. */

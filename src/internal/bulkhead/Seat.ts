@@ -33,14 +33,14 @@ export class Seat extends Waiter {
 
   turnAway(reason: BulkheadFull["reason"]): void {
     this.leave()
-    this.conclude(this.bulkhead.refuse(this.call, reason))
+    this.conclude(this.refusal(reason))
   }
 
   fire(): void {
     this.leave()
     const { call } = this
     const late = this.boundByDeadline && call.host.timed
-    this.concludeNow(late ? call.host.refuseLate(call) : this.bulkhead.refuse(call, "WaitedTooLong"))
+    this.concludeNow(late ? call.host.refuseLate(call) : this.refusal("WaitedTooLong"))
   }
 
   interrupt(): void {
@@ -53,6 +53,10 @@ export class Seat extends Waiter {
     if (this.wayOut === undefined) return
     this.leave()
     this.abandon()
+  }
+
+  private refusal(reason: BulkheadFull["reason"]): Effect.Effect<never, unknown> {
+    return this.bulkhead.refuse(this.call, this.share.atCap ? "TenantAtCap" : reason)
   }
 
   private leave(): void {

@@ -10,6 +10,7 @@ export class Share extends KeyedState {
   usage = 0
   /** What its calls usually take. A permit is charged this at once, and corrected when it comes back. */
   typicalHold: number | undefined = undefined
+  holds = 0
   /** By rank. */
   readonly backlogs: Array<Backlog | undefined> = []
 

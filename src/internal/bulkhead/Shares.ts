@@ -4,13 +4,17 @@ import type { BulkheadSettings } from "../options/settings.ts"
 import { Share } from "./Share.ts"
 import { WaitingRoom } from "./WaitingRoom.ts"
 
-const smoothed = (average: number | undefined, sample: number): number =>
-  average === undefined ? sample : average + (sample - average) / 8
+const memory = 16
+/** Keeps the ratios between holding times finite. */
+const leastHold = 0.01
 
 /** Start-time fair queueing over the time that permits are held, and the queue that it orders. */
 export class Shares {
   readonly room: WaitingRoom = new WaitingRoom()
-  /** Over all tenants. */
+  /**
+   * How long a permit is held, as a chain-linked index over the tenants: it moves when their calls get slower or
+   * quicker, but not when the mix of tenants changes.
+   */
   typicalHold: number | undefined = undefined
   private readonly tenants: KeyTable<Share>
   private settings: BulkheadSettings
@@ -36,6 +40,11 @@ export class Shares {
     this.tenants.release(share)
   }
 
+  /** How long this tenant's calls take, compared with the others'. */
+  sizeOf({ typicalHold }: Share): number {
+    return typicalHold === undefined || this.typicalHold === undefined ? 1 : typicalHold / this.typicalHold
+  }
+
   /** Returns the charge, for `settle`. */
   charge(share: Share): number {
     const estimate = share.typicalHold ?? this.typicalHold ?? 1
@@ -45,10 +54,13 @@ export class Shares {
     return estimate
   }
 
-  settle(share: Share, charged: number, held: number): void {
+  /** `part` is the tenant's fraction of the permits in use. */
+  settle(share: Share, charged: number, held: number, part: number): void {
     share.usage += (held - charged) / share.weight
-    share.typicalHold = smoothed(share.typicalHold, held)
-    this.typicalHold = smoothed(this.typicalHold, held)
+    const index = this.typicalHold ?? Math.max(leastHold, held)
+    const before = share.typicalHold ?? index
+    share.typicalHold = Math.max(leastHold, before + (held - before) / Math.min(memory, ++share.holds + 2))
+    this.typicalHold = index * (share.typicalHold / before) ** part
     this.room.reorder(share)
   }
 

@@ -14,6 +14,9 @@ export class Backlog implements HeapNode {
   readonly seats: Line<Seat> = new Line()
   /** When it was last empty. */
   since = 0
+  /** How many have joined since then, and when one was last shed for waiting too long. */
+  joined = 0
+  shedAt = Number.NEGATIVE_INFINITY
   /** Its entry among the backlogs of its rank by length, longest first. */
   readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
 
@@ -51,7 +54,11 @@ export class WaitingRoom {
   join(seat: Seat, share: Share, rank: number): () => void {
     const backlog = share.backlogs[rank] ?? new Backlog(share, rank)
     share.backlogs[rank] = backlog
-    if (backlog.seats.size === 0) backlog.since = seat.since
+    if (backlog.seats.size === 0) {
+      backlog.since = seat.since
+      backlog.joined = 0
+    }
+    backlog.joined++
     const places: [Place<Seat>, Place<Seat>] = [backlog.seats.join(seat), this.everyone.join(seat)]
     this.resized(backlog, 1)
     return () => {

@@ -5,21 +5,25 @@ import type { Backlog, WaitingRoom } from "./WaitingRoom.ts"
 
 /** A backlog that has not been empty for this long is no burst. */
 const standingAfter = 3
+const standingCalls = 10
+/** One that has had to shed stays so for this long, even if it empties for a moment. */
+const standingFor = 10
 /** How long a call may then wait. One that outranks another waiter can expect a permit, and may wait longer. */
 const shortWait = 0.5
 const outrankingWait = 10
 
 const isStanding = (backlog: Backlog, now: number, latency: number): boolean =>
-  now - backlog.since > standingAfter * latency
+  now - backlog.shedAt < standingFor * latency ||
+  (now - backlog.since > standingAfter * latency && backlog.joined >= standingCalls)
 
 /** The newest caller is the likeliest to be still waiting for its answer. */
 export const pickSeat = (backlog: Backlog, now: number, latency: number | undefined): Seat =>
   (latency !== undefined && isStanding(backlog, now, latency) ? backlog.seats.last : backlog.seats.first) as Seat
 
-/** The seat that has waited too long, if any. The newest always stays, so that a free permit finds a taker. */
+/** The seat that has waited too long, if any. */
 export const staleSeat = (room: WaitingRoom, backlog: Backlog, now: number, latency: number): Seat | undefined => {
   const oldest = backlog.seats.first
-  if (oldest === undefined || backlog.seats.size === 1 || !isStanding(backlog, now, latency)) return undefined
+  if (oldest === undefined || !isStanding(backlog, now, latency)) return undefined
   const outranks = backlog.rank < (room.mostExpendable?.rank ?? 0)
   return now - oldest.since > (outranks ? outrankingWait : shortWait) * latency ? oldest : undefined
 }

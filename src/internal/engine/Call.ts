@@ -55,6 +55,8 @@ export interface AdapterOptions extends CallOptions {
    * which holds its permit and is the work's `Scope`. That of a failed or discarded attempt closes at once.
    */
   readonly scope?: Scope.Scope | undefined
+  /** A lighter way than `scope` to keep the bulkhead's permit. Run what `letGo` returns once, uninterruptibly. */
+  readonly keepPermit?: ((letGo: () => Effect.Effect<void> | undefined) => void) | undefined
   /** In place of the policy's, in milliseconds. */
   readonly timeout?: number | undefined
   /** For a stream: what its calls have in common, so that together they get one call's attempts and backoff. */
@@ -93,6 +95,8 @@ export class Call {
   attemptScope: Scope.Closeable | undefined = undefined
   /** Whether this is a hedge, which takes only what is free and never waits. */
   speculative = false
+  /** Whether another attempt of the call has won, so that interrupting this one says nothing of the dependency. */
+  outrun = false
   /** Whether a standalone pattern needs `startedAt` and `elapsed`, which cost a clock read. */
   measured: boolean
 

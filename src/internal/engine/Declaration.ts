@@ -60,7 +60,7 @@ export class Declaration {
     if (option === "idempotent") return refuse("nothing: only code may say whether a call is safe to repeat")
     if (option in this.shared) return refuse("nothing: it is a shared instance, so tune it under its own name")
     if (this.kind === "Configured") return undefined
-    if (sections.includes(option) && this.options[option] === undefined) {
+    if (sections.includes(option) && !isSection(this.options[option]) && readBoolean(value) !== false) {
       return refuse("nothing: the code does not declare this pattern, and adding it would change the call's type")
     }
     const turnsTimeoutOn = option === "timeout" && this.options.timeout === false && readBoolean(value) !== false

@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect"
-import { KeyedState, KeyTable } from "../collections/KeyTable.ts"
-import { Latencies } from "../collections/Latencies.ts"
+import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { Patterns } from "../engine/Patterns.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
 import type { HedgeSettings } from "../options/settings.ts"
 import { wasRefused } from "../retry/decide.ts"
+import { History } from "./History.ts"
 import { Race } from "./Race.ts"
 
 export interface HedgeCounts {
@@ -17,19 +17,7 @@ export interface HedgeCounts {
   skipped: number
 }
 
-const leastSamples = 20
-/** Where nearly every call takes the same time, the p95 itself would hedge them all. */
-const margin = 1.1
 const quietAfterOverloadMillis = 1_000
-
-export class History extends KeyedState {
-  readonly latencies: Latencies = new Latencies(500)
-  overloadedAt = Number.NEGATIVE_INFINITY
-
-  keepUntil(): number {
-    return 0
-  }
-}
 
 /** The hedge stage: starts another attempt beside one that is unusually slow. */
 export class Hedger extends Pattern {
@@ -47,12 +35,15 @@ export class Hedger extends Pattern {
 
   protected run(call: Call, next: Run): AnyEffect {
     const history = this.histories.acquire(call.options.key, call) ?? this.histories.unkeyed
-    const delay = call.idempotent && call.admission?.isProbe !== true ? this.delayFor(history) : undefined
+    const delay =
+      call.idempotent && call.admission?.isProbe !== true ? (this.settings.after ?? history.delay) : undefined
+    history.calls++
     const attempts = delay === undefined ? next(call) : new Race(this, history, call, next, delay).run()
     return Effect.onExitPrimitive(attempts, (exit) => {
       if (delay === undefined) this.observe(history, call, call.outcomeOf(exit) === "success")
       // Where there is a retry stage, it does the earning.
       if (this.siblings?.retry === undefined && !wasRefused(exit)) this.siblings?.budget?.earn(call)
+      history.calls--
       this.histories.release(history)
       return undefined
     })
@@ -69,6 +60,7 @@ export class Hedger extends Pattern {
     const { bulkhead, rateLimit, throttle, budget } = this.siblings ?? {}
     const started =
       !call.host.closed &&
+      (this.settings.after !== undefined || history.worthHedging(this.settings.maxHedges)) &&
       call.now() - history.overloadedAt >= quietAfterOverloadMillis &&
       call.admission?.allowsAnother(call) !== false &&
       [bulkhead, rateLimit, throttle].every((pattern) => pattern?.hasSpare(call) !== false) &&
@@ -80,10 +72,5 @@ export class Hedger extends Pattern {
   tune(settings: HedgeSettings): void {
     this.settings = settings
     this.histories.maxKeys = this.owner.settings.maxKeys
-  }
-
-  /** Undefined until enough latencies are known. */
-  private delayFor({ latencies }: History): number | undefined {
-    return this.settings.after ?? (latencies.size < leastSamples ? undefined : Math.max(1, margin * latencies.p95()))
   }
 }

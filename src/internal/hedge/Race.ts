@@ -7,7 +7,8 @@ import type { AnyExit, Call } from "../engine/Call.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
 import { wasRefused } from "../retry/decide.ts"
 import type { Timer } from "../time/Timers.ts"
-import type { Hedger, History } from "./Hedger.ts"
+import type { Hedger } from "./Hedger.ts"
+import type { History } from "./History.ts"
 
 /** One attempt of a race, on its own fiber and with its own copy of the call. */
 interface Runner {
@@ -64,6 +65,7 @@ export class Race implements Timer {
     const { call, runners } = this
     const runner: Runner = { call: undefined, fiber: undefined, exit: undefined }
     const speculative = runners.push(runner) > 1
+    if (speculative) this.history.hedges++
     const attempt = Effect.uninterruptibleMask((restore) => {
       runner.call = call.fork(Fiber.getCurrent() as Fiber.Fiber<unknown, unknown>, restore, speculative)
       return this.next(runner.call)
@@ -75,9 +77,10 @@ export class Race implements Timer {
 
   private ended(runner: Runner, exit: AnyExit): void {
     runner.exit = exit
+    if (runner !== this.runners[0]) this.history.hedges--
     const succeeded = runner.call?.outcome === "success"
     // A first attempt that lost took at least this long. Leaving it out would drag the p95 down.
-    const outrun = this.winner !== undefined && runner === this.runners[0] && runner.call?.abandoned === true
+    const outrun = runner === this.runners[0] && runner.call?.outrun === true && runner.call.abandoned
     if (runner.call) this.hedger.observe(this.history, runner.call, succeeded || outrun)
     if (this.over || (!succeeded && this.runners.some((other) => other.exit === undefined))) return
     this.over = true
@@ -95,6 +98,8 @@ export class Race implements Timer {
     this.over = true
     call.timers.cancel(this)
     const kept = this.winner ?? runners[0]
+    this.history.settle(kept === runners[0] ? Math.max(0, runners.length - 1) : 0)
+    if (this.winner) for (const { call } of runners) if (call) call.outrun = true
     const adopt = (): undefined => {
       for (const runner of runners) call.attempts += runner.call?.attempts ?? 0
       if (kept?.call) call.adopt(kept.call)

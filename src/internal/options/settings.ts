@@ -51,6 +51,8 @@ export interface AdaptiveSettings {
   readonly minLimit: number
   readonly initialLimit: number
   readonly maxLimit: number
+  /** The bulkhead's `maxWait`. */
+  readonly patience: number
 }
 
 export interface BulkheadSettings {
@@ -153,19 +155,23 @@ const breakerSettings = (breaker: Section<"circuitBreaker">, timeout: number): B
   initialState: breaker.initialState ?? "Closed"
 })
 
-const adaptiveSettings = ({ minLimit = 1, initialLimit, maxLimit }: Section<"bulkhead">): AdaptiveSettings => {
+const adaptiveSettings = (
+  { minLimit = 1, initialLimit, maxLimit }: Section<"bulkhead">,
+  patience: number
+): AdaptiveSettings => {
   const max = maxLimit ?? Math.max(10_000, minLimit, initialLimit ?? 0)
-  return { minLimit, maxLimit: max, initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000)) }
+  return { patience, minLimit, maxLimit: max, initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000)) }
 }
 
 const bulkheadSettings = (bulkhead: Section<"bulkhead">, timeout: number): BulkheadSettings => {
   const { maxConcurrent = 25 } = bulkhead
-  const adaptive = maxConcurrent === "adaptive" ? adaptiveSettings(bulkhead) : undefined
+  // An adaptive limit is sometimes too low for a moment. The queue keeps that from refusing healthy traffic.
+  const maxWait = bulkhead.maxWait ?? (maxConcurrent === "adaptive" ? Math.min(timeout, 5_000) : 0)
+  const adaptive = maxConcurrent === "adaptive" ? adaptiveSettings(bulkhead, maxWait) : undefined
   return {
     maxConcurrent: adaptive?.maxLimit ?? (maxConcurrent as number),
     adaptive,
-    // An adaptive limit is sometimes too low for a moment. The queue keeps that from refusing healthy traffic.
-    maxWait: bulkhead.maxWait ?? (adaptive ? Math.min(timeout, 5_000) : 0),
+    maxWait,
     maxQueue: bulkhead.maxQueue ?? (adaptive ? 10_000 : 100),
     queue: bulkhead.queue ?? (adaptive ? "adaptive" : "fifo"),
     maxPerTenant: bulkhead.maxPerTenant ?? Infinity,

@@ -70,6 +70,7 @@ export class Limiter extends Pattern {
 
   /** Whether a hedge could start now without taking another call's turn. */
   hasSpare(call: Call): boolean {
+    if (this.standIn) return this.standIn.hasSpare(call)
     const gate = this.gates.peek(this.keyOf(call))
     return gate === undefined || (gate.queue.size === 0 && this.waitFor(gate, call.options.cost ?? 1, call.now()) === 0)
   }

@@ -2,6 +2,7 @@ import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { nowOf } from "../../../schedules/internal/time.ts"
+import type { Call } from "../engine/Call.ts"
 import { Gate } from "./Gate.ts"
 import type { Limiter, RateLimitCounts } from "./Limiter.ts"
 import { capacityOf, type Meter } from "./meters.ts"
@@ -52,6 +53,7 @@ export const quotasOf = (limiter: Limiter, key: string | undefined, now: number)
 export interface StandIn {
   quotas(key: string | undefined): Effect.Effect<ReadonlyArray<Quota>>
   snapshot(now: number): RateLimitSnapshot
+  hasSpare(call: Call): boolean
 }
 
 export interface Controls {
