@@ -9,7 +9,10 @@ export class Exports extends WorkQueue.Service<Exports, { readonly rows: number 
 }) {}
 
 /** Stands in for a long query. */
-const buildExport = Effect.as(Effect.sleep("2 seconds"), { rows: 1_000 })
+const buildExport = Effect.sleep("2 seconds").pipe(
+  Effect.andThen(Effect.log("Export finished")),
+  Effect.as({ rows: 1_000 })
+)
 
 // A full queue fails with BulkheadFull, which the server answers as a 503 problem.
 const startExport = Effect.gen(function* () {

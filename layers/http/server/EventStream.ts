@@ -11,7 +11,7 @@ import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
-import { admitUntilSent } from "./admit.ts"
+import { Admission } from "./Admission.ts"
 import { checkOptions } from "./checkOptions.ts"
 import { Exchange } from "./Exchange.ts"
 import { type Event, eventBody } from "./eventBody.ts"
@@ -72,6 +72,9 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
       return HttpServerResponse.stream(Stream.provideContext(body, context), responseOptions)
     })
 
-    return { respond: (events) => admitUntilSent(connections, open(events), {}) } satisfies EventStream
+    return {
+      respond: (events) =>
+        Effect.flatMap(Admission.untilSent(), (admission) => admission.run(connections, open(events)))
+    } satisfies EventStream
   }
 )

@@ -1,15 +1,14 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
-import type { Call } from "../../../src/internal/engine/Call.ts"
 import { type Report, ReportListener } from "../../../src/internal/retry/report.ts"
 import * as Correlation from "../Correlation.ts"
 import { CurrentRetryNote, type RetryNote } from "../spentRetries.ts"
 import { readCorrelationId } from "../WireHeaders.ts"
+import { Admission } from "./Admission.ts"
 import { disconnect } from "./disconnect.ts"
 import type { InFlight, Lifecycle } from "./Lifecycle.ts"
 
@@ -28,7 +27,8 @@ export class Exchange implements RetryNote, InFlight {
   /** Closes once the response has been sent, or the client has left. */
   readonly scope: Scope.Scope
   spent = false
-  private permit: Scope.Closeable | undefined = undefined
+  /** Holds the server-wide guard's permit. */
+  readonly admission: Admission = new Admission()
   private readonly request: HttpServerRequest
   private readonly fiber: Fiber.Fiber<unknown, unknown>
 
@@ -51,13 +51,13 @@ export class Exchange implements RetryNote, InFlight {
     return Context.add(noted, ReportListener, this.onRetryStopped)
   }
 
-  /** Makes a shutdown wait for the response. */
+  /** Makes a shutdown wait for the response, and gives the permit back once that has been sent. */
   track(): Effect.Effect<void> {
     this.lifecycle.enter(this)
     return Scope.addFinalizerExit(this.scope, () => {
-      if (this.lifecycle.phase === "Serving") return Effect.succeed(this.lifecycle.leave(this))
-      const leave = Effect.sync(() => this.lifecycle.leave(this))
-      return Effect.forkDetach(Effect.andThen(flushed(this.request), leave), { startImmediately: true })
+      if (this.lifecycle.phase !== "Serving") return Effect.andThen(this.leaveGuard(), this.leaveOnceFlushed())
+      this.lifecycle.leave(this)
+      return this.admission.release()
     })
   }
 
@@ -67,11 +67,12 @@ export class Exchange implements RetryNote, InFlight {
 
   /** Gives the server-wide guard's permit back early, for a long response that has a cap of its own. */
   leaveGuard(): Effect.Effect<void> {
-    return this.permit ? Scope.close(this.permit, Exit.void) : Effect.void
+    return Effect.uninterruptible(Effect.suspend(() => this.admission.release()))
   }
 
-  readonly onAdmitted = (call: Call): void => {
-    this.permit = call.attemptScope
+  private leaveOnceFlushed(): Effect.Effect<unknown> {
+    const leave = Effect.sync(() => this.lifecycle.leave(this))
+    return Effect.forkDetach(Effect.andThen(flushed(this.request), leave), { startImmediately: true })
   }
 
   /**

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { Admission } from "./Admission.ts"
 import { type GuardOptions, makeGate } from "./gate.ts"
 import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
 
@@ -17,7 +18,10 @@ export type { GuardOptions as Options }
 export const make = <E = never, R = never>(
   options: GuardOptions<E, R> = {}
 ): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
-  Effect.map(makeGate({ ...options, name: options.name ?? "guard" }), (gate) => (handler) => gate(handler, {}))
+  Effect.map(
+    makeGate({ ...options, name: options.name ?? "guard" }),
+    (gate) => (handler) => Effect.flatMap(Admission.untilSent(), (admission) => gate(handler, admission))
+  )
 
 /**
  * `make`, for `HttpRouter`. The routes that it is provided to share the permits.

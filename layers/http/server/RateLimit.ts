@@ -8,7 +8,7 @@ import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import * as RateLimiter from "../../../src/RateLimiter.ts"
-import { admit } from "./admit.ts"
+import { Admission } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
 import { checkOptions } from "./checkOptions.ts"
 import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
@@ -52,7 +52,7 @@ export const make = <E = never, R = never>({
             return handler
           })
           return HttpEffect.withPreResponseHandler(
-            admit(engine, counted, { key, cost: cost?.(request) }),
+            new Admission(key, cost?.(request)).run(engine, counted),
             (_, response) =>
               Effect.map(admitted ? Effect.succeed(admitted) : limiter.quotas(key), (quotas) =>
                 withQuotas(response, quotas)

@@ -1,8 +1,10 @@
 /** Overload control, deadlines, one error contract, health routes and a graceful shutdown, for a whole server. */
+
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
-import type { HttpServer } from "effect/http/HttpServer"
+import * as HttpServer from "effect/http/HttpServer"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -39,6 +41,24 @@ type Needs<R> = Exclude<
 const given = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.isEffect(options) ? (options as Effect.Effect<A, E, R>) : Effect.succeed(options as A)
 
+/**
+ * Effect copies the whole of a context on the ninth addition to it, and a request makes about a dozen. This gives the
+ * server's context room for them all.
+ */
+const roomyServer: Layer.Layer<HttpServer.HttpServer, never, HttpServer.HttpServer> = Layer.effect(
+  HttpServer.HttpServer,
+  HttpServer.HttpServer.useSync((server) =>
+    HttpServer.make({
+      address: server.address,
+      serve: (app, middleware) =>
+        Effect.updateContext(
+          server.serve(app, middleware as HttpMiddleware.HttpMiddleware),
+          (context: Context.Context<Scope.Scope>) => Context.makeUnsafe<unknown>(context.mapUnsafe, { maxDepth: 24 })
+        )
+    })
+  )
+)
+
 const install = (options: Options, lifecycle: Lifecycle): Layer.Layer<never, InvalidPolicy, HttpRouter.HttpRouter> =>
   HttpRouter.use((router) =>
     Effect.flatMap(makePipeline(options, lifecycle), (pipeline) => router.addGlobalMiddleware((app) => pipeline(app)))
@@ -57,7 +77,7 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
 ): Layer.Layer<
   A,
   HttpRouter.Request.Without<E> | E2 | InvalidPolicy,
-  HttpServer | Needs<R> | Exclude<R2, Scope.Scope>
+  HttpServer.HttpServer | Needs<R> | Exclude<R2, Scope.Scope>
 > =>
   Layer.unwrap(
     Effect.gen(function* () {
@@ -66,7 +86,8 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
       const lifecycle = new Lifecycle()
       // Built last, so it closes first.
       const drain = Layer.effectDiscard(Effect.addFinalizer(() => lifecycle.shutDown(plan)))
-      return Layer.provideMerge(drain, HttpRouter.serve(Layer.provide(routes, install(rest, lifecycle)), router))
+      const served = HttpRouter.serve(Layer.provide(routes, install(rest, lifecycle)), router)
+      return Layer.provideMerge(drain, Layer.provide(served, Layer.fresh(roomyServer)))
     })
   ) as never
 

@@ -30,7 +30,7 @@ const kindOf = (error: ResilienceError): Problem.Problem => {
       return problems.overloaded
     case "RateLimited":
       // A peer's refusal is about our quota with it, not about the caller's with us.
-      if (!isLocalRefusal(error)) return problems.dependencyUnavailable
+      if (!isLocalRefusal(error) || error.reason === "StoreUnavailable") return problems.dependencyUnavailable
       if (error.reason === "Spent" || error.reason === "QueueFull") return problems.rateLimited
       return error.reason === "CostTooHigh" ? problems.tooCostly : problems.overloaded
   }

@@ -4,6 +4,7 @@ import type * as ByteSize from "effect/ByteSize"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as HttpRouter from "effect/http/HttpRouter"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as IpNetwork from "effect/net/IpNetwork"
 import * as NetAddress from "effect/net/NetAddress"
 import * as Predicate from "effect/Predicate"
@@ -15,6 +16,7 @@ import { type Registry, registry } from "../../../src/internal/engine/Registry.t
 import * as F from "../../../src/internal/options/fields.ts"
 import { isSection } from "../../../src/internal/options/merge.ts"
 import { Workers } from "../../../src/internal/workQueue/Workers.ts"
+import * as Priority from "../../../src/Priority.ts"
 import { byteSize } from "../../internal/options.ts"
 import { checkOptions } from "./checkOptions.ts"
 import type { GuardOptions } from "./gate.ts"
@@ -28,6 +30,8 @@ export interface RouteOptions {
   readonly deadline?: Duration.Input | false | undefined
   /** `false` takes the route out of the server-wide guard. */
   readonly guard?: false | undefined
+  /** Default: `"normal"`. */
+  readonly priority?: Priority.Priority | undefined
 }
 
 export interface HealthOptions {
@@ -56,6 +60,10 @@ export interface Options {
   readonly guard?: GuardOptions | false | undefined
   /** Exceptions, by method and path as the router writes them: `"POST /exports"`, `"* /files/*"`. */
   readonly routes?: { readonly [Name in RouteName]?: RouteOptions } | undefined
+  /** A request's priority, in place of its route's. It holds in the guard, and for the calls that the handler makes. */
+  readonly priority?: ((request: HttpServerRequest) => Priority.Priority | undefined) | undefined
+  /** Who a request is for. Tenants that wait share permits fairly, in the guard and in the handler's own calls. */
+  readonly tenant?: ((request: HttpServerRequest) => string | undefined) | undefined
   /** Addresses or networks whose `X-Forwarded-For` is believed. Default: none. */
   readonly trustedProxies?: ReadonlyArray<string> | undefined
   /** A client that takes no more of a response for this long is disconnected. Default: 30 s. */
@@ -99,13 +107,15 @@ const onlyFalse = F.field("false", false, (input) => (input === false ? false : 
 
 const Routes = Schema.Record(
   Schema.String,
-  Struct({ deadline: optional(timeLimit), guard: optional(onlyFalse) })
+  Struct({ deadline: optional(timeLimit), guard: optional(onlyFalse), priority: optional(F.oneOf(Priority.all)) })
 ).check(Schema.makeFilter((routes) => Object.keys(routes).every(isRouteName) || 'names such as "POST /exports"'))
 
 const Server = Struct({
   deadline: optional(timeLimit),
   guard: optional(F.field("a section of options", false, (input) => (isSection(input) ? input : undefined))),
   routes: optional(Routes),
+  priority: optional(F.callback("a function of the request")),
+  tenant: optional(F.callback("a function of the request")),
   trustedProxies: optional(Schema.Array(network)),
   writeIdleTimeout: optional(timeLimit),
   maxResponseSize: optional(byteSize),

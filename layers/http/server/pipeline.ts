@@ -1,6 +1,6 @@
 // The path of every request, outermost first:
 //
-//     health → correlation id → shutdown → error contract → deadline → guard → the router
+//     health → correlation id → shutdown → error contract → priority and tenant → deadline → guard → the router
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
@@ -11,8 +11,10 @@ import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { CurrentStanding } from "../../../src/internal/standing.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
+import { maxKeyLength } from "./callers.ts"
 import { Exchange } from "./Exchange.ts"
 import { finish } from "./finish.ts"
 import { makeGate } from "./gate.ts"
@@ -38,15 +40,23 @@ export const makePipeline: (
     // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
     const routed = Effect.uninterruptible(router)
 
-    const handle = (request: HttpServerRequest, exchange: Exchange) => {
+    const handle = (
+      request: HttpServerRequest,
+      exchange: Exchange
+    ): Effect.Effect<HttpServerResponse, unknown, R | HttpServerRequest | Scope.Scope> => {
       const rule = ruleFor(request)
       const own = rule.deadline ?? settings.deadline
       const millis = Math.min(own, WireHeaders.readBudget(request.headers) ?? own)
-      const guarded = gate && rule.guard !== false ? gate(routed, { onAttempt: exchange.onAdmitted }) : routed
-      return Effect.interruptible(Deadline.within(guarded, millis))
+      const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
+      const timed = Effect.interruptible(Deadline.within(guarded, millis))
+      const priority = options.priority?.(request) ?? rule.priority
+      const tenant = options.tenant?.(request)
+      if (priority === undefined && tenant === undefined) return timed
+      if (tenant !== undefined && tenant.length > maxKeyLength) return refuse(problems.keyTooLong)
+      return Effect.provideService(timed, CurrentStanding, { priority: priority ?? "normal", tenant })
     }
 
-    const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest>((fiber) => {
+    const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {
       const request = Context.getUnsafe(fiber.context, HttpServerRequest)
       const exchange = new Exchange(request, lifecycle, fiber)
       // Never restored: a streamed body and the access log run after we return, and the server restores it after them.
@@ -57,12 +67,11 @@ export const makePipeline: (
       const healthAnswer = health?.(request)
       if (healthAnswer) return healthAnswer
       if (lifecycle.phase === "Draining") return refuse(problems.shuttingDown)
-      const answered = Effect.catchCause(
-        handle(request, exchange),
+      return Effect.catchCause(
+        Effect.flatMap(exchange.track(), () => handle(request, exchange)),
         // `answer` turns the deadline's error into a response.
         (cause) => answer(cause, fiber.context) as Effect.Effect<HttpServerResponse, E>
       )
-      return Effect.flatMap(exchange.track(), () => answered)
     })
 
     return trustedProxies.length === 0 ? serve : HttpMiddleware.xForwardedHeaders({ trustedProxies })(serve)

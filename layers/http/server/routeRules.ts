@@ -1,6 +1,7 @@
 // Server-wide middleware runs before routing, so it finds a route's exceptions with a small router of its own.
 import * as FindMyWay from "effect/http/FindMyWay"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { Priority } from "../../../src/Priority.ts"
 
 const methods = ["*", "GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY"] as const
 
@@ -9,6 +10,7 @@ export type RouteName = `${(typeof methods)[number]} /${string}`
 export interface RouteRule {
   readonly deadline?: number
   readonly guard?: false
+  readonly priority?: Priority
 }
 
 const noExceptions: RouteRule = {}

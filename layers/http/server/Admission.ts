@@ -1,0 +1,63 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import type * as Scope from "effect/Scope"
+import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
+import type { AdapterOptions } from "../../../src/internal/engine/Call.ts"
+import type { Engine } from "../../../src/internal/engine/Engine.ts"
+import type { Problem } from "../Problem.ts"
+import { problemOf, refuse } from "./answer.ts"
+
+type LetGo = () => Effect.Effect<void> | undefined
+
+/** One request's passage through a bulkhead or a rate limiter. A permit outlives the handler, until `release`. */
+export class Admission implements AdapterOptions {
+  readonly key: string | undefined
+  readonly cost: number | undefined
+  private started = false
+  private released = false
+  private letGo: LetGo | undefined = undefined
+
+  constructor(key?: string, cost?: number) {
+    this.key = key
+    this.cost = cost
+  }
+
+  /** One that is released with the request's scope: when the body has been sent, or the client has left. */
+  static untilSent(key?: string): Effect.Effect<Admission, never, Scope.Scope> {
+    return Effect.acquireRelease(
+      Effect.sync(() => new Admission(key)),
+      (admission) => admission.release()
+    )
+  }
+
+  /** Runs the handler, or answers the pattern's refusal. The handler's own failures pass untouched. */
+  run<E, R>(
+    engine: Engine,
+    handler: Effect.Effect<HttpServerResponse, E, R>,
+    describe: (refusal: ResilienceError) => Problem = problemOf
+  ): Effect.Effect<HttpServerResponse, E, R> {
+    return Effect.catchCause(engine.run(handler, this), (cause) => {
+      const refusal = this.started ? undefined : Cause.squash(cause)
+      return isResilienceError(refusal) ? refuse(describe(refusal)) : Effect.failCause(cause)
+    })
+  }
+
+  /** Call it where nothing can interrupt, as in a finalizer. It does nothing the second time. */
+  release(): Effect.Effect<void> {
+    const { letGo } = this
+    this.released = true
+    this.letGo = undefined
+    return letGo?.() ?? Effect.void
+  }
+
+  readonly onAttempt = (): void => {
+    this.started = true
+  }
+
+  readonly keepPermit = (letGo: LetGo): void => {
+    // The handler still owns the permit at this point, so letting go early has nothing to run.
+    if (this.released) letGo()
+    else this.letGo = letGo
+  }
+}
