@@ -11,6 +11,7 @@ import { listenOn } from "./listen.ts"
 import { NewCaseRoutes } from "./newCases.ts"
 import { NotificationsLayer } from "./outbox.ts"
 import { RiskClient, RiskPolicy, Scores } from "./Risk.ts"
+import { SharedState } from "./redis.ts"
 import * as settings from "./settings.ts"
 import { SmsRoutes } from "./sms.ts"
 
@@ -20,6 +21,9 @@ const serverOptions = Effect.gen(function* () {
   const { circuitBreaker } = yield* RiskPolicy
   return {
     deadline: "5 seconds",
+    // The floor is above the 30 requests that can be waiting for the risk service, so those never hold every permit.
+    guard: { maxConcurrent: "adaptive", minLimit: 50 },
+    routes: { "GET /cases/:id": { priority: "high" }, "POST /exports": { priority: "low" } },
     // Not critical: without the risk service, cases go to manual review.
     health: { dependencies: { risk: { check: Effect.map(circuitBreaker.state, (state) => state !== "Open") } } },
     shutdown: { pause: "1 second" },
@@ -31,6 +35,7 @@ export const Lab = ResilientServer.serve(Routes, serverOptions).pipe(
   Layer.provide(listenOn(settings.port)),
   Layer.provide([Scores.layer, Exports.layer, NotificationsLayer]),
   Layer.provide([RiskPolicy.layer, RiskClient.layer]),
+  Layer.provide(SharedState),
   Layer.provide(Layer.unwrap(Effect.map(settings.policyFile, PolicyFile.layer))),
   // Last, so that metrics can be read while the service drains.
   Layer.provide(AdminServer),

@@ -1,1 +1,2 @@
 export * as RedisIdempotency from "./idempotency.ts"
+export * as RedisSharing from "./RedisSharing.ts"

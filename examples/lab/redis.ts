@@ -1,0 +1,16 @@
+import { NodeRedis } from "@effect/platform-node"
+import { Effect, Layer, Option, Redacted } from "effect"
+import { RedisIdempotency, RedisSharing } from "effect-resilience/layers/redis"
+import * as settings from "./settings.ts"
+
+/** With a Redis, every copy of the lab has the same limits, breakers and idempotency keys. No route or policy knows. */
+export const SharedState = Layer.unwrap(
+  Effect.gen(function* () {
+    const url = yield* settings.redisUrl
+    if (Option.isNone(url)) return Layer.empty
+    const client = NodeRedis.layer({ url: Redacted.value(url.value) })
+    const expectedReplicas = yield* settings.replicas
+    const sharing = RedisSharing.layer({ client, expectedReplicas, timeout: yield* settings.redisTimeout })
+    return Layer.provide(RedisIdempotency.layer(), sharing)
+  })
+)

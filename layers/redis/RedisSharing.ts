@@ -1,0 +1,91 @@
+/** Makes the rate limits and circuit breakers of every replica act as one, through Redis or Valkey. */
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import * as Redis from "effect/persistence/Redis"
+import type { InvalidPolicy } from "../../src/Errors.ts"
+import { Engine } from "../../src/internal/engine/Engine.ts"
+import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
+import { poll, pollOnce } from "./breakers/poll.ts"
+import { readRevisions, updateBreaker } from "./breakers/script.ts"
+import { Fleet } from "./Fleet.ts"
+import { chargeLimits } from "./limits/script.ts"
+import { Connection } from "./link/Connection.ts"
+import { keepUp } from "./link/keepUp.ts"
+import { Link, type LinkCounts } from "./link/Link.ts"
+import { readSettings, type WhenAway } from "./settings.ts"
+
+export type { WhenAway }
+
+export interface Options<R = never> {
+  /**
+   * How to connect, such as `NodeRedis.layer({ url })`. It is built in the background, and again when it breaks, so
+   * its errors are logged and never stop the program.
+   */
+  readonly client: Layer.Layer<Redis.Redis, unknown, R>
+  /** How many processes share the limits. While Redis is away, each takes one part in this many. */
+  readonly expectedReplicas: number
+  /** How many replicas must open a breaker for all to open. Default: a quarter of them, and at least 2 if there are. */
+  readonly quorum?: number | undefined
+  /** What rate limits do without Redis: keep to this replica's share (the default), admit all, or refuse all. */
+  readonly whenAway?: WhenAway | undefined
+  /** How long Redis may take to answer before it counts as away. Default: 50 ms. */
+  readonly timeout?: Duration.Input | undefined
+  /** Starts every key. Services that share a Redis, and not their limits, each need their own. Default: `effect-resilience:`. */
+  readonly prefix?: string | undefined
+  /** The names of policies, limiters and breakers that stay in this process. */
+  readonly except?: ReadonlyArray<string> | undefined
+}
+
+export interface Status extends Readonly<LinkCounts> {
+  /** False while Redis is away. */
+  readonly sharing: boolean
+  readonly whenAway: WhenAway
+}
+
+/** Present where `layer` is. */
+export class Sharing extends Context.Service<Sharing, { readonly status: Effect.Effect<Status> }>()(
+  "effect-resilience/RedisSharing"
+) {}
+
+/** Whether this replica is sharing now, and its counters. Metrics and the dashboard show the same. */
+export const status: Effect.Effect<Status, never, Sharing> = Sharing.use((sharing) => sharing.status)
+
+/** A Redis that refuses the connection delays the start by much less. */
+const longestStartMillis = 1_000
+
+const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
+  const settings = yield* readSettings(options)
+  const services = yield* Effect.context<R>()
+  const connection = new Connection(Layer.provide(options.client, Layer.succeedContext(services)))
+  const link = yield* Effect.withFiberSucceed((fiber) => new Link(connection.redis, settings, fiber))
+  const fleet = new Fleet(link)
+  yield* Effect.addFinalizer(() => Effect.andThen(link.close, connection.close))
+
+  const tried = Latch.makeUnsafe()
+  const afterTry = Effect.andThen(pollOnce(link, fleet.breakers), Effect.asVoid(tried.open))
+  yield* Effect.forkScoped(keepUp(link, connection, [chargeLimits, updateBreaker, readRevisions], afterTry))
+  yield* Effect.forkScoped(poll(link, fleet.breakers))
+
+  const read = (): Status => ({ sharing: link.up, whenAway: settings.whenAway, ...link.counts })
+  const member = { kind: "Redis", name: "redis", read }
+  const members = yield* registry
+  yield* members.join(member)
+  yield* members.extend((member) => (member instanceof Engine ? fleet.join(member) : Effect.void))
+  yield* Effect.timeoutOption(tried.await, Math.max(longestStartMillis, settings.timeout))
+  return Context.make(Redis.Redis, connection.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
+})
+
+/**
+ * Shares every rate limit and circuit breaker of the program, by name, with the other processes that use the same
+ * Redis and prefix. Whatever happens to Redis, calls go on. It also provides the connection as Effect's `Redis`.
+ *
+ * ```ts
+ * const Shared = RedisSharing.layer({ client: NodeRedis.layer({ url }), expectedReplicas: 3 })
+ * program.pipe(Effect.provide(Layer.mergeAll(Risk.layer, Shared)))
+ * ```
+ */
+export const layer = <R = never>(options: Options<R>): Layer.Layer<Sharing | Redis.Redis, InvalidPolicy, R> =>
+  Layer.provideMerge(Layer.effectContext(make(options)), registryLayer)

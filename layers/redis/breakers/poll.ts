@@ -1,0 +1,40 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Random from "effect/Random"
+import type { Link } from "../link/Link.ts"
+import type { SharedBreaker } from "./SharedBreaker.ts"
+import { readRevisions } from "./script.ts"
+
+const maxBreakersInCommand = 256
+const maxReadsOut = 8
+
+const changedAmong = (link: Link, breakers: ReadonlyArray<SharedBreaker>): Effect.Effect<Array<SharedBreaker>> =>
+  Effect.callback((resume) => {
+    if (!link.up) return resume(Effect.succeed([]))
+    const keys = breakers.map(({ board }) => board.redisKey)
+    link.ask(readRevisions, keys, 0, (reply) =>
+      resume(Effect.succeed(reply ? breakers.filter(({ board }, i) => Number(reply.lines[i]) !== board.revision) : []))
+    )
+  })
+
+/** One command finds the breakers that have changed, and only those are read. */
+export const pollOnce: (link: Link, breakers: Iterable<SharedBreaker>) => Effect.Effect<void> = Effect.fnUntraced(
+  function* (link, breakers) {
+    for (const some of Arr.chunksOf(breakers, maxBreakersInCommand)) {
+      for (const breaker of some) breaker.tick()
+      const changed = yield* changedAmong(link, some)
+      yield* Effect.forEach(changed, (breaker) => breaker.read, { concurrency: maxReadsOut, discard: true })
+    }
+  }
+)
+
+/**
+ * Asks about twice a second. Unlike a subscription, that needs no second connection, and cannot miss a change that
+ * was made while this replica was away.
+ */
+export const poll = (link: Link, breakers: Iterable<SharedBreaker>): Effect.Effect<never> =>
+  Random.nextBetween(400, 500).pipe(
+    Effect.flatMap(Effect.sleep),
+    Effect.andThen(pollOnce(link, breakers)),
+    Effect.forever
+  )

@@ -1,0 +1,73 @@
+import { Line } from "../../../src/internal/collections/Line.ts"
+import { makeTimer, type Timer } from "../../../src/internal/time/Timers.ts"
+import type { Link } from "../link/Link.ts"
+import type { Gauge } from "./Gauge.ts"
+import { type Lane, roomIn, waitFor } from "./Lane.ts"
+
+/** The limits that count all keys together, and the keys that wait for them, which take turns. */
+export class Common {
+  gauges: ReadonlyArray<Gauge> = []
+  private readonly link: Link
+  private readonly wake: (lane: Lane) => void
+  private readonly line = new Line<Lane>()
+  private parkedCost = 0
+  private readonly timer: Timer = makeTimer(() => this.serve())
+
+  constructor(link: Link, wake: (lane: Lane) => void) {
+    this.link = link
+    this.wake = wake
+  }
+
+  get contended(): boolean {
+    return this.line.size > 0
+  }
+
+  /** The cost that stands between a new call of this lane and these limits. */
+  aheadOf(lane: Lane): number {
+    return this.parkedCost - (lane.parked?.cost ?? 0) + lane.waitingCost
+  }
+
+  /** How much the lane may ask for without overtaking another. */
+  allowanceFor(lane: Lane, now: number): number {
+    if (!this.contended) return Number.POSITIVE_INFINITY
+    return lane.allowance ?? roomIn(this.gauges, now) - this.parkedCost + (lane.parked?.cost ?? 0)
+  }
+
+  /** A lane that is in line keeps its place. */
+  park(lane: Lane, cost: number): void {
+    this.parkedCost += cost - (lane.parked?.cost ?? 0)
+    lane.parked = { place: lane.parked?.place ?? this.line.join(lane), cost }
+  }
+
+  unpark(lane: Lane): void {
+    lane.allowance = undefined
+    if (!lane.parked) return
+    this.line.leave(lane.parked.place)
+    this.parkedCost = this.contended ? this.parkedCost - lane.parked.cost : 0
+    lane.parked = undefined
+  }
+
+  /** Wakes as many lanes as there seems to be room for, or sets a timer for the first. */
+  serve(): void {
+    const { link, gauges, line } = this
+    const now = link.now()
+    const first = line.first?.parked
+    const wait = first ? waitFor(gauges, 0, first.cost, now) : 0
+    link.timers.set(this.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
+    if (!first || wait > 0) return
+    const spareEach = Math.max(0, roomIn(gauges, now) - this.parkedCost) / line.size
+    let ahead = 0
+    for (let place: typeof first.place | undefined = first.place; place; place = place.next) {
+      const lane = place.value
+      const cost = lane.parked?.cost ?? 0
+      if (waitFor(gauges, ahead, cost, now) > 0) return
+      ahead += cost
+      if (lane.asking) continue
+      lane.allowance = cost + spareEach
+      this.wake(lane)
+    }
+  }
+}
+
+/** Ahead of a waiter's own timer, so that a turn that comes exactly at `maxWait` is taken. */
+export const turnDepth = 100

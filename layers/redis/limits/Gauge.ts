@@ -1,0 +1,113 @@
+import * as Duration from "effect/Duration"
+import type { LimitSettings } from "../../../src/internal/options/settings.ts"
+import { type Quota, quotaOf, wholeUnits } from "../../../src/internal/rateLimit/controls.ts"
+import { capacityOf, type Meter, makeMeter, retune } from "../../../src/internal/rateLimit/meters.ts"
+import type { Link, Reply } from "../link/Link.ts"
+import { entriesOf } from "./script.ts"
+
+/** It always has room for one call, or a small limit would shut a large fleet out. */
+const shareOf = (settings: LimitSettings, replicas: number): LimitSettings => {
+  const capacity = Math.max(Math.min(1, capacityOf(settings)), capacityOf(settings) / replicas)
+  return settings.burst === undefined
+    ? { ...settings, limit: capacity }
+    : { ...settings, limit: settings.limit / replicas, burst: capacity }
+}
+
+/**
+ * What this replica knows of one limit for one key. While Redis decides, it only predicts waits. While Redis is away
+ * it decides: a call must fit both this replica's share and what the fleet had left, supposing that every other
+ * replica is taking as much as this one.
+ */
+export class Gauge {
+  settings: LimitSettings
+  readonly redisKey: string
+  private readonly link: Link
+  private value = ""
+  private redisTime = 0
+  private readAt = 0
+  /** Made from `value` only when it is needed, which it is not for a call that Redis grants. */
+  private parsed: Meter | undefined = undefined
+  /** What was admitted without Redis. It outlasts an outage, so a link that keeps failing earns no fresh shares. */
+  private share: Meter | undefined = undefined
+
+  constructor(link: Link, settings: LimitSettings, redisKey: string) {
+    this.link = link
+    this.settings = settings
+    this.redisKey = redisKey
+  }
+
+  note(value: string, { redisTime, at }: Reply): void {
+    this.value = value
+    this.redisTime = redisTime
+    this.readAt = at
+    this.parsed = undefined
+  }
+
+  /** How long until `cost` could start, behind calls that cost `ahead` in all. */
+  waitFor(ahead: number, cost: number, now: number): number {
+    if (this.link.up) return this.fleet.waitFor(ahead + cost, now)
+    const { ownShare } = this
+    return Math.max(
+      this.fleet.waitFor(ahead * this.replicas + cost, now),
+      // A call that is larger than the share goes when all of the share is free.
+      ownShare.waitFor(ahead + Math.min(cost, capacityOf(ownShare.settings)), now)
+    )
+  }
+
+  available(now: number): number {
+    const left = this.fleet.available(now)
+    if (this.link.up) return left
+    const { whenAway } = this.link.settings
+    if (whenAway !== "local") return whenAway === "allow" ? capacityOf(this.settings) : 0
+    return Math.min(Math.ceil(wholeUnits(left) / this.replicas), this.ownShare.available(now))
+  }
+
+  /** `unstarted` has been granted to calls that come after the one that is asking. */
+  quota(unstarted: number, now: number): Quota {
+    const remaining = wholeUnits(this.available(now) + unstarted)
+    const quota = { ...quotaOf(this.fleet, now), remaining }
+    if (this.link.up || this.link.settings.whenAway !== "local") return quota
+    const { resetsIn } = quotaOf(this.ownShare, now)
+    const wait = remaining === 0 ? Duration.millis(Math.ceil(this.waitFor(0, 1, now))) : resetsIn
+    return { ...quota, resetsIn: wait }
+  }
+
+  takeLocally(cost: number, now: number): void {
+    this.fleet.take(cost * this.replicas, now)
+    this.ownShare.take(cost, now)
+  }
+
+  refundLocally(cost: number, takenAt: number): void {
+    if (takenAt >= this.readAt) this.fleet.refund(cost * this.replicas, takenAt)
+    this.ownShare.refund(cost, takenAt)
+  }
+
+  /** Until when it holds something that Redis does not. */
+  keepUntil(): number {
+    return this.share?.restoredAt() ?? 0
+  }
+
+  tune(settings: LimitSettings, now: number): this {
+    this.parsed = retune(this.fleet, settings, now)
+    this.share &&= retune(this.share, shareOf(settings, this.replicas), now)
+    this.settings = settings
+    return this
+  }
+
+  private get replicas(): number {
+    return this.link.settings.expectedReplicas
+  }
+
+  private get ownShare(): Meter {
+    this.share ??= makeMeter(shareOf(this.settings, this.replicas))
+    return this.share
+  }
+
+  private get fleet(): Meter {
+    if (this.parsed) return this.parsed
+    const meter = makeMeter(this.settings)
+    for (const { at, cost } of entriesOf(this.value)) meter.take(cost, this.readAt - (this.redisTime - at) / 1000)
+    this.parsed = meter
+    return meter
+  }
+}

@@ -1,0 +1,28 @@
+import * as Redis from "effect/persistence/Redis"
+
+export type Script = Redis.Script<{
+  params: [keys: ReadonlyArray<string>, notAfter: number, request: string]
+  result: string
+}>
+
+/**
+ * Every script takes JSON as `request`, has Redis's time in microseconds as `now`, and answers with `say(line)`. The
+ * reply is that time and then those lines, in one string, which a client reads much faster than an array.
+ *
+ * A command that sat in a buffer while Redis was away has since been decided without it. Past `notAfter` it therefore
+ * does nothing, and says nothing.
+ */
+export const makeScript = (body: string): Script =>
+  Redis.script((keys: ReadonlyArray<string>, notAfter: number, request: string) => [...keys, notAfter, request], {
+    numberOfKeys: (keys) => keys.length,
+    lua: `
+local time = redis.call("TIME")
+local now = time[1] * 1000000 + time[2]
+local lines = { string.format("%d", now) }
+if now > tonumber(ARGV[1]) then return lines[1] end
+local request = cjson.decode(ARGV[2])
+local function say(line) lines[#lines + 1] = line end
+${body}
+return table.concat(lines, "\\n")
+`
+  }).withReturnType<string>()

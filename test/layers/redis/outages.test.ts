@@ -1,0 +1,176 @@
+import { NodeRedis } from "@effect/platform-node"
+import { expect, it } from "@effect/vitest"
+import { Duration, Effect, Fiber, Layer } from "effect"
+import { Redis } from "effect/persistence"
+import { CircuitBreaker, RateLimiter } from "effect-resilience"
+import { describeWithRedis } from "../../support/redis.ts"
+import {
+  admitted,
+  command,
+  eventually,
+  newPrefix,
+  type ReplicaOptions,
+  refusal,
+  startReplica,
+  whileDown,
+  whileHung
+} from "./support.ts"
+
+const hourly = { name: "sms", limit: 100, per: "1 hour" } as const
+const remaining = (limiter: RateLimiter.Controls) => Effect.map(limiter.quotas(), ([quota]) => quota.remaining)
+
+describeWithRedis("sharing while Redis is away", (redis) => {
+  const start = Effect.fnUntraced(function* (options: ReplicaOptions, limit: RateLimiter.Options = hourly, up = true) {
+    const replica = yield* startReplica(
+      redis(),
+      { prefix: newPrefix(), expectedReplicas: 4, timeout: 500, ...options },
+      up
+    )
+    return { ...replica, limiter: yield* replica.run(RateLimiter.make(limit)) }
+  })
+
+  it.live("keeps to a share of what was left while Redis hangs, and charges none of it afterwards", () =>
+    Effect.gen(function* () {
+      const { limiter, becomes, status, logs } = yield* start({})
+      yield* admitted(limiter.protect, 20)
+      const hung = Effect.gen(function* () {
+        expect(yield* admitted(limiter.protect, 100)).toBe(20)
+        expect(yield* status).toMatchObject({ sharing: false, failures: 1, localDecisions: 100 })
+        // The link's breaker is open: nothing is sent for a call.
+        const { commands } = yield* status
+        expect(yield* remaining(limiter)).toBe(0)
+        expect((yield* refusal(limiter.protect)).reason).toBe("Spent")
+        expect((yield* status).commands).toBe(commands)
+        // Long enough for the command that Redis has not read to be out of date, whatever the clocks' error.
+        yield* Effect.sleep(600)
+      })
+      yield* whileHung(redis(), hung)
+      yield* becomes(true)
+      expect(yield* remaining(limiter)).toBe(80)
+      expect(logs).toEqual([expect.stringContaining("away (no answer in 500 ms)"), expect.stringContaining("is back")])
+    })
+  )
+
+  it.live("lets every call through, or refuses them with an error of its own, if told to", () =>
+    Effect.gen(function* () {
+      const [allow, deny] = [yield* start({ whenAway: "allow" }), yield* start({ whenAway: "deny" })]
+      const both = Effect.all([admitted(allow.limiter.protect, 300), refusal(deny.limiter.protect)], { concurrency: 2 })
+      expect(yield* whileHung(redis(), both)).toMatchObject([300, { _tag: "RateLimited", reason: "StoreUnavailable" }])
+      yield* deny.becomes(true)
+      expect(yield* admitted(deny.limiter.protect, 1)).toBe(1)
+    })
+  )
+
+  it.live("starts while Redis is down, and shares once it is up", () =>
+    Effect.gen(function* () {
+      const down = Effect.gen(function* () {
+        const replica = yield* start({}, hourly, false)
+        const breaker = yield* replica.run(CircuitBreaker.make({ name: "risk" }))
+        expect(yield* breaker.protect(Effect.succeed("ran"))).toBe("ran")
+        expect(yield* admitted(replica.limiter.protect, 100)).toBe(25)
+        expect(yield* replica.run(Effect.flip(Redis.Redis.use(({ send }) => send("PING"))))).toMatchObject({
+          _tag: "RedisError"
+        })
+        return replica
+      })
+      const { limiter, becomes, logs, run } = yield* whileDown(redis(), down)
+      yield* becomes(true)
+      expect(yield* admitted(limiter.protect, 200)).toBe(100)
+      expect(yield* run(Redis.Redis.use(({ send }) => send("PING")))).toBe("PONG")
+      expect(logs.filter((line) => line.includes("is away"))).toEqual([expect.stringContaining("ECONNREFUSED")])
+    })
+  )
+
+  it.live("starts while Redis hangs", () =>
+    Effect.gen(function* () {
+      const hung = Effect.tap(start({}, hourly, false), ({ limiter }) => limiter.protect(Effect.void))
+      const { becomes, limiter } = yield* whileHung(redis(), hung)
+      yield* becomes(true)
+      expect(yield* remaining(limiter)).toBe(100)
+    })
+  )
+
+  it.live("replays nothing into a Redis that has restarted, and grants no second share in the next outage", () =>
+    Effect.gen(function* () {
+      const { limiter, becomes } = yield* start({})
+      expect(yield* whileDown(redis(), admitted(limiter.protect, 100))).toBe(25)
+      yield* becomes(true)
+      expect(yield* remaining(limiter)).toBe(100)
+      expect(yield* whileDown(redis(), admitted(limiter.protect, 100))).toBe(0)
+    })
+  )
+
+  it.live("keeps costs, buckets, common limits and waiting without Redis", () =>
+    whileDown(
+      redis(),
+      Effect.gen(function* () {
+        const { run } = yield* start({}, hourly, false)
+        const make = (options: RateLimiter.Options) => run(RateLimiter.make(options))
+        const bucket = yield* make({ name: "bucket", limit: 4, per: "1 hour", burst: 8 })
+        expect(yield* admitted(bucket.protect, 10)).toBe(2)
+        expect(Duration.toMinutes((yield* refusal(bucket.protect)).retryAfter ?? Duration.zero)).toBeCloseTo(60, 0)
+
+        const tiny = yield* make({ ...hourly, name: "tiny", limit: 2 })
+        expect(yield* admitted(tiny.protect, 10)).toBe(1)
+        const costly = yield* make({ ...hourly, name: "costly" })
+        expect(yield* admitted(costly.protectWith({ cost: 60 }), 3)).toBe(1)
+
+        const all = { limit: 12, per: "1 hour", acrossKeys: true } as const
+        const keyed = yield* make({ ...hourly, name: "keyed", limit: 8, also: { all } })
+        expect(yield* Effect.forEach("ABC", (key) => admitted(keyed.protectWith({ key }), 5))).toEqual([2, 1, 0])
+
+        const patient = yield* make({ name: "patient", limit: 4, per: "30 millis", maxWait: "20 seconds" })
+        const since = performance.now()
+        expect(yield* admitted(patient.protect, 4)).toBe(4)
+        expect(performance.now() - since).toBeGreaterThanOrEqual(90)
+      })
+    )
+  )
+
+  it.live("counts a Redis that cannot write as away", () =>
+    Effect.gen(function* () {
+      const { limiter, becomes, logs } = yield* start({})
+      const setMemory = (bytes: string) => command(redis(), "CONFIG", "SET", "maxmemory", bytes)
+      const whileFull = Effect.andThen(admitted(limiter.protect, 100), (count) => Effect.as(becomes(false), count))
+      expect(
+        yield* Effect.acquireUseRelease(
+          setMemory("1"),
+          () => whileFull,
+          () => setMemory("0")
+        )
+      ).toBe(25)
+      yield* becomes(true)
+      expect(logs[0]).toContain("OOM")
+    })
+  )
+
+  it.live("does not take a pause of its own process for an outage", () =>
+    Effect.gen(function* () {
+      const { limiter, status } = yield* start({ timeout: "1 second" })
+      const call = yield* Effect.forkChild(limiter.protect(Effect.void), { startImmediately: true })
+      // The command has been handed to the client, which has not written it yet.
+      yield* Effect.yieldNow
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1_200)
+      yield* Fiber.join(call)
+      expect(yield* status).toMatchObject({ sharing: true, failures: 0 })
+      expect(yield* remaining(limiter)).toBe(99)
+    })
+  )
+
+  it.live("replaces a connection that has gone silent", () =>
+    Effect.gen(function* () {
+      const clients: Array<{ silent: boolean }> = []
+      const silenceable = Effect.map(Redis.Redis, (real): typeof real => {
+        const client = { silent: false }
+        clients.push(client)
+        return { ...real, eval: (script) => (client.silent ? () => Effect.never : real.eval(script)) }
+      })
+      const client = Layer.provide(Layer.effect(Redis.Redis, silenceable), NodeRedis.layer({ url: redis().url }))
+      const { limiter, becomes } = yield* start({ client })
+      clients[0].silent = true
+      yield* limiter.protect(Effect.void)
+      yield* eventually(Effect.sync(() => clients.length > 1))
+      yield* becomes(true)
+    })
+  )
+})
