@@ -31,7 +31,7 @@ const fullPolicy = Policy.make({
   rateLimit: { limit: 1e9, per: "1 second", burst: 1e9 }
 })
 
-const round = Effect.fnUntraced(function* (client: HttpClient.HttpClient.With<unknown>, url: string) {
+const round = Effect.fnUntraced(function* <E>(client: HttpClient.HttpClient.With<E>, url: string) {
   const request = Effect.flatMap(client.get(url), (response) => response.json)
   const caller = Effect.replicateEffect(request, requestsPerRound / inFlight, { discard: true })
   const [cpu, start] = [process.cpuUsage(), performance.now()]

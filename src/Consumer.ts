@@ -39,7 +39,7 @@ const schema = Schema.Struct({
   drainTimeout: Schema.optional(duration("of 0 or more", "or Infinity"))
 })
 
-/** The wait after a refusal that does not say how long, such as a full bulkhead's. */
+/** The wait after a refusal that gives no better one, such as a full bulkhead's. */
 const pause = Duration.millis(100)
 
 const awaitAllowed = (policy: Policy<unknown>, key: string | undefined): Effect.Effect<void> =>
@@ -71,8 +71,9 @@ const deliver = Effect.fnUntraced(function* <E, R>(
     policy.protectWith({ key })(attempt),
     (error) => {
       if (started || !isRefusal(error)) return Effect.fail(error)
-      const wait = error._tag === "CircuitOpen" ? awaitAllowed(policy, key) : Effect.sleep(error.retryAfter ?? pause)
-      return Effect.andThen(wait, untilAdmitted)
+      // A breaker may close before its `retryAfter`, so it is watched instead.
+      const wait = Effect.sleep(error._tag === "CircuitOpen" ? pause : (error.retryAfter ?? pause))
+      return wait.pipe(Effect.andThen(awaitAllowed(policy, key)), Effect.andThen(untilAdmitted))
     }
   )
   const handler = yield* Effect.forkChild(untilAdmitted, { startImmediately: true })

@@ -1,7 +1,9 @@
 /** A policy over a `Stream`. */
+import * as Channel from "effect/Channel"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -55,16 +57,17 @@ export const protect: {
     stream: Stream.Stream<A, unknown, R>,
     given: PolicyOrService<unknown, R>,
     options: Options<A, unknown, R> = {}
-  ) =>
-    Stream.unwrap(
-      Effect.gen(function* () {
-        const policy = yield* resolvePolicy(given)
-        const { idleTimeout, resume, resetAfter, ...call } = options
-        const checked = checkOptions(policy.name, schema, { idleTimeout, resume, resetAfter })
-        // A pipeable has no Layer to fail in, so a bad option is a defect.
-        const times = yield* Effect.orDie(Effect.fromResult(checked))
-        const plan = { stream, call, resume, idleTimeout: times.idleTimeout, resetAfter: times.resetAfter ?? Infinity }
-        return Stream.fromPull(Effect.succeed(new Subscription(engineOf(policy), plan, yield* Effect.scope).pull))
-      })
+  ) => {
+    const { idleTimeout, resume, resetAfter, ...call } = options
+    const checked = checkOptions("ResilientStream", schema, { idleTimeout, resume, resetAfter })
+    // A pipeable has no Layer to fail in, so a bad option is a defect.
+    if (Result.isFailure(checked)) return Stream.die(checked.failure)
+    const times = checked.success
+    const plan = { stream, call, resume, idleTimeout: times.idleTimeout, resetAfter: times.resetAfter ?? Infinity }
+    return Stream.fromChannel(
+      Channel.fromTransform((_, scope) =>
+        Effect.map(resolvePolicy(given), (policy) => new Subscription(engineOf(policy), plan, scope).pull)
+      )
     )
+  }
 )

@@ -151,8 +151,11 @@ describe("Consumer", () => {
 
   it.effect("names every wrong option", () =>
     Effect.gen(function* () {
-      const options = { take: Effect.never, handle: () => Effect.void, concurrency: 0 } as never
-      const error = yield* Effect.flip(Consumer.run(yield* Policy.make({ name: "mail" }), options))
+      const policy = yield* Policy.make({ name: "mail" })
+      const options = { take: Effect.never, handle: () => Effect.void, concurrency: 0 }
+      const error = yield* Effect.flip(
+        Consumer.run(policy, options as typeof options & { giveBack: () => Effect.Effect<void> })
+      )
       expect(String(error)).toMatch(/giveBack is missing.*concurrency is 0/s)
     })
   )

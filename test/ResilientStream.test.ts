@@ -68,6 +68,16 @@ describe("retries", () => {
     })
   )
 
+  it.effect("an outer policy does not retry a stream whose resumptions are spent", () =>
+    Effect.gen(function* () {
+      const [inner, outer] = [yield* Policy.make(retrying), yield* Policy.make(retrying)]
+      const source = scripted(thenFail(1))
+      const stream = ResilientStream.protect(source.stream, inner, { resume: () => source.stream })
+      yield* Effect.flip(outer.protect(Stream.runDrain(stream)))
+      expect(source.runs).toBe(3)
+    })
+  )
+
   it.effect("a run that lasts for resetAfter starts the count again", () =>
     Effect.gen(function* () {
       const run = (n: number) => Stream.concat(delayed(n < 6 ? 5000 : 1, n), thenFail<number>())
@@ -121,7 +131,7 @@ describe("time", () => {
   it.effect("gaps may have a timeout of their own, and a silent stream is resumed", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make({ ...retrying, timeout: 1000 })
-      const silent = Stream.concat(Stream.make(1), Stream.never)
+      const silent = Stream.concat(Stream.succeed<number>(1), Stream.never)
       const stream = ResilientStream.protect(silent, policy, { idleTimeout: 60_000, resume: () => Stream.make(2) })
       expect(yield* observe(stream)).toEqual({ seen: [1, 2], error: undefined, at: 60_000 })
     })
@@ -195,6 +205,15 @@ describe("what a stream holds", () => {
       expect(yield* Stream.runCollect(states)).toEqual(Array(5).fill("Closed"))
       expect([ended, yield* inFlight(policy)]).toEqual([1, 0])
       expect((yield* policy.snapshot).circuitBreaker).toMatchObject({ successful: 1, failed: 1 })
+    })
+  )
+
+  it.effect("a hedge that wins goes on alone", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make({ name: "feed", idempotent: true, hedge: { after: 50 }, bulkhead: {} })
+      const source = scripted(delayed(500, "slow"), Stream.concat(delayed(10, "a"), delayed(1000, "b")))
+      const result = yield* observe(ResilientStream.protect(source.stream, policy))
+      expect([result, yield* inFlight(policy)]).toEqual([{ seen: ["a", "b"], error: undefined, at: 1060 }, 0])
     })
   )
 

@@ -4,7 +4,7 @@ import { TestClock } from "effect/testing"
 import { Deadline, WorkQueue } from "effect-resilience"
 import { CurrentRegistry } from "../src/internal/engine/Registry.ts"
 
-const stateOf = (queue: WorkQueue.WorkQueue<unknown, unknown>, id: string) =>
+const stateOf = <A, E>(queue: WorkQueue.WorkQueue<A, E>, id: string) =>
   Effect.map(queue.status(id), (status) => Option.getOrUndefined(status)?._tag)
 
 const quiet = Logger.layer([])

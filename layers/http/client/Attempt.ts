@@ -35,12 +35,12 @@ export class Attempt {
 
   send(client: AnyClient, request: HttpClientRequest, fiber: AnyFiber): Sending {
     const sending = Scope.provide(client.postprocess(Effect.succeed(request)), this.connection)
-    return Effect.andThen(
-      Scope.addFinalizerExit(this.scope, (exit) => this.disconnect(request, exit)),
-      Effect.matchCauseEffect(sending, {
-        onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response, fiber)),
-        onFailure: (cause) => this.failed(cause, fiber)
-      })
+    const answered = Effect.matchCauseEffect(sending, {
+      onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response, fiber)),
+      onFailure: (cause) => this.failed(cause, fiber)
+    })
+    return Effect.onExitPrimitive(answered, () =>
+      this.isOver(request) ? undefined : Scope.addFinalizerExit(this.scope, (exit) => this.disconnect(request, exit))
     )
   }
 
@@ -64,12 +64,15 @@ export class Attempt {
     })
   }
 
-  private disconnect({ body }: HttpClientRequest, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
-    const { download, connection } = this
+  /** Whether nothing is left to abort. It is worth knowing: an abort costs more than the rest of the policy together. */
+  private isOver({ body }: HttpClientRequest): boolean {
+    const ending = this.download?.ending
     const uploaded = body._tag === "Empty" || body._tag === "Uint8Array"
-    const downloaded = download?.ending !== undefined && Exit.isSuccess(download.ending)
-    // An abort costs more than the rest of the policy together, and a finished exchange has nothing to abort.
-    if (uploaded && downloaded && sentOnce(connection)) return Effect.void
-    return Effect.andThen(download?.abandon ?? Effect.void, Scope.close(connection, exit))
+    return uploaded && ending !== undefined && Exit.isSuccess(ending) && sentOnce(this.connection)
+  }
+
+  private disconnect(request: HttpClientRequest, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+    if (this.isOver(request)) return Effect.void
+    return Effect.andThen(this.download?.abandon ?? Effect.void, Scope.close(this.connection, exit))
   }
 }

@@ -26,6 +26,9 @@ export const unreadable = (response: HttpClientResponse, cause: unknown, descrip
     })
   })
 
+const maxSizeOf = (fiber: Fiber.Fiber<unknown, unknown>): number =>
+  Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? Number.POSITIVE_INFINITY)
+
 const concat = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array => {
   const bytes = new Uint8Array(size)
   let offset = 0
@@ -34,11 +37,6 @@ const concat = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array => 
     offset += chunk.length
   }
   return bytes
-}
-
-const nextOpening = (latch: Latch.Latch): Effect.Effect<void> => {
-  latch.closeUnsafe()
-  return latch.await
 }
 
 /**
@@ -55,10 +53,11 @@ export class Download {
   paused = false
   /** Called when bytes arrive, and when `paused` or `reader` changes. */
   onProgress: (() => void) | undefined = undefined
-  readonly pump: Fiber.Fiber<void, Failure>
+  private readonly pump: Fiber.Fiber<void, Failure>
   private readonly response: HttpClientResponse
-  private readonly arrived = Latch.makeUnsafe()
-  private readonly room = Latch.makeUnsafe()
+  /** What the reader waits on when the buffer is empty, and the pump when it is full. */
+  private arrived: Latch.Latch | undefined = undefined
+  private room: Latch.Latch | undefined = undefined
   private chunks: Array<Uint8Array> = []
   private size = 0
   private maxSize = Number.POSITIVE_INFINITY
@@ -67,9 +66,11 @@ export class Download {
 
   constructor(response: HttpClientResponse, caller: Fiber.Fiber<unknown, unknown>) {
     this.response = response
+    // Past its own limit a transport would fail the read, and that would look like the server's fault.
+    const smallBytes = Math.min(readAheadBytes, maxSizeOf(caller))
     this.pump = Effect.runForkWith(caller.context)(
       Effect.onExitPrimitive(
-        readBody(response, readAheadBytes, (chunks) => this.receive(chunks)),
+        readBody(response, smallBytes, (chunks) => this.receive(chunks)),
         (exit) => this.end(exit)
       )
     )
@@ -104,7 +105,7 @@ export class Download {
   get bytes(): Effect.Effect<Uint8Array, Failure> {
     return Effect.withFiber((fiber) => {
       if (this.reader === "stream") return this.alreadyStreamed()
-      this.maxSize = Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? Number.POSITIVE_INFINITY)
+      this.maxSize = maxSizeOf(fiber)
       this.attach("whole")
       const whole = (): Effect.Effect<Uint8Array, Failure> => {
         if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
@@ -135,12 +136,13 @@ export class Download {
       if (Arr.isArrayNonEmpty(chunks)) {
         this.chunks = []
         this.size = 0
-        this.room.openUnsafe()
+        this.room?.openUnsafe()
         return Effect.succeed(chunks)
       }
       const ending = this.ending
-      if (ending === undefined) return Effect.andThen(nextOpening(this.arrived), this.take())
-      return Fiber.await(this.pump).pipe(Effect.andThen(ending), Effect.andThen(Cause.done()))
+      if (ending !== undefined) return Fiber.await(this.pump).pipe(Effect.andThen(ending), Effect.andThen(Cause.done()))
+      this.arrived = Latch.makeUnsafe()
+      return Effect.andThen(this.arrived.await, this.take())
     })
   }
 
@@ -149,7 +151,7 @@ export class Download {
       this.chunks.push(chunk)
       this.size += chunk.length
     }
-    this.arrived.openUnsafe()
+    this.arrived?.openUnsafe()
     return this.awaitRoom()
   }
 
@@ -157,14 +159,16 @@ export class Download {
     if (this.size > this.maxSize) this.pump.interruptUnsafe()
     this.paused = this.reader !== "whole" && this.size > readAheadBytes
     this.onProgress?.()
-    return this.paused ? Effect.flatMap(nextOpening(this.room), () => this.awaitRoom()) : Effect.void
+    if (!this.paused) return Effect.void
+    this.room = Latch.makeUnsafe()
+    return Effect.flatMap(this.room.await, () => this.awaitRoom())
   }
 
   private attach(reader: "whole" | "stream"): void {
     if (this.reader === reader) return
     this.reader = reader
     if (this.ending === undefined) this.onProgress?.()
-    this.room.openUnsafe()
+    this.room?.openUnsafe()
   }
 
   private end(exit: Ending): Effect.Effect<void> {
@@ -174,7 +178,7 @@ export class Download {
       this.ending = exit
       if (Exit.isFailure(exit)) this.broke = exit.cause
     }
-    this.arrived.openUnsafe()
+    this.arrived?.openUnsafe()
     return this.release
   }
 

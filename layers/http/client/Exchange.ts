@@ -13,6 +13,7 @@ import { httpResponseOf } from "../../../schedules/internal/failures.ts"
 import type { AnyExit, Protocol } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import { firstError } from "../../../src/internal/errors.ts"
+import { wasRefused } from "../../../src/internal/retry/decide.ts"
 import { type Report, responseReports } from "../../../src/internal/retry/report.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import { noteRetriesSpent } from "../spentRetries.ts"
@@ -37,8 +38,11 @@ export interface Transport {
 const responseOf = (exit: AnyExit): HttpClientResponse | undefined =>
   (Exit.isSuccess(exit) ? exit.value : httpResponseOf(firstError(exit))) as HttpClientResponse | undefined
 
+/** A 404 or a 409 may carry the header too, but there it tells of no retries that were spent. */
 const peerForbidsRetry = (response: HttpClientResponse | undefined): boolean =>
-  response !== undefined && response.status >= 400 && WireHeaders.forbidsRetry(response.headers)
+  response !== undefined &&
+  Outcome.ofStatus(response.status) !== "success" &&
+  WireHeaders.forbidsRetry(response.headers)
 
 /** One request on its way through a policy, and what the policy needs to know of HTTP to judge its attempts. */
 export class Exchange implements Protocol {
@@ -76,8 +80,7 @@ export class Exchange implements Protocol {
 
   classify(exit: AnyExit): Outcome.Outcome | undefined {
     if (Exit.isSuccess(exit)) return Outcome.ofStatus((exit.value as HttpClientResponse).status)
-    const error = firstError(exit)
-    return error !== undefined && this.attempts.some(({ unsent }) => unsent === error) ? "unsent" : undefined
+    return this.wasUnsent(exit) ? "unsent" : undefined
   }
 
   retryAfter(exit: AnyExit): number | undefined {
@@ -90,7 +93,9 @@ export class Exchange implements Protocol {
   forbidsRetry(exit: AnyExit): "AlreadyRetried" | "NotIdempotent" | undefined {
     if (peerForbidsRetry(responseOf(exit))) return "AlreadyRetried"
     // A transport may begin to read the body before it has a connection, so this holds even for an unsent request.
-    return isOneShot(this.request.body) ? "NotIdempotent" : undefined
+    if (isOneShot(this.request.body)) return "NotIdempotent"
+    // Only our own proof will do: the policy's `classify` may have been written with other calls in mind.
+    return needsKey(this.request) && !this.wasUnsent(exit) && !wasRefused(exit) ? "NotIdempotent" : undefined
   }
 
   holdsResources(exit: AnyExit): boolean {
@@ -110,6 +115,11 @@ export class Exchange implements Protocol {
     const request = withBudget(this.request, settings, fiber)
     // An upgraded connection belongs to the caller, and must outlive the attempt.
     return attempt.send(request.headers.upgrade === undefined ? scoped : plain, request, fiber)
+  }
+
+  private wasUnsent(exit: AnyExit): boolean {
+    const error = firstError(exit)
+    return error !== undefined && this.attempts.some(({ unsent }) => unsent === error)
   }
 
   private attemptOf(response: HttpClientResponse | undefined): Attempt | undefined {

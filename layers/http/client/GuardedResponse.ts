@@ -72,9 +72,9 @@ export class GuardedResponse extends Inspectable.Class implements HttpClientResp
   }
 
   get json(): Read<Schema.Json> {
-    return Effect.flatMap(this.text, (text) =>
+    return Effect.flatMap(this.download.bytes, (bytes) =>
       Effect.try({
-        try: () => (text === "" ? null : JSON.parse(text)),
+        try: () => (bytes.length === 0 ? null : JSON.parse(utf8.decode(bytes))),
         catch: (cause) => unreadable(this.source, cause)
       })
     )

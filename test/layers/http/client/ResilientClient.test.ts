@@ -116,6 +116,15 @@ describe("what may be repeated", () => {
     }).pipe(provided)
   })
 
+  it.effect("not a POST that the policy's classify calls unsent", () => {
+    const { sent, provided } = scripted({ status: 503 })
+    return Effect.gen(function* () {
+      const { client } = yield* clientWith({ ...retrying, classify: () => "unsent" })
+      yield* client.post(url)
+      expect(sent).toHaveLength(1)
+    }).pipe(provided)
+  })
+
   it.effect("nothing, under a policy that is not idempotent", () => {
     const { sent, provided } = scripted({ status: 503 })
     return Effect.gen(function* () {

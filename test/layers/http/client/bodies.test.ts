@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http"
 import { describe, expect, it } from "@effect/vitest"
-import { ByteSize, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
-import { Cookies, HttpClient, HttpClientResponse, HttpIncomingMessage, UrlParams } from "effect/http"
+import { ByteSize, Cause, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
+import { Cookies, HttpBody, HttpClient, HttpClientResponse, HttpIncomingMessage, UrlParams } from "effect/http"
 import { TestClock } from "effect/testing"
 import { Deadline, Policy } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
@@ -125,7 +125,7 @@ describe.each(transports)("over $name", (transport) => {
       }))
   }
 
-  test("with an idle timeout, a download outlasts the timeout and a slow reader, but not a silence", () =>
+  test("with an idle timeout, a download outlasts the timeout, but not a silence", () =>
     Effect.gen(function* () {
       const { url, open, closed } = yield* slowPeer
       const { client } = yield* clientWith({ timeout: 1000 }, { idleTimeout: 5000 })
@@ -140,6 +140,21 @@ describe.each(transports)("over $name", (transport) => {
       yield* TestClock.adjust(5000)
       expect(yield* Fiber.join(next)).toMatchObject({ cause: { _tag: "TimedOut" } })
       yield* closed
+    }))
+
+  test("with an idle timeout, a reader may take its time", () =>
+    Effect.gen(function* () {
+      const { url } = yield* peer(reply(200, megabyte))
+      const { client } = yield* clientWith({ timeout: 1000 }, { idleTimeout: 5000 })
+      const pull = yield* Stream.toPull((yield* client.get(url)).stream)
+      let size = 0
+      const read = Effect.map(pull, (chunks) => {
+        for (const chunk of chunks) size += chunk.length
+      })
+      yield* read
+      yield* TestClock.adjust("1 hour")
+      yield* Effect.repeat(read, { until: () => size === megabyte.length })
+      expect(Cause.isDone(yield* Effect.flip(pull))).toBe(true)
     }))
 
   test("a reader that stops early, or is interrupted, ends the request and frees the permit", () =>
@@ -182,15 +197,57 @@ describe.each(transports)("over $name", (transport) => {
 
   test("a body over MaxBodySize is refused, and is not held against the server", () =>
     Effect.gen(function* () {
-      const { url } = yield* peer(reply(200, megabyte))
       const { client, policy } = yield* clientWith({ ...one, ...touchy })
-      const text = Effect.provideService(
-        (yield* client.get(url)).text,
-        HttpIncomingMessage.MaxBodySize,
-        ByteSize.bytes(1000)
-      )
-      expect((yield* Effect.flip(text)).message).toContain("MaxBodySize of 1000 bytes")
-      expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Closed"])
+      for (const size of [1001, megabyte.length]) {
+        const { url } = yield* peer(reply(200, megabyte.slice(0, size)))
+        const error = yield* Effect.flip(Effect.flatMap(client.get(url), (response) => response.text))
+        expect(error.message).toContain("MaxBodySize of 1000 bytes")
+        expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Closed"])
+      }
+    }).pipe(Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.bytes(1000))))
+
+  test("a winning hedge's body can be read to its end, and only the loser is aborted", () =>
+    Effect.gen(function* () {
+      const open: Array<ServerResponse> = []
+      const { url, seen } = yield* peer(hang, (response) => {
+        open.push(response)
+        response.write("x")
+      })
+      const { client, policy } = yield* clientWith({ hedge: { after: 50, maxHedges: 1 }, bulkhead: {} })
+      const call = yield* Effect.forkChild(client.get(url))
+      yield* eventually(() => seen.length === 1)
+      yield* TestClock.adjust(50)
+      const response = yield* Fiber.join(call)
+      yield* eventually(() => seen[0]?.over === true)
+      expect([seen[1]?.over, yield* inFlight(policy)]).toEqual([false, 1])
+      open[0]?.end(megabyte)
+      expect([(yield* response.text).length, yield* inFlight(policy)]).toEqual([megabyte.length + 1, 0])
+    }))
+
+  test("a winning hedge's stalled body is held to its own attempt's timeout, and counts for the breaker", () =>
+    Effect.gen(function* () {
+      const { url, seen } = yield* peer(hang, stall())
+      const { client, policy } = yield* clientWith({ hedge: { after: 50, maxHedges: 1 }, timeout: 1000, ...touchy })
+      const call = yield* Effect.forkChild(client.get(url))
+      yield* eventually(() => seen.length === 1)
+      yield* TestClock.adjust(50)
+      const reading = yield* Effect.forkChild(Effect.flip((yield* Fiber.join(call)).text))
+      yield* TestClock.adjust(999)
+      expect(reading.pollUnsafe()).toBeUndefined()
+      yield* TestClock.adjust(1)
+      expect(yield* Fiber.join(reading)).toMatchObject({ cause: { _tag: "TimedOut" } })
+      expect(yield* breakerOf(policy)).toBe("Open")
+    }))
+
+  test("neither a POST nor a one-shot body is hedged", () =>
+    Effect.gen(function* () {
+      const { url, seen } = yield* peer(hang)
+      const { client, policy } = yield* clientWith({ hedge: { after: 50 } })
+      yield* Effect.forkChild(client.post(url))
+      yield* Effect.forkChild(client.put(url, { body: HttpBody.stream(Stream.make(new Uint8Array(1024))) }))
+      yield* eventually(() => seen.length === 2)
+      yield* TestClock.adjust(5000)
+      expect((yield* policy.snapshot).hedge?.sent).toBe(0)
     }))
 
   test("a request that gets no answer is aborted at the timeout", () =>

@@ -49,12 +49,22 @@ describe.each(transports)("three chained services over $name", (transport) => {
     }).pipe(provided)
   )
 
+  it.effect("do not take a 404 that says not to retry for retries that were spent", () =>
+    Effect.gen(function* () {
+      const notFound = reply(404, "", { "x-should-retry": "false" })
+      const { response } = yield* chain(notFound, [quick], () =>
+        Effect.succeed(HttpServerResponse.empty({ status: 503 }))
+      )
+      expect([response.status, response.headers.get("x-should-retry")]).toEqual([503, null])
+    }).pipe(provided)
+  )
+
   it.effect.each([
-    [600, 600, 600],
-    [9000, 6000, 200],
-    [400, 600, 900],
-    [900, 600, 400]
-  ])("reach a dependency that hangs three times at most, with timeouts of %j", (timeouts) =>
+    { timeouts: [600, 600, 600] },
+    { timeouts: [9000, 6000, 200] },
+    { timeouts: [400, 600, 900] },
+    { timeouts: [900, 600, 400] }
+  ])("reach a dependency that hangs three times at most, with timeouts of $timeouts", ({ timeouts }) =>
     Effect.gen(function* () {
       const policies = timeouts.map((timeout) => ({ timeout }))
       const { response, seen, firstBudgets } = yield* chain(hang, policies, HttpClientResponse.filterStatusOk)

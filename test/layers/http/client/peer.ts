@@ -83,7 +83,11 @@ export const retrying = { name: "peer", idempotent: true, retry: { backoff: { in
 
 /** The transport's client under a new policy. */
 export const clientWith = Effect.fnUntraced(function* (options: Policy.Options, client?: ResilientClient.Options) {
-  const policy: Policy.Policy<ResilienceError> = yield* Policy.make({ name: "peer", idempotent: true, ...options })
+  const policy: Policy.Policy<ResilienceError> = yield* Policy.make({
+    name: "peer",
+    ...options,
+    idempotent: options.idempotent ?? true
+  })
   return { policy, client: ResilientClient.withPolicy(yield* HttpClient.HttpClient, policy, client) }
 })
 

@@ -214,7 +214,7 @@ describe("a request that was never sent", () => {
   )
 
   // The look-ups below are the test's own, so no name is ever resolved.
-  it.effect("includes one that met undici's connect timeout", () =>
+  it.live("includes one that met undici's connect timeout", () =>
     Effect.gen(function* () {
       const { client, policy } = yield* clientWith({ retry: { ...retrying.retry, maxAttempts: 2 } })
       const error = yield* Effect.flip(client.post("http://localhost:8080"))
