@@ -18,7 +18,7 @@ export type Jitter = (typeof jitters)[number]
 export const jitters = ["full", "equal", "proportional", "decorrelated", "none"] as const
 
 export interface Options {
-  /** The first delay, before jitter. Default: 200 ms. */
+  /** The first delay, before jitter. Default: 200 ms, or `max` if that is shorter. */
   readonly initial?: Duration.Input | undefined
   /** Default: 2. */
   readonly factor?: number | undefined
@@ -42,7 +42,10 @@ export const defaults = { initial: 200, factor: 2, max: 5_000, jitter: "full", s
  */
 export const exponential = (options: Options = {}): Schedule.Schedule<Duration.Duration> => {
   const { factor = defaults.factor, jitter = defaults.jitter, spread = defaults.spread } = options
-  const initial = checkedMillis("initial", options.initial ?? defaults.initial)
+  const initial = checkedMillis(
+    "initial",
+    options.initial ?? Math.min(defaults.initial, checkedMillis("max", options.max ?? Infinity))
+  )
   const max = checkedMillis("max", options.max ?? Math.max(defaults.max, initial))
   check(Number.isFinite(initial), "initial", options.initial, "a finite duration")
   check(max >= initial, "max", options.max, "a duration no shorter than initial")

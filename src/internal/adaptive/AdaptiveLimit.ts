@@ -18,7 +18,6 @@ export interface Flight {
 
 /** When calm, the dependency may become this many times slower without being suspected of congestion. */
 const tolerance = 5
-const spareWhenCalm = 10
 /** Under congestion the limit is this multiple of the knee: enough of a queue to keep every worker busy. */
 const gain = 1.4
 /** A measurement runs at this multiple of the knee, where nothing should queue. */
@@ -114,7 +113,7 @@ export class AdaptiveLimit {
     if (round === undefined) return
     round.limited = true
     if (mode._tag === "Measuring" || baseline === 0 || round.samples < Math.min(5, this.limit)) return
-    const bearable = (mode._tag === "Calm" ? tolerance : alarming) * (1 + this.spread / Math.sqrt(round.samples))
+    const bearable = (mode._tag === "Calm" ? tolerance : alarming) * (1 + (2 * this.spread) / Math.sqrt(round.samples))
     if (round.latency(now) > bearable * baseline) this.suspect(round, now)
   }
 
@@ -150,14 +149,14 @@ export class AdaptiveLimit {
       const { before } = mode
       if (before && concurrency > 1.5 * before.concurrency && latency < normal * before.latency) this.baseline = latency
       mode.before = { concurrency, latency }
-      if (latency > tolerance * (1 + noise) * this.baseline) this.suspect(round, now)
+      if (latency > tolerance * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
       else this.set(Math.max(this.limit, 2 * concurrency), "Demand")
     } else if (latency <= raised * baseline) {
       if (latency < baseline * (1 - 2 * noise)) this.baseline += (latency - baseline) / 4
       this.spread += (round.spread - this.spread) / 4
       const roomy = this.roomy(now, inFlight)
       if (roomy > 1.1 * this.limit) this.set(roomy, "Demand")
-      else if (roomy < 0.7 * this.limit) this.set(0.8 * this.limit, "Demand")
+      else if (roomy < 0.8 * this.limit) this.set(Math.max(roomy, 0.7 * this.limit), "Demand")
     }
   }
 
@@ -207,7 +206,7 @@ export class AdaptiveLimit {
   private measure(rate: number, reason: LimitReason): void {
     this.mode = { _tag: "Measuring", rate, last: Number.NaN, measurements: 0 }
     this.round = undefined
-    this.set(Math.min(this.limit, dip * rate * this.baseline), reason)
+    this.set(Math.min(this.limit, dip * rate * this.baseline + this.spread / 2), reason)
   }
 
   private cut(limit: number, now: number, reason: LimitReason): void {
@@ -224,16 +223,20 @@ export class AdaptiveLimit {
     this.mode = { _tag: "Limiting", measuredLimit: this.limit, measureAt, limitedAt: now, normalRounds: 0 }
   }
 
-  /** If calls can wait out the first round of a slowdown, half the room will do, and a hang then gets half as many. */
+  /**
+   * If calls can wait out the first round of a slowdown, less room will do, and a hang then gets fewer calls. Small
+   * pools vary most, and all the more with their latencies, so they get a few to spare.
+   */
   private roomy(now: number, inFlight: number): number {
-    const headroom = this.settings.patience > (tolerance + 1) * this.baseline ? tolerance / 2 : tolerance
-    return Math.max(headroom * this.knee(now), 2 * inFlight) + spareWhenCalm
+    const headroom = this.settings.patience > (tolerance + 1) * this.baseline ? 2 : tolerance
+    return Math.max(headroom * this.knee(now), 1.5 * inFlight) + 6 + 20 * this.spread ** 2
   }
 
   /** About as many as are in flight, so that a round takes about as long as a call. */
   private roundLength(inFlight: number): number {
     const least = this.baseline === 0 ? 10 : clamp(40 * this.spread ** 2, 10, 30)
-    return clamp(this.mode._tag === "Measuring" ? 2 * this.limit : inFlight, least, 100)
+    const wanted = clamp(this.mode._tag === "Measuring" ? 2 * this.limit : inFlight, least, 100)
+    return Math.min(wanted, 5 + 5 * this.limit)
   }
 
   private knee(now: number): number {

@@ -1,6 +1,6 @@
 import { isFailure, type Outcome } from "../../Outcome.ts"
 import type { Call } from "../engine/Call.ts"
-import { type Rejection, statusOf } from "../errors.ts"
+import type { Rejection } from "../errors.ts"
 import { makeTimer, type Timer } from "../time/Timers.ts"
 import type { Breaker } from "./Breaker.ts"
 import type { Circuit } from "./Circuit.ts"
@@ -76,7 +76,7 @@ export class Admission {
     else if (call.attempts > 0 && !call.abandoned) breaker.count("ignored", call)
 
     if (circuit.state !== state || state._tag === "Disabled") return
-    if (outcome !== "ignored" && !(outcome === "overloaded" && this.leftToThrottle(call))) {
+    if (outcome !== "ignored" && !this.leftToThrottle(call)) {
       const { slowCall, window } = breaker.settings
       const slow = slowCall !== undefined && call.elapsed > slowCall.after
       state.window.add(markOf(outcome !== "success", slow), window, call)
@@ -88,9 +88,9 @@ export class Admission {
     }
   }
 
-  /** A quota refuses every call until its next period, and that is no outage. A 503 may be one. */
+  /** A quota refuses every call until its next period, and that is no outage. */
   private leftToThrottle(call: Call): boolean {
-    if (call.host.settings.throttle === undefined || this.isProbe || statusOf(call.exit) === 503) return false
+    if (!call.overQuota || this.isProbe) return false
     this.circuit.overQuotaSince ??= call.now()
     return call.now() - this.circuit.overQuotaSince < quotaPeriodMillis
   }

@@ -29,6 +29,7 @@ const awaitAllowed = (breaker: Breaker, key: string | undefined, clock: Clock.Cl
     Effect.sync(() => breaker.acquire(key, { now: () => nowOf(clock) })),
     Effect.fnUntraced(function* (circuit) {
       while (!admitsAt(circuit.state, breaker.settings, nowOf(clock))) {
+        if (breaker.owner.closed) return yield* Effect.interrupt
         const { state } = circuit
         const changed = circuit.nextChange().await
         yield* state._tag === "Open" ? Effect.timeoutOption(changed, Math.ceil(state.until - nowOf(clock))) : changed

@@ -119,12 +119,12 @@ export class Compartment extends Pattern {
   /** An adaptive limit that is still finding out whether the dependency is congested sheds nobody. */
   private shedStale(lane: Lane, share: Share, call: Call): void {
     const latency = lane.adaptive?.congested === false ? undefined : lane.usualLatency
-    const room = lane.shares?.room
-    if (latency === undefined || room === undefined) return
+    const { shares } = lane
+    if (latency === undefined || shares === undefined) return
     const now = call.now()
-    for (const backlog of [share.backlogs[call.rank], room.mostExpendable]) {
+    for (const backlog of [share.backlogs[call.rank], shares.room.mostExpendable]) {
       if (backlog === undefined) continue
-      for (let seat = staleSeat(room, backlog, now, latency); seat; seat = staleSeat(room, backlog, now, latency)) {
+      for (let seat = staleSeat(shares, backlog, now, latency); seat; seat = staleSeat(shares, backlog, now, latency)) {
         backlog.shedAt = now
         seat.turnAway("WaitedTooLong")
       }

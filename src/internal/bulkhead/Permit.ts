@@ -17,6 +17,7 @@ export const plainPermit: Permit = { since: Number.NaN, size: 1, share: undefine
 /** What an attempt tells the adaptive limit. A caller who leaves says nothing, unless the attempt was long overdue. */
 export const sampleOf = (call: Call, exit: AnyExit, overdue: boolean | undefined): Sample => {
   const outcome = call.outcomeOf(exit)
+  if (call.overQuota) return "cancelled"
   if (outcome === "success" || outcome === "overloaded") return outcome
   const error = Exit.isFailure(exit) ? firstError(exit) : undefined
   if (call.abandoned) return !call.outrun && (overdue ?? error instanceof DeadlineExceeded) ? "timeout" : "cancelled"

@@ -4,7 +4,9 @@ import type { BulkheadSettings } from "../options/settings.ts"
 import { Share } from "./Share.ts"
 import { WaitingRoom } from "./WaitingRoom.ts"
 
+/** In holds by one tenant, and in calls by all. */
 const memory = 16
+const demandMemory = 1_000
 /** Keeps the ratios between holding times finite. */
 const leastHold = 0.01
 
@@ -16,6 +18,9 @@ export class Shares {
    * quicker, but not when the mix of tenants changes.
    */
   typicalHold: number | undefined = undefined
+  /** The tenant that asks for most. */
+  greediest: Share
+  private calls = 0
   private readonly tenants: KeyTable<Share>
   private settings: BulkheadSettings
   /** The usage of whoever was served last. A tenant that was idle starts here, so it cannot save up. */
@@ -24,11 +29,16 @@ export class Shares {
   constructor(settings: BulkheadSettings, maxTenants: number) {
     this.settings = settings
     this.tenants = new KeyTable(maxTenants, (tenant) => this.configure(new Share(tenant)))
+    this.greediest = this.tenants.unkeyed
   }
 
   /** Tenants that find the table full count as the calls that name none. */
   enter(call: Call): Share {
     const share = this.tenants.acquire(call.tenant, call) ?? this.tenants.unkeyed
+    this.calls++
+    share.demand = this.demandOf(share) + this.sizeOf(share) / share.weight
+    share.askedAt = this.calls
+    if (share !== this.greediest && share.demand > this.demandOf(this.greediest)) this.greediest = share
     if (share.usage < this.floor) {
       share.usage = this.floor
       this.room.reorder(share)
@@ -43,6 +53,11 @@ export class Shares {
   /** How long this tenant's calls take, compared with the others'. */
   sizeOf({ typicalHold }: Share): number {
     return typicalHold === undefined || this.typicalHold === undefined ? 1 : typicalHold / this.typicalHold
+  }
+
+  /** Whether it asks for less than half of what the greediest tenant does. */
+  isModest(share: Share): boolean {
+    return 2 * this.demandOf(share) < this.demandOf(this.greediest)
   }
 
   /** Returns the charge, for `settle`. */
@@ -67,6 +82,10 @@ export class Shares {
   tune(settings: BulkheadSettings): void {
     this.settings = settings
     for (const share of this.tenants.all()) this.room.reorder(this.configure(share))
+  }
+
+  private demandOf({ demand, askedAt }: Share): number {
+    return demand * Math.exp((askedAt - this.calls) / demandMemory)
   }
 
   private configure(share: Share): Share {

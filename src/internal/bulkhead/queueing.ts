@@ -1,16 +1,17 @@
 // What the adaptive queue does under a standing backlog: CoDel's test, with the newest served first. Times are
 // multiples of a call's usual latency, so there is nothing to tune.
 import type { Seat } from "./Seat.ts"
+import type { Shares } from "./Shares.ts"
 import type { Backlog, WaitingRoom } from "./WaitingRoom.ts"
 
-/** A backlog that has not been empty for this long is no burst. */
+/** A backlog that has not been empty for this long, and for this many calls, is no burst. */
 const standingAfter = 3
 const standingCalls = 10
-/** One that has had to shed stays so for this long, even if it empties for a moment. */
+/** One that has had to shed stays standing for this long, even if it empties for a moment. */
 const standingFor = 10
-/** How long a call may then wait. One that outranks another waiter can expect a permit, and may wait longer. */
+/** How long a call may then wait. One that can expect a permit, ahead of lower or greedier callers, may wait longer. */
 const shortWait = 0.5
-const outrankingWait = 10
+const hopefulWait = 20
 
 const isStanding = (backlog: Backlog, now: number, latency: number): boolean =>
   now - backlog.shedAt < standingFor * latency ||
@@ -21,11 +22,14 @@ export const pickSeat = (backlog: Backlog, now: number, latency: number | undefi
   (latency !== undefined && isStanding(backlog, now, latency) ? backlog.seats.last : backlog.seats.first) as Seat
 
 /** The seat that has waited too long, if any. */
-export const staleSeat = (room: WaitingRoom, backlog: Backlog, now: number, latency: number): Seat | undefined => {
+export const staleSeat = (shares: Shares, backlog: Backlog, now: number, latency: number): Seat | undefined => {
   const oldest = backlog.seats.first
   if (oldest === undefined || !isStanding(backlog, now, latency)) return undefined
-  const outranks = backlog.rank < (room.mostExpendable?.rank ?? 0)
-  return now - oldest.since > (outranks ? outrankingWait : shortWait) * latency ? oldest : undefined
+  const hopeful = backlog.rank < (shares.room.mostExpendable?.rank ?? 0) || shares.isModest(backlog.share)
+  const allowed = hopeful
+    ? hopefulWait * Math.max(latency, shares.greediest.typicalHold ?? 0)
+    : shortWait * latency * shares.sizeOf(backlog.share)
+  return now - oldest.since > allowed ? oldest : undefined
 }
 
 /** Who gives way to a newcomer in a full queue: a lower priority, or a tenant with more of the queue. */

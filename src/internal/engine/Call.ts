@@ -8,7 +8,7 @@ import { nowOf } from "../../../schedules/internal/time.ts"
 import type { PolicyEvent } from "../../Events.ts"
 import type { Outcome } from "../../Outcome.ts"
 import type { Admission } from "../breaker/Admission.ts"
-import type { Rejection } from "../errors.ts"
+import { type Rejection, statusOf } from "../errors.ts"
 import type { Settings } from "../options/settings.ts"
 import type { CallOptions } from "../options/types.ts"
 import type { Report } from "../retry/report.ts"
@@ -31,6 +31,8 @@ export interface Host {
   /** Whether it enforces deadlines. A standalone pattern heeds them, but has no error to report one with. */
   readonly timed: boolean
   readonly closed: boolean
+  /** The standalone breaker that it uses in place of its own, if any. */
+  readonly sharedBreaker: Host | undefined
   /** For a call whose deadline passes before its attempt can start. */
   refuseLate(call: Call): Effect.Effect<never, unknown>
 }
@@ -165,6 +167,11 @@ export class Call {
   get tenant(): string | undefined {
     this.standing ??= this.fiber.getRef(CurrentStanding)
     return this.options.tenant ?? this.standing.tenant
+  }
+
+  /** Whether the last attempt met a limit on its rate, which is the throttle's business. A 503 is more than that. */
+  get overQuota(): boolean {
+    return this.outcome === "overloaded" && this.host.settings.throttle !== undefined && statusOf(this.exit) !== 503
   }
 
   get timeout(): number {

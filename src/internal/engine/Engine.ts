@@ -22,6 +22,7 @@ export class Engine implements Host, Member {
   readonly name: string
   readonly timed: boolean
   readonly declaration: Declaration
+  readonly sharedBreaker: Host | undefined
   readonly events: Hub<PolicyEvent> = new Hub()
   readonly patterns: Patterns
   readonly attempts: Attempts = new Attempts()
@@ -38,6 +39,7 @@ export class Engine implements Host, Member {
     this.name = declaration.name
     this.timed = declaration.timed
     this.declaration = declaration
+    this.sharedBreaker = declaration.shared.circuitBreaker
     this.environment = environment
     this.settings = settings
     this.patterns = new Patterns(this, declaration.shared, makers)
@@ -79,6 +81,7 @@ export class Engine implements Host, Member {
     this.closed = true
     this.patterns.bulkhead?.dismiss(this)
     this.patterns.rateLimit?.dismiss(this)
+    for (const circuit of this.patterns.circuitBreaker?.all() ?? []) circuit.announceChange()
     this.events.close()
   }
 

@@ -5,6 +5,7 @@ import { format } from "effect/Formatter"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
 import * as Outcome from "../../Outcome.ts"
 import { firstError } from "../errors.ts"
+import type { Settings } from "../options/settings.ts"
 import type { AnyExit, Call, Host } from "./Call.ts"
 
 const reported = new WeakSet<Host>()
@@ -26,23 +27,31 @@ export const consult = <In, Out>(call: Call, option: string, ask: (input: In) =>
   }
 }
 
-const isExpected = (call: Call, exit: AnyExit): boolean => {
+const isExpected = (call: Call, { expected }: Settings, exit: AnyExit): boolean => {
   if (Exit.isSuccess(exit) || Cause.hasDies(exit.cause)) return false
-  const { expected } = call.host.settings
   const error = firstError(exit)
   return typeof expected === "function"
     ? consult(call, "expected", expected, error) === true
     : expected.includes(fieldOf(error, "_tag") as string)
 }
 
-/** The user's `classify`, then `expected`, then the protocol, then the default. */
-export const classify = (call: Call, exit: AnyExit): Outcome.Outcome => {
-  const custom = call.host.settings.classify
+const bySettings = (call: Call, settings: Settings, exit: AnyExit): Outcome.Outcome | undefined => {
+  const custom = settings.classify
   const chosen = custom && consult(call, "classify", custom, exit)
   if (chosen !== undefined) {
     if (Outcome.all.includes(chosen)) return chosen
     reportOnce(call, "classify", new TypeError(`${format(chosen)} is not one of ${Outcome.all.join(", ")}`))
   }
-  if (isExpected(call, exit)) return "success"
-  return call.options.protocol?.classify?.(exit) ?? Outcome.ofExit(exit)
+  return isExpected(call, settings, exit) ? "success" : undefined
+}
+
+/** The policy's `classify` and `expected`, then those of a breaker that it shares, the protocol, and the default. */
+export const classify = (call: Call, exit: AnyExit): Outcome.Outcome => {
+  const { settings, sharedBreaker } = call.host
+  return (
+    bySettings(call, settings, exit) ??
+    (sharedBreaker && bySettings(call, sharedBreaker.settings, exit)) ??
+    call.options.protocol?.classify?.(exit) ??
+    Outcome.ofExit(exit)
+  )
 }
