@@ -111,9 +111,15 @@ export class Workers<A, E> implements Member {
     })
   }
 
-  private cancelAll(): Effect.Effect<void> {
-    const [queued, running] = [this.queued.toArray(), [...this.running]]
-    const message = `${this.name}: cancelling ${running.length} running and ${queued.length} queued jobs at drainTimeout`
+  /** For when the time to drain is up, whether the queue's own or a server's. */
+  cancelAll(): Effect.Effect<void> {
+    return Effect.suspend(() =>
+      this.idle.isOpen() ? Effect.void : this.cancelEach(this.queued.toArray(), [...this.running])
+    )
+  }
+
+  private cancelEach(queued: ReadonlyArray<Job<A, E>>, running: ReadonlyArray<Job<A, E>>): Effect.Effect<void> {
+    const message = `${this.name}: out of time to drain, so cancelling ${running.length} running and ${queued.length} queued jobs`
     return Effect.logWarning(message).pipe(
       Effect.annotateLogs({ jobs: [...running, ...queued].map(({ id }) => id) }),
       // The queued go first, so that none starts on a worker that has just been freed.
