@@ -12,8 +12,8 @@ import { Correlation, ResilientClient } from "effect-resilience/layers/http"
 
 const inFlight = 32
 const requestsPerRound = 1_600
-const warmUpRounds = 4
-const rounds = 11
+const warmUpRounds = 7
+const rounds = 9
 
 const transports = {
   fetch: NodeHttpClient.layerFetch,
@@ -45,14 +45,20 @@ const median = (values: ReadonlyArray<number>): number =>
 
 const compare = Effect.fnUntraced(function* (name: string, url: string) {
   const bare = yield* HttpClient.HttpClient
-  const resilient = ResilientClient.withPolicy(bare, yield* fullPolicy, { sendDeadline: true })
-  const pair = Effect.all([round(bare, url), round(resilient, url)])
-  const pairs = (yield* Effect.replicateEffect(pair, warmUpRounds + rounds)).slice(warmUpRounds)
+  const policy = yield* fullPolicy
+  const contest = Effect.all({
+    bare: round(bare, url),
+    ours: round(ResilientClient.withPolicy(bare, policy, { sendDeadline: true }), url),
+    // What the policy costs before any handling of HTTP: the floor for ours.
+    floor: round(HttpClient.transformResponse(bare, policy.protect), url)
+  })
+  const results = (yield* Effect.replicateEffect(contest, warmUpRounds + rounds)).slice(warmUpRounds)
   const cells = [
-    median(pairs.map(([bare]) => bare.perSecond)),
-    median(pairs.map(([, ours]) => ours.perSecond)),
-    `${median(pairs.map(([bare, ours]) => (100 * ours.perSecond) / bare.perSecond))}%`,
-    `${median(pairs.map(([bare]) => bare.cpu))} → ${median(pairs.map(([, ours]) => ours.cpu))}`
+    median(results.map(({ bare }) => bare.perSecond)),
+    median(results.map(({ ours }) => ours.perSecond)),
+    `${median(results.map(({ bare, ours }) => (100 * ours.perSecond) / bare.perSecond))}%`,
+    `${median(results.map(({ bare, floor }) => (100 * floor.perSecond) / bare.perSecond))}%`,
+    `${median(results.map(({ bare }) => bare.cpu))} → ${median(results.map(({ ours }) => ours.cpu))}`
   ]
   console.log(`| ${name} | ${cells.join(" | ")} |`)
 })
@@ -67,7 +73,9 @@ if (process.send) {
   const server = fork(import.meta.filename)
   const [port] = await once(server, "message")
   console.log(`${inFlight} GETs in flight, each read as JSON: the median of ${rounds} rounds.\n`)
-  console.log("| Transport | Bare, req/s | With the policy | Share | Client CPU per request, µs |\n|-|-|-|-|-|")
+  console.log(
+    "| Transport | Bare, req/s | With the policy | Share | Share with `protect` alone | CPU per request, µs |\n|-|-|-|-|-|-|"
+  )
   for (const [name, layer] of Object.entries(transports)) {
     if (!name.includes(process.argv[2] ?? "")) continue
     const run = compare(name, `http://127.0.0.1:${port}/score`)
