@@ -11,7 +11,7 @@ export type Sample = "success" | "error" | "timeout" | "overloaded" | "cancelled
 /** An attempt that holds a permit. */
 export interface Flight {
   readonly since: number
-  /** See `Round`. */
+  /** How long its kind of call takes, as a multiple of the kind that is sampled. */
   readonly size: number
   readonly round: Round | undefined
 }
@@ -31,10 +31,12 @@ const quickness = 20
 /** Differences below a millisecond are the platform's noise, not a queue. */
 const leastLatency = 1
 const maxMeasurements = 4
+const settlingRounds = 8
 /** The time between measurements, as a multiple of the time that one takes. It grows while they agree. */
 const rest = { least: 10, most: 40 }
 
-type Calm = { readonly _tag: "Calm"; before?: { readonly concurrency: number; readonly latency: number } }
+/** `lightest` is the round with least concurrency since the latency rose. */
+type Calm = { readonly _tag: "Calm"; lightest?: { readonly concurrency: number; readonly latency: number } | undefined }
 type Limiting = {
   readonly _tag: "Limiting"
   readonly measuredLimit: number
@@ -66,37 +68,46 @@ export class AdaptiveLimit {
   private comparableAt = 0
   private cutAt = Number.NEGATIVE_INFINITY
   private rest = rest.least
+  /** The latency of calm rounds, smoothed, and how many there have been. */
+  private usual = 0
+  private calmRounds = 0
 
   constructor(settings: AdaptiveSettings) {
     this.settings = settings
     this.limit = settings.initialLimit
   }
 
+  /** Whether it suspects congestion, or has found it. */
+  get wary(): boolean {
+    return this.mode._tag !== "Calm"
+  }
+
   /** An attempt has a permit, and `inFlight` includes it. Returns the round that follows it, if one does. */
-  start(now: number, size: number, inFlight: number, backlog: boolean): Round | undefined {
+  start(now: number, inFlight: number, backlog: boolean): Round | undefined {
     if (inFlight === 1 && now - this.idleSince > 10 * this.baseline) this.throughput.restart(now)
     // While a raised limit is filling up, attempts do not yet show what it does.
     if (backlog && inFlight < 0.9 * this.limit) return undefined
     this.round ??= new Round(now, this.roundLength(inFlight))
     if (backlog) this.round.limited = true
     if (this.round.full) return undefined
-    this.round.enter(now, size, inFlight)
+    this.round.enter(now, inFlight)
     return this.round
   }
 
   /** `inFlight` still includes the attempt. `strained` says whether this process is itself overloaded. */
   end({ since, size, round }: Flight, sample: Sample, now: number, inFlight: number, strained?: () => boolean): void {
-    const latency = (now - since) / size
-    const quick = sample === "success" && latency * quickness < this.baseline && this.baseline > leastLatency
+    const latency = now - since
+    const quick = sample === "success" && latency * quickness < size * this.baseline && this.baseline > leastLatency
     const answered = sample === "success" && !quick
     if (inFlight === 1) this.idleSince = now
-    if (answered || (sample === "error" && 2 * latency >= this.baseline)) this.throughput.add(size, now, this.baseline)
+    if (answered || (sample === "error" && 2 * latency >= size * this.baseline))
+      this.throughput.add(size, now, this.baseline)
     // If every call is quick for long enough, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
     else if (now - this.comparableAt > 10 * this.baseline) this.baseline = 0
     if (round === undefined || round !== this.round) return
 
-    round.leave(since, size, answered || sample === "timeout" ? latency : undefined)
+    round.leave(since, answered || sample === "timeout" ? latency : undefined)
     if (sample === "timeout") round.timeouts++
     else if (sample === "overloaded") round.overloads++
     else if (quick) round.quick++
@@ -132,7 +143,8 @@ export class AdaptiveLimit {
       // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
       if (now - this.cutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
     } else if (this.baseline === 0) {
-      this.baseline = latency
+      this.baseline = this.usual = latency
+      this.calmRounds = 1
       this.spread = round.spread
       if (mode._tag === "Calm") this.set(this.roomy(now, inFlight), "Demand")
     } else if (mode._tag === "Calm") this.follow(mode, round, latency, now, inFlight)
@@ -142,18 +154,25 @@ export class AdaptiveLimit {
 
   /** Calm: stay well above what is in use. */
   private follow(mode: Calm, round: Round, latency: number, now: number, inFlight: number): void {
-    const { baseline } = this
     const { concurrency, noise } = round
+    const inflated = latency > raised * this.baseline
+    if (!inflated) mode.lightest = undefined
+    else if (mode.lightest === undefined || concurrency < mode.lightest.concurrency)
+      mode.lightest = { concurrency, latency }
+    else if (concurrency > 1.5 * mode.lightest.concurrency && latency * (1 + noise) < normal * mode.lightest.latency) {
+      // Latency that does not grow with concurrency is no queue. Without such proof, a baseline would follow a queue up.
+      this.baseline = this.usual = latency
+    }
+
     if (round.limited) {
-      // The baseline rises only on proof that latency does not depend on concurrency, or it would follow a queue up.
-      const { before } = mode
-      if (before && concurrency > 1.5 * before.concurrency && latency < normal * before.latency) this.baseline = latency
-      mode.before = { concurrency, latency }
       if (latency > tolerance * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
       else this.set(Math.max(this.limit, 2 * concurrency), "Demand")
-    } else if (latency <= raised * baseline) {
-      if (latency < baseline * (1 - 2 * noise)) this.baseline += (latency - baseline) / 4
-      this.spread += (round.spread - this.spread) / 4
+    } else if (!inflated) {
+      // The first few rounds make the baseline between them. After that it only sinks.
+      const weight = 1 / Math.min(settlingRounds, ++this.calmRounds)
+      this.usual += weight * (latency - this.usual)
+      this.spread += weight * (round.spread - this.spread)
+      this.baseline = this.calmRounds < settlingRounds ? this.usual : Math.min(this.baseline, this.usual)
       const roomy = this.roomy(now, inFlight)
       if (roomy > 1.1 * this.limit) this.set(roomy, "Demand")
       else if (roomy < 0.8 * this.limit) this.set(Math.max(roomy, 0.7 * this.limit), "Demand")
@@ -167,6 +186,7 @@ export class AdaptiveLimit {
       if (now - mode.limitedAt < 20 * this.baseline) return
       this.mode = { _tag: "Calm" }
       this.congested = false
+      this.usual = this.baseline
       return
     }
     mode.normalRounds = inflation <= normal ? mode.normalRounds + 1 : 0

@@ -4,9 +4,6 @@ const quorum = 0.8
 /**
  * A batch of attempts that started one after another, under one limit. Following them from their start shows a rise in
  * latency at once, where an average of recent completions would miss the slow ones that are still running.
- *
- * Each attempt has a `size`: how long its tenant's calls take compared with the others'. Latencies are divided by it,
- * so that a change in who is calling does not look like a queue.
  */
 export class Round {
   readonly startedAt: number
@@ -20,9 +17,8 @@ export class Round {
   private entered = 0
   private concurrencySum = 0
   private running = 0
-  /** The running attempts' ages add up to `now × ageRate − ageOffset`. */
-  private ageRate = 0
-  private ageOffset = 0
+  /** The sum of the running attempts' starts, counted from the round's. */
+  private runningSince = 0
   private ended = 0
   private sum = 0
   private sumOfSquares = 0
@@ -56,7 +52,7 @@ export class Round {
 
   /** The mean, with running attempts at their present age. */
   latency(now: number): number {
-    return (this.sum + (now - this.startedAt) * this.ageRate - this.ageOffset) / this.samples
+    return (this.sum + (now - this.startedAt) * this.running - this.runningSince) / this.samples
   }
 
   /** The standard deviation of its latencies, as a share of their mean. */
@@ -70,24 +66,20 @@ export class Round {
     return this.spread / Math.sqrt(this.ended)
   }
 
-  enter(now: number, size: number, inFlight: number): void {
+  enter(now: number, inFlight: number): void {
     this.entered++
     this.concurrencySum += inFlight
-    this.track(now, size, 1)
+    this.running++
+    this.runningSince += now - this.startedAt
   }
 
   /** Without a `latency` the attempt tells nothing, and another takes its place. */
-  leave(startedAt: number, size: number, latency?: number): void {
-    this.track(startedAt, size, -1)
+  leave(startedAt: number, latency?: number): void {
+    this.running--
+    this.runningSince -= startedAt - this.startedAt
     if (latency === undefined) return
     this.ended++
     this.sum += latency
     this.sumOfSquares += latency * latency
-  }
-
-  private track(startedAt: number, size: number, sign: 1 | -1): void {
-    this.running += sign
-    this.ageRate += sign / size
-    this.ageOffset += (sign * (startedAt - this.startedAt)) / size
   }
 }

@@ -97,7 +97,10 @@ export class Lane extends KeyedState {
     const since = call.now()
     const size = share ? this.sharesOrNew().sizeOf(share) : 1
     const charged = share ? this.sharesOrNew().charge(share) : 0
-    return { since, size, share, charged, round: this.adaptive?.start(since, size, this.inFlight, this.contended) }
+    // A lower limit squeezes only the greedy. Sampling everyone would change the mix, and pass that off as latency.
+    const sampled = share === undefined || !this.sharesOrNew().isModest(share)
+    const round = sampled ? this.adaptive?.start(since, this.inFlight, this.contended) : undefined
+    return { since, size, share, charged, round }
   }
 
   /** Tells the adaptive limit how the attempt went. Returns the resizing, if that is due. */
@@ -117,7 +120,7 @@ export class Lane extends KeyedState {
     if (share === undefined) return
     share.inFlight--
     call.tick()
-    this.shares?.settle(share, charged, call.now() - since, (share.inFlight + 1) / (this.inFlight + 1))
+    this.shares?.settle(share, charged, call.now() - since)
   }
 
   /** Applies the adaptive limit, if it has moved. */
@@ -151,7 +154,7 @@ export class Lane extends KeyedState {
     const backlog = this.shares?.room.next
     const oldest = backlog?.seats.first
     if (backlog === undefined || oldest === undefined) return undefined
-    const latency = this.usualLatency
+    const latency = this.adaptive?.wary === false ? undefined : this.usualLatency
     if (latency === undefined) return oldest
     oldest.call.tick()
     return pickSeat(backlog, oldest.call.now(), latency)

@@ -10,10 +10,9 @@ export class Share extends KeyedState {
   usage = 0
   /** What its calls usually take. A permit is charged this at once, and corrected when it comes back. */
   typicalHold: number | undefined = undefined
-  holds = 0
-  /** The permit time that it has asked for lately, as of the lane's `askedAt`th call. */
-  demand = 0
-  askedAt = 0
+  /** How many calls it has made lately, as of the lane's call number `calledAt`. */
+  calls = 0
+  calledAt = 0
   /** By rank. */
   readonly backlogs: Array<Backlog | undefined> = []
 

@@ -4,8 +4,10 @@ import type { BulkheadSettings } from "../options/settings.ts"
 import { Share } from "./Share.ts"
 import { WaitingRoom } from "./WaitingRoom.ts"
 
-/** In holds by one tenant, and in calls by all. */
-const memory = 16
+const smoothed = (average: number | undefined, sample: number): number =>
+  average === undefined ? sample : average + (sample - average) / 16
+
+/** In calls, by all tenants. */
 const demandMemory = 1_000
 /** Keeps the ratios between holding times finite. */
 const leastHold = 0.01
@@ -13,10 +15,7 @@ const leastHold = 0.01
 /** Start-time fair queueing over the time that permits are held, and the queue that it orders. */
 export class Shares {
   readonly room: WaitingRoom = new WaitingRoom()
-  /**
-   * How long a permit is held, as a chain-linked index over the tenants: it moves when their calls get slower or
-   * quicker, but not when the mix of tenants changes.
-   */
+  /** How long a permit is held, over all tenants. */
   typicalHold: number | undefined = undefined
   /** The tenant that asks for most. */
   greediest: Share
@@ -36,9 +35,9 @@ export class Shares {
   enter(call: Call): Share {
     const share = this.tenants.acquire(call.tenant, call) ?? this.tenants.unkeyed
     this.calls++
-    share.demand = this.demandOf(share) + this.sizeOf(share) / share.weight
-    share.askedAt = this.calls
-    if (share !== this.greediest && share.demand > this.demandOf(this.greediest)) this.greediest = share
+    share.calls = this.callsBy(share) + 1
+    share.calledAt = this.calls
+    if (share !== this.greediest && this.demandOf(share) > this.demandOf(this.greediest)) this.greediest = share
     if (share.usage < this.floor) {
       share.usage = this.floor
       this.room.reorder(share)
@@ -50,9 +49,9 @@ export class Shares {
     this.tenants.release(share)
   }
 
-  /** How long this tenant's calls take, compared with the others'. */
-  sizeOf({ typicalHold }: Share): number {
-    return typicalHold === undefined || this.typicalHold === undefined ? 1 : typicalHold / this.typicalHold
+  /** How long this tenant's calls take, as a multiple of the greediest's. */
+  sizeOf(share: Share): number {
+    return this.holdOf(share) / this.holdOf(this.greediest)
   }
 
   /** Whether it asks for less than half of what the greediest tenant does. */
@@ -62,20 +61,17 @@ export class Shares {
 
   /** Returns the charge, for `settle`. */
   charge(share: Share): number {
-    const estimate = share.typicalHold ?? this.typicalHold ?? 1
+    const estimate = this.holdOf(share)
     this.floor = Math.max(this.floor, share.usage)
     share.usage += estimate / share.weight
     this.room.reorder(share)
     return estimate
   }
 
-  /** `part` is the tenant's fraction of the permits in use. */
-  settle(share: Share, charged: number, held: number, part: number): void {
+  settle(share: Share, charged: number, held: number): void {
     share.usage += (held - charged) / share.weight
-    const index = this.typicalHold ?? Math.max(leastHold, held)
-    const before = share.typicalHold ?? index
-    share.typicalHold = Math.max(leastHold, before + (held - before) / Math.min(memory, ++share.holds + 2))
-    this.typicalHold = index * (share.typicalHold / before) ** part
+    share.typicalHold = smoothed(share.typicalHold, held)
+    this.typicalHold = smoothed(this.typicalHold, held)
     this.room.reorder(share)
   }
 
@@ -84,8 +80,17 @@ export class Shares {
     for (const share of this.tenants.all()) this.room.reorder(this.configure(share))
   }
 
-  private demandOf({ demand, askedAt }: Share): number {
-    return demand * Math.exp((askedAt - this.calls) / demandMemory)
+  private holdOf(share: Share): number {
+    return Math.max(leastHold, share.typicalHold ?? this.typicalHold ?? 1)
+  }
+
+  private callsBy({ calls, calledAt }: Share): number {
+    return calls * Math.exp((calledAt - this.calls) / demandMemory)
+  }
+
+  /** The permit time that it has asked for lately. */
+  private demandOf(share: Share): number {
+    return (this.callsBy(share) * this.holdOf(share)) / share.weight
   }
 
   private configure(share: Share): Share {

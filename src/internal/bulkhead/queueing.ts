@@ -26,9 +26,7 @@ export const staleSeat = (shares: Shares, backlog: Backlog, now: number, latency
   const oldest = backlog.seats.first
   if (oldest === undefined || !isStanding(backlog, now, latency)) return undefined
   const hopeful = backlog.rank < (shares.room.mostExpendable?.rank ?? 0) || shares.isModest(backlog.share)
-  const allowed = hopeful
-    ? hopefulWait * Math.max(latency, shares.greediest.typicalHold ?? 0)
-    : shortWait * latency * shares.sizeOf(backlog.share)
+  const allowed = hopeful ? hopefulWait * Math.max(latency, shares.greediest.typicalHold ?? 0) : shortWait * latency
   return now - oldest.since > allowed ? oldest : undefined
 }
 

@@ -5,7 +5,6 @@ import * as Scope from "effect/Scope"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { firstError, makeError, reject } from "../errors.ts"
 import { failedAs, TimedWork } from "../time/TimedWork.ts"
-import { timerSlack } from "../time/Timers.ts"
 import type { AnyExit, Call } from "./Call.ts"
 import { type AnyEffect, type Run, Slot, type Stage } from "./Stage.ts"
 
@@ -68,17 +67,10 @@ export class Attempts {
   }
 
   private count(call: Call, exit: AnyExit): AnyExit {
-    if (Exit.isSuccess(exit)) {
-      this.counts.successful++
-      call.outcomeOf(exit)
-      return exit
-    }
-    // A policy inside this one enforces our deadline too, and may be the first to notice it.
-    call.tick()
-    const late = firstError(exit) instanceof DeadlineExceeded && call.now() + timerSlack >= call.deadline
-    call.outcomeOf(exit, late)
-    if (late) this.counts.deadlineExceeded++
+    call.outcomeOf(exit)
+    if (Exit.isSuccess(exit)) this.counts.successful++
     else if (!call.abandoned) this.counts.failed++
+    else if (firstError(exit) instanceof DeadlineExceeded) this.counts.deadlineExceeded++
     return exit
   }
 

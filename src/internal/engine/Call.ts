@@ -5,17 +5,18 @@ import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { nowOf } from "../../../schedules/internal/time.ts"
+import { DeadlineExceeded } from "../../Errors.ts"
 import type { PolicyEvent } from "../../Events.ts"
 import type { Outcome } from "../../Outcome.ts"
 import type { Admission } from "../breaker/Admission.ts"
-import { type Rejection, statusOf } from "../errors.ts"
+import { firstError, type Rejection, statusOf } from "../errors.ts"
 import type { Settings } from "../options/settings.ts"
 import type { CallOptions } from "../options/types.ts"
 import type { Report } from "../retry/report.ts"
 import type { Progress } from "../retry/Series.ts"
 import { CurrentStanding, rankOf, type Standing } from "../standing.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
-import { Timers } from "../time/Timers.ts"
+import { Timers, timerSlack } from "../time/Timers.ts"
 import { classify } from "./classify.ts"
 import type { Hub } from "./Hub.ts"
 import type { AnyEffect } from "./Stage.ts"
@@ -232,10 +233,15 @@ export class Call {
     this.exit = exit
     this.tick()
     if (this.measured) this.elapsed = this.now() - this.startedAt
-    this.abandoned = abandoned || (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause))
+    this.abandoned = abandoned || (Exit.isFailure(exit) && (Cause.hasInterruptsOnly(exit.cause) || this.ranOut(exit)))
     if (this.abandoned) this.outcome = this.admission?.showsHang(this) ? "transient" : "ignored"
     else this.outcome = classify(this, exit)
     return this.outcome
+  }
+
+  /** A policy inside this one enforces our deadline too, and may be the first to notice it. */
+  private ranOut(exit: AnyExit): boolean {
+    return firstError(exit) instanceof DeadlineExceeded && this.now() + timerSlack >= this.deadline
   }
 
   /** For a scoped call that succeeded and then broke, as a stream or a body can: counts it as that failure instead. */

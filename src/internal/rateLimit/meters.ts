@@ -53,6 +53,7 @@ class StrictWindow implements Meter {
   }
 
   take(cost: number, now: number): void {
+    if (cost === 0) return
     this.taken += cost
     const last = this.times.size - 1
     // Calls close in time share an entry, stamped with the latest, so a large limit does not need a large log.
