@@ -134,10 +134,10 @@ export const cases: ReadonlyArray<Case> = [
     }
   },
   {
-    title: "Three tenants at 10% load each; a fourth floods at 100% with calls 5× slower",
+    title: "Three tenants at 10% load each; a fourth starts to flood at 100% with calls 5× slower",
     judge: Effect.fnUntraced(function* (pool, run) {
       const others = ["a", "b", "c"].map((tenant) => ({ tenant, rate: 0.1 * capacity(pool) }))
-      const flood = { tenant: "flood", rate: capacity(pool), slowdown: 5 }
+      const flood = { tenant: "flood", rate: capacity(pool), slowdown: 5, from: steady(pool, 0).warmUp }
       const alone = yield* run({ ...steady(pool, 0), load: others })
       const flooded = yield* run({ ...steady(pool, 0), load: [...others, flood] })
       const rateOf = ({ tenants }: Result, tenant: string): number => tenants[tenant]?.successRate ?? Number.NaN
