@@ -32,9 +32,10 @@ const median = (values: Array<number>): number => values.sort((a, b) => a - b)[v
 const inSpan = <A, E>(effect: Effect.Effect<A, E>) => Effect.withSpan(effect, "request", { captureStackTrace: false })
 
 const nanosPerCall = async (workload: Workload, calls = 5_000): Promise<number> => {
-  const start = performance.now()
+  const start = process.threadCpuUsage()
   await workload(calls, 1)
-  return ((performance.now() - start) * 1e6) / calls
+  const { user, system } = process.threadCpuUsage(start)
+  return ((user + system) * 1000) / calls
 }
 
 /** Less the same call with no policy. A refused call never runs, so there nothing is subtracted. */
@@ -50,10 +51,10 @@ const overheadOf = async (setUp: string, path: string): Promise<number> => {
   const baseline =
     path === "Success in a span" ? (await withEffect(Effect.succeed(() => inSpan(call)))()).guarded : bare
   const rounds: Array<number> = []
-  for (let round = 0; round < 45; round++) {
+  for (let round = 0; round < 35; round++) {
     rounds.push((await nanosPerCall(guarded)) - (path === "Refusal" ? 0 : await nanosPerCall(baseline)))
   }
-  return median(rounds.slice(15))
+  return median(rounds.slice(12))
 }
 
 const timeScrape = Effect.gen(function* () {
@@ -65,7 +66,9 @@ const timeScrape = Effect.gen(function* () {
 const printTable = async (): Promise<void> => {
   const script = [...process.execArgv, fileURLToPath(import.meta.url)]
   const names = Object.keys(setUps)
-  console.log(`Overhead per call of bulkhead, breaker, retry and timeout, in ns: the median of ${turns} processes.\n`)
+  console.log(
+    `Overhead per call of bulkhead, breaker, retry and timeout, in ns of CPU time: the median of ${turns} processes.\n`
+  )
   console.log(`| | ${names.join(" | ")} |\n|-|${"-|".repeat(names.length)}`)
   for (const path of paths) {
     const runs = Array.from({ length: turns }, () =>

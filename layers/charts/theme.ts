@@ -33,6 +33,7 @@ td { border-top: 1px solid var(--line) }
 
 .charts { display: grid; gap: 12px; grid-template-columns: repeat(auto-fit, minmax(min(100%, max(380px, 40%)), 1fr)) }
 .chart { margin: 0; padding: 10px 12px; min-width: 0; overflow: hidden }
+.charts > .chart:last-child:nth-child(odd) { grid-column: 1 / -1 }
 .chart figcaption { display: flex; justify-content: space-between; font-weight: 600 }
 .legend { display: flex; flex-wrap: wrap; gap: 2px 11px; margin: 4px 0 0; padding: 0; list-style: none; font-size: 11px; color: var(--muted) }
 .legend b { color: var(--text); font-weight: 600 }

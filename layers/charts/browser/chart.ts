@@ -59,8 +59,9 @@ export const makeChart =
     const legend = series.map(({ label, tone, style = "line" }, i) =>
       el("li", tone, el("i", style), `${label} `, readings[i] ?? "")
     )
+    const list = el("ul", "legend", ...legend)
     const canvas = el("div")
-    const figure = el("figure", "chart", el("figcaption", "", title, cursorTime), canvas, el("ul", "legend", ...legend))
+    const figure = el("figure", "chart", el("figcaption", "", title, cursorTime), canvas, list)
     parent.append(figure)
     const showReadings = ({ cursor }: UPlot) => {
       const pointed = data.times[cursor.idx ?? -1]
@@ -69,6 +70,8 @@ export const makeChart =
       for (const [i, reading] of readings.entries()) {
         reading.textContent = index === undefined ? "" : format(data.values[i]?.[index], unit)
       }
+      // Once it has needed another line it keeps it, so that the page does not jump as the figures change.
+      list.style.minHeight = `${list.offsetHeight}px`
     }
 
     const shadeBands = (plot: UPlot) => {
@@ -104,6 +107,12 @@ export const makeChart =
       )
     }
 
+    // A label too near the right edge would be cut off.
+    const labelTimes = (plot: UPlot, ticks: Array<number>) =>
+      ticks.map((tick) => {
+        const room = plot.bbox.width / devicePixelRatio + 8 - plot.valToPos(tick, "x")
+        return room < formatTime(tick).length * 3.5 ? "" : formatTime(tick)
+      })
     const axis: UPlot.Axis = {
       stroke: () => color("muted"),
       font: `11px ${getComputedStyle(figure).fontFamily}`,
@@ -119,10 +128,10 @@ export const makeChart =
         cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "page" } },
         scales: {
           x: { time: time === "clock", range: (_, min, max) => [data.span?.[0] ?? min, data.span?.[1] ?? max] },
-          y: { range: (_, __, max) => [0, unit === "fraction" ? Math.max(1.04, max) : max * 1.18 || 1] }
+          y: { range: (_, __, max) => [0, 1.18 * (unit === "fraction" ? Math.max(1, max) : max || 1)] }
         },
         axes: [
-          { ...axis, size: 22, space: 75, grid: { show: false }, values: (_, ticks) => ticks.map(formatTime) },
+          { ...axis, size: 22, space: 75, grid: { show: false }, values: labelTimes },
           { ...axis, size: 50, space: 28, values: (_, ticks) => ticks.map((tick) => format(tick, unit)) }
         ],
         series: [
@@ -138,7 +147,16 @@ export const makeChart =
               )
             }
             const points = { show: false, size: 4, fill: stroke, filter: alone }
-            return { stroke, points, width: style === "dashed" ? 1.25 : 1.75, dash: style === "dashed" ? [6, 5] : [] }
+            // uPlot draws across a gap and clips that out, which leaves stubs unless the gap is a little wider.
+            const gaps: UPlot.Series.GapsRefiner = (_plot, _series, _first, _last, found) =>
+              found.map(([from, to]) => [from - 1, to + 1])
+            return {
+              stroke,
+              points,
+              gaps,
+              width: style === "dashed" ? 1.25 : 1.75,
+              dash: style === "dashed" ? [6, 5] : []
+            }
           })
         ],
         bands: areas.slice(1).map((upper, i) => ({ series: [upper, areas[i] ?? 0] })),
@@ -148,7 +166,10 @@ export const makeChart =
       canvas
     )
 
-    const resizes = new ResizeObserver(() => plot.setSize({ width: canvas.clientWidth, height }))
+    const resizes = new ResizeObserver(() => {
+      list.style.minHeight = ""
+      plot.setSize({ width: canvas.clientWidth, height })
+    })
     resizes.observe(canvas)
     const scheme = matchMedia("(prefers-color-scheme: dark)")
     const redraw = () => plot.redraw()

@@ -36,9 +36,10 @@ class Dashboard {
 
   sample(): void {
     const { clock } = this.observer
-    this.time = Math.max(this.time + 0.001, clock.currentTimeMillisUnsafe() / 1000)
-    for (const { history } of this.entries.values()) history.sample(nowOf(clock), this.time)
+    const time = Math.max(this.time + 0.001, clock.currentTimeMillisUnsafe() / 1000)
+    for (const { history } of this.entries.values()) history.sample(nowOf(clock), time)
     this.follow([...this.observer.policies.values(), ...this.observer.components])
+    this.time = time
   }
 
   /** `onlyItsEvents` leaves out those of other policies than the one that is shown. */
@@ -49,6 +50,7 @@ class Dashboard {
     const shown = (rows.find(({ row }) => row.id === id) ?? rows[0])?.entry
     const events = (onlyItsEvents ? shown?.events : this.observer.recent)?.latest(eventsShown) ?? []
     return {
+      time: this.time * 1000,
       rows: rows.map(({ row }) => row),
       detail: shown?.history.detail(this.time),
       // Only up to the latest sample, so that they never contradict the state above them.
@@ -109,7 +111,9 @@ export const makeDashboard: (
   censor: (event: RecentEvent) => RecentEvent
 ) => Effect.Effect<Pick<Dashboard, "view">, never, Scope.Scope> = Effect.fnUntraced(function* (observer, censor) {
   const dashboard = new Dashboard(observer, censor)
-  const sample = Effect.sync(() => dashboard.sample())
+  const sample = Effect.sync(() => dashboard.sample()).pipe(
+    Effect.catchCause((cause) => Effect.logError("The dashboard could not take its sample", cause))
+  )
   yield* sample
   yield* Effect.addFinalizer(() => Effect.sync(() => dashboard.follow([])))
   yield* Effect.forkScoped(Effect.forever(Effect.delay(sample, "1 second")), { startImmediately: true })

@@ -39,7 +39,7 @@ const workQueue: Panel<Components["WorkQueue"]> = {
   }
 }
 
-const behindAfterMillis = 10_000
+const behindAfterMillis = 5_000
 
 const outbox: Panel<Components["Outbox"]> = {
   plots: [

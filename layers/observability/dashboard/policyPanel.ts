@@ -16,6 +16,8 @@ const calls = (...kinds: ReadonlyArray<CallKind>) =>
 
 const allCalls = calls("successful", "failed", "timeout", "refused", "ignored")
 
+const inFlight = ({ bulkhead, tally }: Reading): number => bulkhead?.inFlight ?? tally.underWay
+
 const plots: ReadonlyArray<Plot<Reading>> = [
   {
     title: "Calls by outcome",
@@ -71,7 +73,7 @@ const plots: ReadonlyArray<Plot<Reading>> = [
     title: "Concurrency",
     unit: "count",
     traces: [
-      { label: "In flight", tone: "blue", style: "area", measure: ({ now }) => now.bulkhead?.inFlight },
+      { label: "In flight", tone: "blue", style: "area", measure: ({ now }) => inFlight(now) },
       { label: "Queued", tone: "amber", style: "area", measure: ({ now }) => now.bulkhead?.queued, rare: true },
       {
         label: "Limit",
@@ -133,13 +135,13 @@ const judgeTraffic = (interval: Interval<Reading>): Verdict => {
     return trouble("Failing", `${format(failing, "fraction")} of calls are failing or timing out.`)
   if (refusing > troubleShare)
     return trouble("Refusing", `${format(refusing, "fraction")} of calls are being refused to keep within its limits.`)
-  return {
-    status: status(
-      circuitBreaker ? "Closed" : total > 0 ? "Healthy" : "Idle",
-      circuitBreaker || total > 0 ? "green" : "grey"
-    ),
-    explanation: total > 0 ? "Calls are going through." : "No calls in the last few seconds."
-  }
+  const [label, tone, explanation] =
+    total > 0
+      ? (["Healthy", "green", "Calls are going through."] as const)
+      : inFlight(interval.now) > 0
+        ? (["Busy", "grey", "Calls are under way, and none has ended in the last few seconds."] as const)
+        : (["Idle", "grey", "No calls in the last few seconds."] as const)
+  return { status: circuitBreaker ? status("Closed", "green") : status(label, tone), explanation }
 }
 
 const judge = (interval: Interval<Reading>): Verdict => {
@@ -177,7 +179,7 @@ export const policyPanel: Panel<Reading> = {
         fact("p95", now.latency.p95, "millis"),
         fact("Refused", calls("refused")(interval), "perSecond"),
         fact("Fallbacks", now.fallbacks > 0 ? rate<Reading>((r) => r.fallbacks)(interval) : undefined, "perSecond"),
-        fact("In flight", now.bulkhead?.inFlight, "count", keyed ? undefined : now.bulkhead?.limit),
+        fact("In flight", inFlight(now), "count", keyed ? undefined : now.bulkhead?.limit),
         fact("Retry budget", (now.retry ?? now.hedge) && now.budget, "count"),
         fact("Throttling", now.throttle?.refusalChance, "fraction"),
         fact("Permits left", now.rateLimit?.available, "count")

@@ -2,6 +2,8 @@ import type { Band, ChartData, ChartOptions, Tone, Unit } from "../../charts/ind
 
 /** What the page asks for once a second. The server decides what is shown; the page only draws it. */
 export interface View {
+  /** Of the latest sample, in epoch milliseconds. */
+  readonly time: number
   /** The sickest first. */
   readonly rows: ReadonlyArray<Row>
   /** The row that the page asked about, or else the first. */

@@ -59,7 +59,7 @@ export class Log {
     const key = event.key && shorten(String(event.key))
     const annotations = {
       policy: event.policy,
-      operation: span?._tag === "Span" ? span.name : key,
+      operation: span?._tag === "Span" ? span.name : (key ?? event.policy),
       key,
       durationMillis: durationMillis && +durationMillis.toFixed(1),
       error: error?.type,

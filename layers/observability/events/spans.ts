@@ -10,24 +10,20 @@ type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 /** A span holds its events until it ends, and one around a worker's loop never does. */
 const maxPerSpan = 128
-const added = new WeakMap<Tracer.Span, number>()
+
+// The count is kept on the span: a WeakMap entry for every request costs more than the event does.
+const added: unique symbol = Symbol("effect-resilience/spanEvents")
+type Counted = Tracer.Span & { [added]?: number }
 
 /** The fiber's span, if it is recorded and has room for one more event. */
-export const claimSpan = ({ cache: { span } }: AnyFiber): Tracer.Span | undefined => {
-  if (span?._tag !== "Span" || !span.sampled) return undefined
-  const count = added.get(span) ?? 0
-  if (count >= maxPerSpan) return undefined
-  added.set(span, count + 1)
-  return span
+export const spanOf = (fiber: AnyFiber): Counted | undefined => {
+  const span = fiber.cache.span as Counted | Tracer.ExternalSpan | undefined
+  return span?._tag === "Span" && span.sampled && (span[added] ?? 0) < maxPerSpan ? span : undefined
 }
 
-export const addToSpan = (
-  span: Tracer.Span,
-  fiber: AnyFiber,
-  name: string,
-  attributes: Record<string, unknown>
-): void => {
+export const addToSpan = (span: Counted, fiber: AnyFiber, name: string, attributes: Record<string, unknown>): void => {
   try {
+    span[added] = (span[added] ?? 0) + 1
     span.event(name, fiber.getRef(Clock.Clock).currentTimeNanosUnsafe(), attributes)
   } catch {
     // A broken tracer must not fail the call, or stop it halfway through giving back a permit.
@@ -35,7 +31,7 @@ export const addToSpan = (
 }
 
 export const traceEvent = (event: PolicyEvent, origin: Origin): void => {
-  const span = claimSpan(origin.fiber)
+  const span = spanOf(origin.fiber)
   if (span === undefined) return
   const { details, error } = describe(event, origin)
   const { policy, key } = event

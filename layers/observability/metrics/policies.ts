@@ -228,6 +228,7 @@ const callMetrics = [
       ignored: (r) => r.tally.ignored
     }
   ]),
+  gauge("calls_under_way", "Calls that are queued, running or backing off.", (r) => r.tally.underWay),
   counter("refusals_total", "Attempts that were refused, by what refused them.", [
     "reason",
     {

@@ -11,7 +11,7 @@ import { Hub } from "../../../src/internal/engine/Hub.ts"
 import type { Stage } from "../../../src/internal/engine/Stage.ts"
 import { snapshotOf } from "../../../src/internal/engine/snapshot.ts"
 import { firstError } from "../../../src/internal/errors.ts"
-import { addToSpan, claimSpan } from "../events/spans.ts"
+import { addToSpan, spanOf } from "../events/spans.ts"
 import type { Definition } from "../metrics/definitions.ts"
 import { Exporter } from "../metrics/Exporter.ts"
 import type { Histogram } from "../metrics/Histogram.ts"
@@ -41,6 +41,7 @@ export class PolicyWatch {
     timeout: 0,
     refused: 0,
     ignored: 0,
+    underWay: 0,
     openings: 0,
     reopenings: 0,
     reloads: 0
@@ -129,6 +130,7 @@ export class PolicyWatch {
   private measure(inner: Stage): Stage {
     return (call, next) => {
       const start = call.now()
+      this.tally.underWay++
       const rest = inner(call, next)
       // A refusal has its answer already, and is the hot path under overload.
       if (!Exit.isExit(rest)) return Effect.onExitPrimitive(rest, (exit) => this.ended(call, exit, start))
@@ -140,6 +142,7 @@ export class PolicyWatch {
   private ended(call: Call, exit: AnyExit, start: number): undefined {
     const kind = kindOf(call, exit)
     const millis = call.now() - start
+    this.tally.underWay--
     const { lastCall } = this
     lastCall.failedUnder = kind === "successful" || this.engine.closed ? undefined : this.engine
     lastCall.fiberId = call.fiber.id
@@ -150,7 +153,8 @@ export class PolicyWatch {
     if (kind === "refused") return
     this.durations.add(millis)
     this.durationListeners.emit(millis)
-    const span = claimSpan(call.fiber)
+    // A first attempt that succeeds, as nearly all do, has nothing to add to its own event.
+    const span = kind === "successful" && call.attempts === 1 ? undefined : spanOf(call.fiber)
     if (span === undefined) return
     const attributes = { policy: call.host.name, kind, attempts: call.attempts, durationMillis: millis }
     addToSpan(span, call.fiber, "resilience.Ended", attributes)
@@ -159,11 +163,11 @@ export class PolicyWatch {
   private traceAttempts(inner: Stage): Stage {
     const { name: policy, patterns } = this.engine
     return (call, next) => {
-      const span = claimSpan(call.fiber)
+      const span = spanOf(call.fiber)
       if (span === undefined) return inner(call, next)
       // Attempts that may be hedged each run as a call of their own, and do not know their number.
-      const which = patterns.hedge ? { hedge: call.speculative } : { attempt: call.attempts }
-      addToSpan(span, call.fiber, "resilience.Attempt", { policy, ...which })
+      const attributes = patterns.hedge ? { policy, hedge: call.speculative } : { policy, attempt: call.attempts }
+      addToSpan(span, call.fiber, "resilience.Attempt", attributes)
       return inner(call, next)
     }
   }

@@ -82,7 +82,7 @@ describeWith("chromium", "the dashboard in a browser", (chromium) => {
       yield* sees(".row b", ["service 173"])
       yield* Effect.promise(() => page.click(".row:visible"))
       yield* sees(".summary h2", ["service 173"])
-      expect(yield* Effect.promise(() => page.locator("canvas").count())).toBe(3)
+      expect(yield* Effect.promise(() => page.locator("canvas").count())).toBe(4)
     }).pipe(Effect.provide(observed()))
   )
 

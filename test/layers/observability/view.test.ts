@@ -4,6 +4,7 @@ import { TestClock } from "effect/testing"
 import { Policy, RateLimiter } from "effect-resilience"
 import { Durations } from "../../../layers/observability/dashboard/Durations.ts"
 import type { View } from "../../../layers/observability/dashboard/view.ts"
+import { registry } from "../../../src/internal/engine/Registry.ts"
 import { serveAdmin } from "./adminServer.ts"
 import { down, observed, quickBreaker, times } from "./support.ts"
 
@@ -61,6 +62,33 @@ describe("the dashboard's view", () => {
         detail: { name: "sms" },
         events: [{ name: "sms", count: 2 }]
       })
+    }).pipe(Effect.provide(observed()))
+  )
+
+  it.effect("does not call a policy idle while its calls hang", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make({ name: "risk" })
+      const view = yield* viewer
+      yield* times(2, Effect.forkChild(policy.protect(Effect.never), { startImmediately: true }))
+      yield* tick
+      const shown = yield* view()
+      expect([shown.detail?.status.label, plot(shown, "Concurrency")]).toEqual(["Busy", { "In flight": [2] }])
+    }).pipe(Effect.provide(observed()))
+  )
+
+  it.effect("says when an outbox, Redis or the policy file is in trouble", () =>
+    Effect.gen(function* () {
+      const readings = {
+        Configuration: { applied: 1, rejected: 1, valid: false },
+        Outbox: { depth: 9, dead: 1, capacity: 10, oldestAgeMillis: 0, accepted: 10, delivered: 0, refused: 0 },
+        Redis: { sharing: false, whenAway: "local", commands: 3, failures: 3, localDecisions: 8 }
+      }
+      for (const [kind, reading] of Object.entries(readings)) {
+        const member = { kind, name: kind, read: () => reading }
+        yield* (yield* registry).join(member)
+      }
+      const { rows } = yield* (yield* viewer)()
+      expect(rows.map(({ status }) => status.label)).toEqual(["Full", "Not sharing", "Rejected"])
     }).pipe(Effect.provide(observed()))
   )
 

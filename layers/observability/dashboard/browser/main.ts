@@ -31,7 +31,7 @@ export const main = (kit: Kit, { title, viewPath }: PageSettings, parts: Parts):
 
   let lastHeard: number | undefined
   const show = (view: View) => {
-    lastHeard = Date.now()
+    lastHeard = view.time
     const sick = view.rows.filter(({ status }) => status.severity > 0)
     summary.className = `badge ${sick[0]?.status.tone ?? "green"}`
     summary.textContent =
@@ -45,7 +45,7 @@ export const main = (kit: Kit, { title, viewPath }: PageSettings, parts: Parts):
   }
   const setConnected = (connected: boolean) => {
     connection.className = `connection ${connected ? "green" : "red"}`
-    connection.textContent = connected ? `Live, ${clock(Date.now())}` : "Disconnected"
+    connection.textContent = connected ? `Live, ${clock(lastHeard ?? 0)}` : "Disconnected"
     warning.hidden = connected
     const age = lastHeard === undefined ? "" : ` What you see is from ${clock(lastHeard)}.`
     warning.textContent = connected ? "" : `Connection lost.${age} Trying again every second.`
@@ -66,8 +66,8 @@ export const main = (kit: Kit, { title, viewPath }: PageSettings, parts: Parts):
     // The reader has chosen something else since this was asked for.
     if (turn !== latest) return
     timer = setTimeout(refresh, 1000)
-    setConnected(view !== undefined)
     if (view !== undefined) show(view)
+    setConnected(view !== undefined)
   }
   addEventListener("hashchange", refresh)
   refresh()
