@@ -12,6 +12,7 @@ export interface ShutdownPlan {
   readonly pauseMillis: number
   readonly graceMillis: number
   readonly jobs: Effect.Effect<unknown, unknown>
+  readonly cancelJobs: Effect.Effect<void>
 }
 
 /** Interrupted work may need a client to undo what it did. */
@@ -33,7 +34,7 @@ export class Lifecycle {
     if (this.phase === "Draining" && this.inFlight.size === 0) this.idle.openUnsafe()
   }
 
-  shutDown({ pauseMillis, graceMillis, jobs }: ShutdownPlan): Effect.Effect<void> {
+  shutDown({ pauseMillis, graceMillis, jobs, cancelJobs }: ShutdownPlan): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       this.phase = "Leaving"
       if (pauseMillis > 0) yield* Effect.sleep(pauseMillis)
@@ -41,7 +42,7 @@ export class Lifecycle {
       yield* this.draining.open
       // Requests come first, since they can still submit jobs.
       const finish = Effect.andThen(this.untilIdle(), Effect.ignoreCause(jobs, { log: true }))
-      yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll() })
+      yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll(cancelJobs) })
     })
   }
 
@@ -49,11 +50,11 @@ export class Lifecycle {
     return Effect.suspend(() => (this.inFlight.size === 0 ? Effect.void : this.idle.await))
   }
 
-  private abortAll(): Effect.Effect<void> {
+  private abortAll(cancelJobs: Effect.Effect<void>): Effect.Effect<void> {
     const unfinished = [...this.inFlight]
     return Effect.logWarning("The shutdown's grace period is over", { interrupted: unfinished.length }).pipe(
       Effect.andThen(Effect.forEach(unfinished, (work) => work.abort())),
-      Effect.andThen(Effect.timeoutOption(this.untilIdle(), timeForFinalizers)),
+      Effect.andThen(Effect.timeoutOption(Effect.andThen(cancelJobs, this.untilIdle()), timeForFinalizers)),
       Effect.asVoid
     )
   }

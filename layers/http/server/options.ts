@@ -150,15 +150,19 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
     })
   )
 
-const drainQueues = ({ members }: Registry): Effect.Effect<void> =>
-  Effect.forEach(members, (member) => (member instanceof Workers ? member.drain : Effect.void), {
-    concurrency: "unbounded",
-    discard: true
+const onEveryQueue = (
+  registry: Registry,
+  act: (queue: Workers<unknown, unknown>) => Effect.Effect<void>
+): Effect.Effect<void> =>
+  Effect.suspend(() => {
+    const queues = registry.members.filter((member) => member instanceof Workers)
+    return Effect.forEach(queues, act, { concurrency: "unbounded", discard: true })
   })
 
 export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =>
   Effect.zipWith(checkOptions("server", Shutdown, { shutdown }), registry, ({ shutdown }, registry) => ({
     pauseMillis: shutdown.pause ?? 5_000,
     graceMillis: shutdown.grace ?? 20_000,
-    jobs: shutdown.jobs ?? Effect.suspend(() => drainQueues(registry))
+    jobs: shutdown.jobs ?? onEveryQueue(registry, (queue) => queue.drain),
+    cancelJobs: shutdown.jobs ? Effect.void : onEveryQueue(registry, (queue) => queue.cancelAll())
   }))

@@ -4,37 +4,34 @@ import * as Duration from "effect/Duration"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type { Quota } from "../../../src/RateLimiter.ts"
 
-const seconds = (duration: Duration.Duration): number => Math.ceil(Duration.toSeconds(duration))
-
-/** Escaped, since a structured field's string holds only printable ASCII. */
-const label = ({ name }: Quota): string => `"${encodeURIComponent(name)}"`
-
-/** The header counts whole requests in whole seconds. */
-const policyOf = (quota: Quota): string => {
-  const per = Duration.toSeconds(quota.per)
-  return `${label(quota)};q=${Math.floor(quota.limit)}${Number.isInteger(per) ? `;w=${per}` : ""}`
-}
-
-const stateOf = (quota: Quota): string => `${label(quota)};r=${quota.remaining};t=${seconds(quota.resetsIn)}`
+const append = (list: string | undefined, item: string): string => (list === undefined ? item : `${list}, ${item}`)
 
 /** Adds to what other limits on the request have said. The single fields describe whichever has least left. */
 export const withQuotas = (
   response: HttpServerResponse.HttpServerResponse,
   quotas: ReadonlyArray<Quota>
 ): HttpServerResponse.HttpServerResponse => {
-  const list = (name: string, describe: (quota: Quota) => string): string =>
-    [response.headers[name] ?? [], quotas.map(describe)].flat().join(", ")
-  const headers: Record<string, string> = {
-    "ratelimit-policy": list("ratelimit-policy", policyOf),
-    ratelimit: list("ratelimit", stateOf)
+  let { ratelimit: states, "ratelimit-policy": policies, "ratelimit-remaining": least } = response.headers
+  let limit: string | undefined
+  let reset: string | undefined
+  for (const quota of quotas) {
+    // A structured field's string holds only printable ASCII, and its window only whole seconds.
+    const name = `"${encodeURIComponent(quota.name)}"`
+    const per = Duration.toMillis(quota.per) / 1000
+    const size = String(Math.floor(quota.limit))
+    const resetsIn = String(Math.ceil(Duration.toMillis(quota.resetsIn) / 1000))
+    policies = append(policies, `${name};q=${size}${Number.isInteger(per) ? `;w=${per}` : ""}`)
+    states = append(states, `${name};r=${quota.remaining};t=${resetsIn}`)
+    if (least !== undefined && quota.remaining >= Number(least)) continue
+    least = String(quota.remaining)
+    limit = size
+    reset = resetsIn
   }
-  let least = Number(response.headers["ratelimit-remaining"] ?? Number.POSITIVE_INFINITY)
-  for (const { limit, remaining, resetsIn } of quotas) {
-    if (remaining >= least) continue
-    least = remaining
-    headers["ratelimit-limit"] = String(Math.floor(limit))
-    headers["ratelimit-remaining"] = String(remaining)
-    headers["ratelimit-reset"] = String(seconds(resetsIn))
-  }
-  return HttpServerResponse.setHeaders(response, headers)
+  return HttpServerResponse.setHeaders(response, {
+    "ratelimit-policy": policies,
+    ratelimit: states,
+    "ratelimit-limit": limit,
+    "ratelimit-remaining": least,
+    "ratelimit-reset": reset
+  })
 }

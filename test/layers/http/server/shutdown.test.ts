@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Policy } from "effect-resilience"
+import { Policy, WorkQueue } from "effect-resilience"
 import { EventStream, Shutdown } from "effect-resilience/layers/http"
 import { captureLogs, json, ok, onSocket, settle, text } from "./support.ts"
 
@@ -91,6 +91,39 @@ describe("a graceful shutdown", () => {
       yield* tickUntilDone(closing)
       expect(ended.toSorted()).toEqual(["endless job: Failure", "request: Failure", "short job: Success"])
       expect(logs.lines[0]?.text).toContain("grace period is over")
+    })
+  )
+
+  it.effect("drains a work queue before a policy that is merged beside it closes, and no longer than the grace", () =>
+    Effect.gen(function* () {
+      class Jobs extends WorkQueue.Service<Jobs>()("jobs", { workers: 2, drainTimeout: "1 hour" }) {}
+      const ended: Array<string> = []
+      const submit = (lasts: "10 seconds" | "10 minutes") => {
+        const job = Effect.andThen(Effect.sleep(lasts), Db.protect(Effect.void))
+        return Jobs.use(({ submit }) => submit(Effect.onExit(job, ({ _tag }) => Effect.sync(() => ended.push(_tag)))))
+      }
+      const handler = Effect.as(Effect.andThen(submit("10 seconds"), submit("10 minutes")), ok)
+      const routes = Layer.provideMerge(HttpRouter.add("GET", "/", handler), Layer.mergeAll(Jobs.layer, Db.layer))
+      const { send, close } = yield* onSocket(routes as never, { shutdown })
+      yield* send("/")
+      const closing = yield* begin(Effect.provide(close, captureLogs().layer))
+      yield* TestClock.adjust("25 seconds")
+      yield* tickUntilDone(closing)
+      expect(ended).toEqual(["Success", "Failure"])
+    })
+  )
+
+  it.live("finishes a download that was under way", () =>
+    Effect.gen(function* () {
+      const piece = new Uint8Array(16_000)
+      const body = HttpServerResponse.stream(Stream.take(Stream.forever(Stream.succeed(piece)), 1_000))
+      const { send, close } = yield* onSocket(HttpRouter.add("GET", "/", body), {
+        shutdown: { pause: 0, grace: "20 seconds" }
+      })
+      const response = yield* send("/")
+      const closing = yield* begin(close)
+      expect((yield* Effect.promise(() => response.arrayBuffer())).byteLength).toBe(16_000_000)
+      yield* Fiber.join(closing)
     })
   )
 })
