@@ -33,7 +33,7 @@ export interface Options<R = never> {
   readonly whenAway?: WhenAway | undefined
   /** How long Redis may take to answer before it counts as away. Default: 50 ms. */
   readonly timeout?: Duration.Input | undefined
-  /** Starts every key. Services that share a Redis, and not their limits, each need their own. Default: `effect-resilience:`. */
+  /** Starts every key. Services that must not share their limits each need their own. Default: `effect-resilience:`. */
   readonly prefix?: string | undefined
   /** The names of policies, limiters and breakers that stay in this process. */
   readonly except?: ReadonlyArray<string> | undefined
@@ -65,7 +65,9 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   yield* Effect.addFinalizer(() => Effect.andThen(link.close, connection.close))
 
   const tried = Latch.makeUnsafe()
-  const afterTry = Effect.andThen(pollOnce(link, fleet.breakers), Effect.asVoid(tried.open))
+  // A Redis that is connected and was slow, as it can seem to a process that is starting, is worth another try.
+  const stopWaiting = Effect.sync(() => void ((link.up || !connection.isOpen) && tried.openUnsafe()))
+  const afterTry = Effect.andThen(pollOnce(link, fleet.breakers), stopWaiting)
   yield* Effect.forkScoped(keepUp(link, connection, [chargeLimits, updateBreaker, readRevisions], afterTry))
   yield* Effect.forkScoped(poll(link, fleet.breakers))
 

@@ -2,16 +2,24 @@ import { Line } from "../../../src/internal/collections/Line.ts"
 import { makeTimer, type Timer } from "../../../src/internal/time/Timers.ts"
 import type { Link } from "../link/Link.ts"
 import type { Gauge } from "./Gauge.ts"
-import { type Lane, roomIn, waitFor } from "./Lane.ts"
+import { type Lane, pacedWait, roomIn, waitFor } from "./Lane.ts"
+
+/** Ahead of a waiter's own timer, so that a turn that comes exactly at `maxWait` is taken. */
+export const turnDepth = 100
 
 /** The limits that count all keys together, and the keys that wait for them, which take turns. */
 export class Common {
   gauges: ReadonlyArray<Gauge> = []
+  /** How often the timer has fired since a call was last admitted. */
+  racesLost = 0
   private readonly link: Link
   private readonly wake: (lane: Lane) => void
   private readonly line = new Line<Lane>()
   private parkedCost = 0
-  private readonly timer: Timer = makeTimer(() => this.serve())
+  private readonly timer: Timer = makeTimer(() => {
+    this.racesLost++
+    this.serve()
+  })
 
   constructor(link: Link, wake: (lane: Lane) => void) {
     this.link = link
@@ -52,7 +60,8 @@ export class Common {
     const { link, gauges, line } = this
     const now = link.now()
     const first = line.first?.parked
-    const wait = first ? waitFor(gauges, 0, first.cost, now) : 0
+    const waiter = line.first?.waiting.first
+    const wait = waiter ? pacedWait(gauges, waiter, this.racesLost, now) : 0
     link.timers.set(this.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
     if (!first || wait > 0) return
     const spareEach = Math.max(0, roomIn(gauges, now) - this.parkedCost) / line.size
@@ -68,6 +77,3 @@ export class Common {
     }
   }
 }
-
-/** Ahead of a waiter's own timer, so that a turn that comes exactly at `maxWait` is taken. */
-export const turnDepth = 100

@@ -2,8 +2,10 @@ import * as Duration from "effect/Duration"
 import type { LimitSettings } from "../../../src/internal/options/settings.ts"
 import { type Quota, quotaOf, wholeUnits } from "../../../src/internal/rateLimit/controls.ts"
 import { capacityOf, type Meter, makeMeter, retune } from "../../../src/internal/rateLimit/meters.ts"
-import type { Link, Reply } from "../link/Link.ts"
+import type { Link, Moment } from "../link/Link.ts"
 import { entriesOf } from "./script.ts"
+
+const neverRead: Moment = { redisTime: 0, at: 0 }
 
 /** It always has room for one call, or a small limit would shut a large fleet out. */
 const shareOf = (settings: LimitSettings, replicas: number): LimitSettings => {
@@ -23,8 +25,7 @@ export class Gauge {
   readonly redisKey: string
   private readonly link: Link
   private value = ""
-  private redisTime = 0
-  private readAt = 0
+  private read: Moment = neverRead
   /** Made from `value` only when it is needed, which it is not for a call that Redis grants. */
   private parsed: Meter | undefined = undefined
   /** What was admitted without Redis. It outlasts an outage, so a link that keeps failing earns no fresh shares. */
@@ -36,16 +37,15 @@ export class Gauge {
     this.redisKey = redisKey
   }
 
-  note(value: string, { redisTime, at }: Reply): void {
+  note(value: string, read: Moment): void {
     this.value = value
-    this.redisTime = redisTime
-    this.readAt = at
+    this.read = read
     this.parsed = undefined
   }
 
   /** How long until `cost` could start, behind calls that cost `ahead` in all. */
   waitFor(ahead: number, cost: number, now: number): number {
-    if (this.link.up) return this.fleet.waitFor(ahead + cost, now)
+    if (!this.decides) return this.fleet.waitFor(ahead + cost, now)
     const { ownShare } = this
     return Math.max(
       this.fleet.waitFor(ahead * this.replicas + cost, now),
@@ -66,7 +66,7 @@ export class Gauge {
   quota(unstarted: number, now: number): Quota {
     const remaining = wholeUnits(this.available(now) + unstarted)
     const quota = { ...quotaOf(this.fleet, now), remaining }
-    if (this.link.up || this.link.settings.whenAway !== "local") return quota
+    if (!this.decides) return quota
     const { resetsIn } = quotaOf(this.ownShare, now)
     const wait = remaining === 0 ? Duration.millis(Math.ceil(this.waitFor(0, 1, now))) : resetsIn
     return { ...quota, resetsIn: wait }
@@ -78,7 +78,7 @@ export class Gauge {
   }
 
   refundLocally(cost: number, takenAt: number): void {
-    if (takenAt >= this.readAt) this.fleet.refund(cost * this.replicas, takenAt)
+    if (takenAt >= this.read.at) this.fleet.refund(cost * this.replicas, takenAt)
     this.ownShare.refund(cost, takenAt)
   }
 
@@ -94,6 +94,10 @@ export class Gauge {
     return this
   }
 
+  private get decides(): boolean {
+    return !this.link.up && this.link.settings.whenAway === "local"
+  }
+
   private get replicas(): number {
     return this.link.settings.expectedReplicas
   }
@@ -106,7 +110,7 @@ export class Gauge {
   private get fleet(): Meter {
     if (this.parsed) return this.parsed
     const meter = makeMeter(this.settings)
-    for (const { at, cost } of entriesOf(this.value)) meter.take(cost, this.readAt - (this.redisTime - at) / 1000)
+    for (const { at, cost } of entriesOf(this.value)) meter.take(cost, this.read.at - (this.read.redisTime - at) / 1000)
     this.parsed = meter
     return meter
   }

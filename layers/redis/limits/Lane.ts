@@ -10,6 +10,22 @@ export const waitFor = (gauges: ReadonlyArray<Gauge>, ahead: number, cost: numbe
 export const roomIn = (gauges: ReadonlyArray<Gauge>, now: number): number =>
   gauges.reduce((least, gauge) => Math.min(least, gauge.available(now)), Number.POSITIVE_INFINITY)
 
+const longestPauseMillis = 100
+
+/**
+ * When the first waiter should ask again. Every replica that has one races for the same room, so at a high rate a
+ * large fleet would flood Redis. One that keeps losing therefore sits out more and more races, for up to 100 ms.
+ */
+export const pacedWait = (gauges: ReadonlyArray<Gauge>, first: Ticket, racesLost: number, now: number): number => {
+  let wait = waitFor(gauges, 0, first.cost, now)
+  for (let lost = 1; lost < Math.min(racesLost, 20) && wait > 0; lost++) {
+    const later = waitFor(gauges, first.cost * (2 ** lost - 1), first.cost, now)
+    if (later > longestPauseMillis || now + later > first.until) break
+    wait = later
+  }
+  return wait
+}
+
 /** One key's limits and calls. It has at most one question out to Redis, which all of its calls share. */
 export class Lane extends KeyedState {
   gauges: ReadonlyArray<Gauge>
@@ -19,7 +35,7 @@ export class Lane extends KeyedState {
   /** Calls that have had no answer yet. They come after those that wait. */
   readonly arrivals: Line<Ticket> = new Line()
   /** Pairs of cost and time, to go with the next question. */
-  refunds: Array<number> = []
+  readonly refunds: Array<number> = []
   /** What to do once the next answer is in. */
   afterAnswer: Array<() => void> | undefined = undefined
   /** Whether it has a question to ask, and whether it has one out. */
@@ -28,6 +44,8 @@ export class Lane extends KeyedState {
   /** Until when Redis's last refusal is recent enough to refuse others by. */
   spentUntil = Number.NEGATIVE_INFINITY
   timer: Timer | undefined = undefined
+  /** How often that timer has fired since a call was last admitted. */
+  racesLost = 0
   /** Its place among the keys that wait for the common limits, and what its first call costs. */
   parked: { readonly place: Place<Lane>; readonly cost: number } | undefined = undefined
   /** How much of the common limits it may ask for, once its turn has come. */
@@ -48,6 +66,12 @@ export class Lane extends KeyedState {
 
   keepUntil(): number {
     return this.gauges.reduce((until, gauge) => Math.max(until, gauge.keepUntil()), 0)
+  }
+
+  /** Calls that were charged together are refunded together. */
+  addRefund(cost: number, chargedAt: number): void {
+    const earlier = this.refunds.at(-1) === chargedAt ? this.refunds.splice(-2)[0] : undefined
+    this.refunds.push(cost + (earlier ?? 0), chargedAt)
   }
 
   onAnswer(action: () => void): void {

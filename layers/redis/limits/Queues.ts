@@ -6,7 +6,7 @@ import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
 import { makeTimer } from "../../../src/internal/time/Timers.ts"
 import type { Link } from "../link/Link.ts"
 import { Common, turnDepth } from "./Common.ts"
-import { type Lane, roomIn, waitFor } from "./Lane.ts"
+import { type Lane, pacedWait, roomIn, waitFor } from "./Lane.ts"
 import type { Ticket, Verdict } from "./Ticket.ts"
 
 const rounding = 1e-6
@@ -54,6 +54,13 @@ export class Queues {
     this.size--
     ticket.moveTo(undefined)
     if (ticket.timer) this.link.timers.cancel(ticket.timer)
+  }
+
+  /** Its key goes to the back of the line for the common limits. */
+  admit(ticket: Ticket): void {
+    this.leave(ticket)
+    this.common.unpark(ticket.lane)
+    this.common.racesLost = ticket.lane.racesLost = 0
   }
 
   /** Takes a call out between answers, and lets those behind it move up. */
@@ -111,11 +118,16 @@ export class Queues {
   private schedule(lane: Lane, now: number): void {
     const { common, link } = this
     const first = lane.waiting.first
-    const wait = first ? waitFor(lane.gauges, 0, first.cost, now) : 0
+    const wait = first ? pacedWait(lane.gauges, first, lane.racesLost, now) : 0
     const needsTurn = first && wait === 0 && (common.contended || waitFor(common.gauges, 0, first.cost, now) > 0)
     if (needsTurn) common.park(lane, first.cost)
     else common.unpark(lane)
-    if (wait > 0) lane.timer ??= makeTimer(() => this.wake(lane))
+    if (wait > 0) {
+      lane.timer ??= makeTimer(() => {
+        lane.racesLost++
+        this.wake(lane)
+      })
+    }
     if (lane.timer) link.timers.set(lane.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
     const ready = lane.arrivals.size > 0 || (first !== undefined && wait === 0 && !needsTurn)
     if (ready || lane.refunds.length > 0) this.wake(lane)

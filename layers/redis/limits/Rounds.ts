@@ -1,15 +1,16 @@
 import * as Effect from "effect/Effect"
 import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
-import type { Link, Reply } from "../link/Link.ts"
+import type { Link, Moment, Reply } from "../link/Link.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Lane, waitFor } from "./Lane.ts"
 import { Queues } from "./Queues.ts"
-import { type Ask, chargeLimits, requestOf } from "./script.ts"
+import { chargeLimits, requestOf } from "./script.ts"
 import type { Charge, Ticket, Verdict } from "./Ticket.ts"
 
 // One command must not hold Redis for long, nor so many be out that the last would time out behind the others.
 const maxKeysInCommand = 64
 const maxRunsInCommand = 1_024
+const maxRefundsInAsk = 8
 const maxCommandsOut = 4
 
 const admitted: Verdict = Effect.succeed(true)
@@ -22,6 +23,8 @@ interface Question {
 }
 
 type Decided = Array<readonly [Ticket, Verdict]>
+
+const laneOf = ({ lane }: Question): Lane => lane
 
 const runsOf = (tickets: ReadonlyArray<Ticket>): Array<number> => {
   const runs: Array<number> = []
@@ -59,7 +62,7 @@ export class Rounds {
 
   /** For a call that was charged and never started. */
   refund({ lane, cost }: Ticket, { by, at }: Charge): void {
-    if (by === "redis") lane.refunds.push(cost, at)
+    if (by === "redis") lane.addRefund(cost, at)
     else for (const gauge of this.gaugesOf(lane)) gauge.refundLocally(cost, at)
     lane.spentUntil = Number.NEGATIVE_INFINITY
     this.wake(lane)
@@ -71,7 +74,7 @@ export class Rounds {
     this.link.soon(() => {
       this.scheduled = false
       if (!this.link.up) this.decideAlone(this.due.splice(0))
-      else while (this.due.length > 0 && this.commandsOut < maxCommandsOut) this.send()
+      else if (this.due.length > 0 && this.commandsOut < maxCommandsOut) this.send()
     })
   }
 
@@ -81,7 +84,7 @@ export class Rounds {
     const common = queues.common.gauges
     const keys = common.map((gauge) => gauge.redisKey)
     const questions: Array<Question> = []
-    const asks: Array<Ask> = []
+    const asks: Array<number> = []
     let runsLeft = maxRunsInCommand
     for (const lane of this.due) {
       lane.due = false
@@ -91,8 +94,8 @@ export class Rounds {
       runsLeft -= runs.length / 2
       for (const gauge of lane.gauges) keys.push(gauge.redisKey)
       questions.push({ lane, tickets, gauges: lane.gauges })
-      asks.push([runs, lane.refunds])
-      lane.refunds = []
+      const refunds = lane.refunds.length > 0 ? lane.refunds.splice(0, 2 * maxRefundsInAsk) : []
+      asks.push(runs.length, ...runs, refunds.length, ...refunds)
       if (keys.length >= maxKeysInCommand || runsLeft === 0) break
     }
     this.due.splice(0, questions.length)
@@ -102,54 +105,66 @@ export class Rounds {
       this.commandsOut--
       if (this.due.length > 0) this.sendSoon()
       if (reply) this.apply(reply, questions, common)
-      else this.decideAlone(questions.map(({ lane }) => lane))
+      else this.decideAlone(questions.map(laneOf))
     })
+    // The rest go in the next turn. Redis then answers each command by itself, and works on one while we read another.
+    if (this.due.length > 0) this.sendSoon()
   }
 
-  private apply(reply: Reply, questions: ReadonlyArray<Question>, common: ReadonlyArray<Gauge>): void {
-    const charge: Charge = { by: "redis", at: reply.redisTime }
+  private apply(
+    { lines, redisTime, at }: Reply,
+    questions: ReadonlyArray<Question>,
+    common: ReadonlyArray<Gauge>
+  ): void {
+    const read: Moment = { redisTime, at }
+    const charge: Charge = { by: "redis", at: redisTime }
     const granted: Array<Ticket> = []
     let line = 0
-    for (const { lane, tickets, gauges } of questions) {
-      const count = Number(reply.lines[line++])
-      for (const gauge of gauges) gauge.note(reply.lines[line++] as string, reply)
-      for (const ticket of tickets.slice(0, count)) {
+    for (const { tickets, gauges } of questions) {
+      const count = Number(lines[line++])
+      for (const gauge of gauges) gauge.note(lines[line++] as string, read)
+      for (let index = 0; index < count; index++) {
+        const ticket = tickets[index] as Ticket
         if (ticket.undecided) granted.push(this.grant(ticket, charge))
         else this.refund(ticket, charge)
       }
-      if (count > 0) this.queues.common.unpark(lane)
     }
-    for (const gauge of common) gauge.note(reply.lines[line++] as string, reply)
-    const lanes = questions.map(({ lane }) => lane)
-    this.conclude(lanes, granted, [], reply.at)
+    for (const gauge of common) gauge.note(lines[line++] as string, read)
+    this.conclude(questions.map(laneOf), granted, [], at)
   }
 
   private decideAlone(lanes: ReadonlyArray<Lane>): void {
-    const { link, queues } = this
+    const { link, queues, limiter } = this
     const { whenAway } = link.settings
     const now = link.now()
     const granted: Array<Ticket> = []
     const refused: Decided = []
     for (const lane of lanes) {
-      lane.refunds = []
-      const gauges = this.gaugesOf(lane)
-      for (const ticket of whenAway === "local" ? queues.candidates(lane, Infinity, now) : lane.all()) {
-        if (whenAway === "local") {
-          if (waitFor(gauges, 0, ticket.cost, now) > 0) break
-          for (const gauge of gauges) gauge.takeLocally(ticket.cost, now)
-          queues.common.unpark(lane)
-        }
-        if (whenAway === "deny") {
+      // They would be out of date by the time that Redis is back.
+      lane.refunds.length = 0
+      if (whenAway === "local") this.chargeLocally(lane, now, granted)
+      else if (whenAway === "allow") for (const ticket of lane.all()) granted.push(this.grant(ticket, undefined))
+      else {
+        for (const ticket of lane.all()) {
           queues.leave(ticket)
-          refused.push([ticket, this.limiter.refuse(ticket.call, "StoreUnavailable")])
-        } else granted.push(this.grant(ticket, whenAway === "local" ? { by: "replica", at: now } : undefined))
+          refused.push([ticket, limiter.refuse(ticket.call, "StoreUnavailable")])
+        }
       }
     }
     this.conclude(lanes, granted, refused, now)
   }
 
+  private chargeLocally(lane: Lane, now: number, granted: Array<Ticket>): void {
+    const gauges = this.gaugesOf(lane)
+    for (const ticket of this.queues.candidates(lane, Number.POSITIVE_INFINITY, now)) {
+      if (waitFor(gauges, 0, ticket.cost, now) > 0) return
+      for (const gauge of gauges) gauge.takeLocally(ticket.cost, now)
+      granted.push(this.grant(ticket, { by: "replica", at: now }))
+    }
+  }
+
   private grant(ticket: Ticket, charge: Charge | undefined): Ticket {
-    this.queues.leave(ticket)
+    this.queues.admit(ticket)
     ticket.charge = charge
     return ticket
   }
@@ -157,10 +172,11 @@ export class Rounds {
   /** Calls resume on this stack and may call again at once, so the books are put in order first. */
   private conclude(lanes: ReadonlyArray<Lane>, granted: ReadonlyArray<Ticket>, refused: Decided, now: number): void {
     const { link, queues, resuming } = this
+    const refuse = (ticket: Ticket, verdict: Verdict): void => void refused.push([ticket, verdict])
     for (const lane of lanes) {
       lane.due = lane.asking = false
       lane.allowance = undefined
-      queues.review(lane, now, (ticket, verdict) => refused.push([ticket, verdict]))
+      queues.review(lane, now, refuse)
     }
     queues.common.serve()
     if (!link.up) link.counts.localDecisions += granted.length + refused.length

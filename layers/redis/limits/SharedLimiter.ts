@@ -1,4 +1,3 @@
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
 import type { Call, Host } from "../../../src/internal/engine/Call.ts"
@@ -134,7 +133,8 @@ export class SharedLimiter implements StandIn {
       const rejection = call.admission?.recheck(call)
       return rejection ? call.refuse(rejection) : decided ? next(call) : inner(call, next)
     }
-    return Effect.onExitPrimitive(Effect.flatMap(call.wait(Deferred.await(ticket.verdict)), proceed), () => {
+    return Effect.onExitPrimitive(Effect.flatMap(ticket.awaitVerdict(), proceed), () => {
+      // Only an interruption leaves it undecided.
       queues.dismiss(ticket, Effect.interrupt)
       if (call.attempts > attempts && !handedBack) limiter.counts.permitted++
       else if (ticket.charge) rounds.refund(ticket, ticket.charge)

@@ -1,5 +1,4 @@
-import * as Deferred from "effect/Deferred"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type { Line, Place } from "../../../src/internal/collections/Line.ts"
 import type { Call } from "../../../src/internal/engine/Call.ts"
 import type { Timer } from "../../../src/internal/time/Timers.ts"
@@ -19,13 +18,14 @@ export class Ticket {
   readonly call: Call
   readonly lane: Lane
   readonly cost: number
-  readonly verdict: Deferred.Deferred<boolean, unknown> = Deferred.makeUnsafe()
   line: Line<Ticket> | undefined = undefined
   place: Place<Ticket> | undefined = undefined
   charge: Charge | undefined = undefined
   /** When its wait must end, once it is waiting. */
   until = Number.POSITIVE_INFINITY
   timer: Timer | undefined = undefined
+  private verdict: Verdict | undefined = undefined
+  private wake: ((verdict: Verdict) => void) | undefined = undefined
 
   constructor(call: Call, lane: Lane, cost: number) {
     this.call = call
@@ -51,8 +51,20 @@ export class Ticket {
     if (line === lane.waiting) lane.waitingCost += this.cost
   }
 
+  /** Blocks, interruptibly. A `Deferred` would cost as much as all the rest of a decision. */
+  awaitVerdict(): Verdict {
+    return this.call.restore(
+      Effect.callback<boolean, unknown>((resume) => {
+        if (this.verdict) resume(this.verdict)
+        else this.wake = resume
+      })
+    )
+  }
+
   /** The call resumes at once, on this stack. */
   resume(verdict: Verdict): void {
-    Deferred.doneUnsafe(this.verdict, verdict)
+    this.call.tick()
+    this.verdict = verdict
+    this.wake?.(verdict)
   }
 }

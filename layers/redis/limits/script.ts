@@ -5,22 +5,18 @@ import * as Arr from "effect/Array"
 import type { LimitSettings } from "../../../src/internal/options/settings.ts"
 import { makeScript, type Script } from "../link/script.ts"
 
-/** What is asked for one key. Both lists are flat pairs. */
-export type Ask = readonly [
-  /** Cost and count: calls in order, granted up to the first that does not fit every limit. */
-  runs: ReadonlyArray<number>,
-  /** Cost and time: charges to undo. */
-  refunds: ReadonlyArray<number>
-]
-
 const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [limit, per * 1000, burst ?? 0]
 
-/** The keys that go with it are those of the common limits, and then each ask's own. */
+/**
+ * `asks` is flat, since every table costs the script time. For each key it has two lists of pairs, each after its
+ * length: cost and count, for calls in order, which are granted up to the first that does not fit every limit; and
+ * cost and time, for charges to undo. The Redis keys are those of the common limits, and then each key's own.
+ */
 export const requestOf = (
   common: ReadonlyArray<LimitSettings>,
   own: ReadonlyArray<LimitSettings>,
-  asks: ReadonlyArray<Ask>
-): unknown => [common.map(terms), own.map(terms), asks]
+  asks: ReadonlyArray<number>
+): unknown => [common.length, [...common, ...own].map(terms), asks]
 
 /** The entries of a value, oldest first. */
 export const entriesOf = (value: string): Array<{ readonly at: number; readonly cost: number }> => {
@@ -33,106 +29,121 @@ export const entriesOf = (value: string): Array<{ readonly at: number; readonly 
 
 /** Says, for each ask, how many calls it grants and then its own limits' values; and last the common limits' values. */
 export const chargeLimits: Script = makeScript(`
-local commonTerms, ownTerms, asks = request[1], request[2], request[3]
+local commonCount, meters, asks = request[1], request[2], request[3]
 local stored, written, opened = redis.call("MGET", unpack(KEYS)), {}, 0
-local floor, min, max, format = math.floor, math.min, math.max, string.format
+local floor, find, sub, format, tonumber = math.floor, string.find, string.sub, string.format, tonumber
+local nowText, texts = lines[1], {}
 
-local function number(n) return format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n) end
+-- Formatting is the slowest thing here, and the same few numbers come again and again.
+local function text(n)
+  local known = texts[n]
+  if known then return known end
+  texts[n] = format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n)
+  return texts[n]
+end
 
-local function expire(meter)
-  local horizon, from = now - meter.per, 1
-  if meter.at <= horizon then meter.spent, meter.last, meter.older = 0, 0, "" end
-  while true do
-    local _, stop, at, cost = string.find(meter.older, "^ (%d+) (%S+)", from)
-    if not stop or tonumber(at) > horizon then break end
-    meter.spent, from = max(0, meter.spent - (tonumber(cost) or 0)), stop + 1
-  end
-  meter.older = string.sub(meter.older, from)
+-- One table for each limit, loaded with each key's value in turn.
+for m, terms in ipairs(meters) do
+  local limit, per, burst = terms[1], terms[2], terms[3]
+  meters[m] = {
+    limit = limit, per = per, isBucket = burst > 0, capacity = burst > 0 and burst or limit, key = "",
+    existed = false, changed = false, spent = 0, at = now, atText = nowText, last = 0, older = "", newer = ""
+  }
 end
 
 -- A value that is missing or cannot be read is a limit with nothing spent.
-local function open(terms)
+local function open(meter)
   opened = opened + 1
-  local limit, per, burst = terms[1], terms[2], terms[3]
-  local meter = { key = KEYS[opened], limit = limit, per = per, burst = burst, spent = 0, at = now, last = 0, older = "" }
-  local value = written[meter.key] or stored[opened]
-  if not value then return meter end
-  meter.existed = true
-  local spent, at, last, older = string.match(value, "^([%d.e+-]+) (%d+) ([%d.e+-]+)(.*)$")
-  spent, at, last = tonumber(spent), tonumber(at), tonumber(last)
-  if not (spent and last) then return meter end
-  if burst > 0 or at > now then
-    -- A time in the future means that the clock has stepped back. What was spent then counts as spent now.
-    meter.spent = max(0, spent - max(0, now - at) * limit / per)
-    meter.last, meter.changed = meter.spent, at > now
-  else
-    meter.spent, meter.at, meter.last, meter.older = spent, at, last, older
-    expire(meter)
+  local key = KEYS[opened]
+  local value, _, from, spent, at, atText, last = written[key] or stored[opened]
+  meter.key, meter.existed, meter.changed, meter.older, meter.newer = key, value ~= false, false, "", ""
+  if value then
+    _, from, spent, atText, last = find(value, "^(%d%S*) (%d+) (%d%S*)")
+    spent, at, last = tonumber(spent), tonumber(atText), tonumber(last)
   end
-  return meter
+  if not (spent and last) or (not meter.isBucket and at <= now - meter.per) then
+    spent, at, atText, last = 0, now, nowText, 0
+  elseif at > now then
+    -- Redis's clock has stepped back. What was spent then counts as spent now.
+    at, atText, last, meter.changed = now, nowText, spent, true
+  elseif meter.isBucket then
+    spent = math.max(0, spent - (now - at) * meter.limit / meter.per)
+    at, atText, last = now, nowText, spent
+  else
+    while true do
+      local _, stop, entryAt, cost = find(value, "^ (%d+) (%S+)", from + 1)
+      if not stop or tonumber(entryAt) > now - meter.per then break end
+      spent, from = math.max(0, spent - (tonumber(cost) or 0)), stop
+    end
+    meter.older = sub(value, from + 1)
+  end
+  meter.spent, meter.at, meter.atText, meter.last = spent, at, atText, last
 end
 
 local function take(meter, cost)
-  -- Once the log is long, calls in the same 64th of the period share an entry, stamped with the latest. That bounds
-  -- the value's size, and frees their cost a little late, never early.
-  local grain = meter.per / 64
-  local shares = meter.at == now or (#meter.older > 640 and floor(meter.at / grain) == floor(now / grain))
+  -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.
+  -- That bounds the log, and holds back no more than that 64th. Nothing is ever freed early.
+  local eighth = meter.per / 8
+  local shares = meter.at == now or (meter.last * 64 < meter.limit and meter.at > now - now % eighth)
   if meter.last > 0 and not shares then
-    meter.older, meter.last = format("%s %d %s", meter.older, meter.at, number(meter.last)), 0
+    meter.newer, meter.last = " " .. meter.atText .. " " .. text(meter.last), 0
   end
-  meter.spent, meter.at, meter.last, meter.changed = meter.spent + cost, now, meter.last + cost, true
+  meter.spent, meter.last, meter.changed = meter.spent + cost, meter.last + cost, true
+  meter.at, meter.atText = now, nowText
 end
 
 local function refund(meter, cost, takenAt)
-  if meter.burst == 0 and takenAt <= now - meter.per then return end
+  if not meter.isBucket and takenAt <= now - meter.per then return end
   local left = cost
-  meter.older = string.gsub(meter.older, " (%d+) (%S+)", function(at, held)
+  meter.older = string.gsub(meter.older .. meter.newer, " (%d+) (%S+)", function(at, held)
+    held = tonumber(held) or 0
     if left == 0 or tonumber(at) < takenAt then return end
-    local back = min(left, tonumber(held) or 0)
+    local back = math.min(left, held)
     left = left - back
-    return format(" %s %s", at, number((tonumber(held) or 0) - back))
+    return held > back and " " .. at .. " " .. text(held - back) or ""
   end)
-  local back = min(left, meter.last)
-  meter.spent, meter.last, meter.changed = max(0, meter.spent - (cost - left) - back), meter.last - back, true
+  local back = math.min(left, meter.last)
+  meter.spent, meter.last = math.max(0, meter.spent - (cost - left) - back), meter.last - back
+  meter.newer, meter.changed = "", true
 end
 
 local function close(meter)
-  local value = format("%s %d %s%s", number(meter.spent), meter.at, number(meter.last), meter.older)
-  local matters = meter.burst > 0 and meter.spent * meter.per / meter.limit or meter.at + meter.per - now
-  local millis = min(floor(matters / 1000) + 2, 2^50)
+  local value = text(meter.spent) .. " " .. meter.atText .. " " .. text(meter.last) .. meter.older .. meter.newer
+  local matters = meter.isBucket and meter.spent * meter.per / meter.limit or meter.at - now + meter.per
+  local millis = matters < 2^52 and floor(matters / 1000) + 2 or 2^43
   if meter.changed then
     written[meter.key] = value
-    redis.call("SET", meter.key, value, "PX", format("%d", millis))
-  elseif meter.existed and redis.call("PTTL", meter.key) < millis - 5 then
-    redis.call("PEXPIRE", meter.key, format("%d", millis))
+    redis.call("PSETEX", meter.key, text(millis), value)
+  elseif meter.existed and redis.call("PTTL", meter.key) < math.max(0, millis - 5) then
+    redis.call("PEXPIRE", meter.key, text(millis))
   end
   say(value)
 end
 
-local meters, commonCount = {}, #commonTerms
-for i = 1, commonCount do meters[i] = open(commonTerms[i]) end
-for _, ask in ipairs(asks) do
-  local runs, refunds, granted = ask[1], ask[2], 0
-  for i = 1, #ownTerms do meters[commonCount + i] = open(ownTerms[i]) end
-  for i = 1, #refunds, 2 do
-    for m = 1, #meters do refund(meters[m], refunds[i], refunds[i + 1]) end
-  end
-  local room, charge = math.huge, 0
-  for m = 1, #meters do
+local meterCount, cursor = #meters, 1
+for m = 1, commonCount do open(meters[m]) end
+while asks[cursor] do
+  local runsFrom, runsTo = cursor + 1, cursor + asks[cursor]
+  cursor = runsTo + 2 + asks[runsTo + 1]
+  local room, charge, granted = math.huge, 0, 0
+  for m = 1, meterCount do
     local meter = meters[m]
-    room = min(room, (meter.burst > 0 and meter.burst or meter.limit) - meter.spent + 1e-9)
+    if m > commonCount then open(meter) end
+    for i = runsTo + 2, cursor - 1, 2 do refund(meter, asks[i], asks[i + 1]) end
+    local left = meter.capacity - meter.spent + 1e-9
+    if left < room then room = left end
   end
-  for i = 1, #runs, 2 do
-    local cost, count = runs[i], runs[i + 1]
-    local fit = room < charge and 0 or cost == 0 and count or min(count, floor((room - charge) / cost))
+  for i = runsFrom, runsTo, 2 do
+    local cost, count = asks[i], asks[i + 1]
+    local fit = charge + cost * count <= room and count or room < charge and 0 or floor((room - charge) / cost)
     granted, charge = granted + fit, charge + fit * cost
     if fit < count then break end
   end
-  if charge > 0 then
-    for m = 1, #meters do take(meters[m], charge) end
+  say(text(granted))
+  for m = 1, meterCount do
+    if charge > 0 then take(meters[m], charge) end
+    if m > commonCount then close(meters[m]) end
   end
-  say(format("%d", granted))
-  for m = commonCount + 1, #meters do close(meters[m]) end
 end
 for m = 1, commonCount do close(meters[m]) end
 `)

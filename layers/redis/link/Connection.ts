@@ -44,6 +44,10 @@ export class Connection {
     this.client = client
   }
 
+  get isOpen(): boolean {
+    return this.current !== disconnected
+  }
+
   /** Does nothing if it is open. After a failure or an interruption, `close` must follow. */
   readonly open: Effect.Effect<void, unknown> = Effect.suspend(() => {
     if (this.scope) return Effect.void

@@ -12,12 +12,16 @@ import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
 import type { Settings } from "../settings.ts"
 import type { Script } from "./script.ts"
 
-export interface Reply {
-  readonly lines: ReadonlyArray<string>
-  /** Redis's time when the script ran, in microseconds. */
+/** When a script ran, on both clocks. */
+export interface Moment {
+  /** In microseconds. */
   readonly redisTime: number
   /** Our time when the reply came. Taking the two as one instant errs on the late, safe side. */
   readonly at: number
+}
+
+export interface Reply extends Moment {
+  readonly lines: ReadonlyArray<string>
 }
 
 export interface LinkCounts {

@@ -21,7 +21,8 @@ local now = time[1] * 1000000 + time[2]
 local lines = { string.format("%d", now) }
 if now > tonumber(ARGV[1]) then return lines[1] end
 local request = cjson.decode(ARGV[2])
-local function say(line) lines[#lines + 1] = line end
+local said = 1
+local function say(line) said = said + 1 lines[said] = line end
 ${body}
 return table.concat(lines, "\\n")
 `

@@ -2,6 +2,7 @@ import { NodeRedis } from "@effect/platform-node"
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
+import { Redis } from "effect/persistence"
 import { CircuitBreaker, Policy, RateLimiter } from "effect-resilience"
 import { RateLimit } from "effect-resilience/layers/http"
 import { RedisSharing } from "effect-resilience/layers/redis"
@@ -48,6 +49,19 @@ describeWithRedis("RedisSharing.layer", (redis) => {
       })
     )
   }
+
+  it.live("can use a client that the program has already", () =>
+    Effect.gen(function* () {
+      const client = Layer.effect(Redis.Redis, Redis.Redis)
+      const shared = RedisSharing.layer({ client, expectedReplicas: 2, timeout: 10_000, prefix: newPrefix() })
+      const wired = Layer.provide(Layer.mergeAll(Sms.layer, shared), NodeRedis.layer({ url: redis().url }))
+      const replica = Effect.provide(
+        Sms.use(({ protect }) => admitted(protect, 2)),
+        wired
+      )
+      expect([yield* replica, yield* replica]).toEqual([2, 1])
+    })
+  )
 
   it.live("closes its connection with its scope", () =>
     Effect.gen(function* () {

@@ -14,11 +14,13 @@ export const startLabs = (count: number, redisUrl: string, settings: Record<stri
     )
   )
 
-export const isSharing = async (lab: Copy) => {
+const reports = (metric: RegExp) => async (lab: Copy) => {
   const admin = /Admin on (http:\S+)/.exec(lab.output())?.[1] ?? ""
-  const metrics = await (await fetch(new URL("/metrics", admin))).text()
-  return /redis_sharing(\{.*\})? 1$/m.test(metrics)
+  return metric.test(await (await fetch(new URL("/metrics", admin))).text())
 }
+
+export const isSharing = reports(/redis_sharing(\{.*\})? 1$/m)
+export const riskIsOpen = reports(/circuitbreaker_state\{(?=.*name="risk")(?=.*state="open").*\} 1$/m)
 
 export const sendSms = async (lab: Copy) => {
   const response = await fetch(`${lab.url}/sms`, { method: "POST" })

@@ -1,31 +1,12 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Deferred, Duration, Effect, Exit, Fiber, Layer, Random, Result, Scope } from "effect"
-import { Deadline, Policy, RateLimiter } from "effect-resilience"
-import { engineOf } from "../../../src/internal/engine/handle.ts"
+import { Context, Deferred, Effect, Fiber, Layer, Random } from "effect"
+import { Policy, RateLimiter } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
-import { admitted, command, eventually, redisMicros, refusal, startFleet, whileHung } from "./support.ts"
-
-const hourly = { name: "sms", limit: 5, per: "1 hour" } as const
-const millis = (duration: Duration.Duration | undefined) => Duration.toMillis(duration ?? Duration.infinity)
-const remaining = (limiter: RateLimiter.Controls, key?: string) =>
-  Effect.map(limiter.quotas(key), (quotas) => quotas.map((quota) => quota.remaining))
-const waiting = (limiter: RateLimiter.Controls, count: number) =>
-  eventually(Effect.map(limiter.snapshot, (snapshot) => snapshot.waiting === count))
-
-/** What a policy file's reload does. */
-const reload = (limiter: object, rateLimit: object) =>
-  Effect.suspend(() => {
-    const engine = engineOf(limiter)
-    const announce = () => engine.events.emit({ _tag: "Reloaded", policy: engine.name, key: undefined })
-    return Effect.map(Result.getOrThrow(engine.prepare({ rateLimit })), announce)
-  })
+import { hourly, millis, reload, remaining, startPair } from "./limiters.ts"
+import { admitted, command, eventually, redisMicros, refusal, startFleet } from "./support.ts"
 
 describeWithRedis("shared rate limits", (redis) => {
-  const pair = Effect.fnUntraced(function* (options: RateLimiter.Options) {
-    const fleet = yield* startFleet(redis(), 2)
-    const [a, b] = yield* fleet.each(RateLimiter.make(options))
-    return { ...fleet, a, b, keys: command<Array<string>>(redis(), "KEYS", `${fleet.prefix}v1:limit:*`) }
-  })
+  const pair = (options: RateLimiter.Options) => startPair(redis(), options)
 
   for (const kind of [{}, { burst: 5 }]) {
     it.live(`admits the limit once, over all replicas (${JSON.stringify(kind)})`, () =>
@@ -193,7 +174,7 @@ describeWithRedis("shared rate limits", (redis) => {
     Effect.gen(function* () {
       const { a, b, keys } = yield* pair({ ...hourly, limit: 1_000 })
       yield* Effect.replicateEffect(a.protect(Effect.void), 300)
-      expect(yield* command(redis(), "STRLEN", (yield* keys)[0])).toBeLessThan(800)
+      expect(yield* command(redis(), "STRLEN", (yield* keys)[0])).toBeLessThan(500)
       expect(yield* remaining(b)).toEqual([700])
     })
   )
@@ -237,111 +218,6 @@ describeWithRedis("shared rate limits", (redis) => {
     })
   )
 
-  it.live("admits waiters in order, no faster than the limit", () =>
-    Effect.gen(function* () {
-      const { a, b } = yield* pair({ name: "sms", limit: 2, per: "50 millis", maxWait: "20 seconds" })
-      const start = performance.now()
-      const inOrder = (limiter: RateLimiter.RateLimiter) =>
-        Effect.suspend(() => {
-          const order: Array<number> = []
-          const call = (i: number) => limiter.protect(Effect.sync(() => order.push(i)))
-          return Effect.as(Effect.forEach(Array(6).keys(), call, { concurrency: "unbounded" }), order)
-        })
-      for (const order of yield* Effect.all([inOrder(a), inOrder(b)], { concurrency: 2 })) {
-        expect(order).toEqual([0, 1, 2, 3, 4, 5])
-      }
-      expect(performance.now() - start).toBeGreaterThanOrEqual(250)
-    })
-  )
-
-  it.live("has keys take turns at a common limit", () =>
-    Effect.gen(function* () {
-      const all = { limit: 1, per: "1 hour", acrossKeys: true } as const
-      const { a } = yield* pair({ ...hourly, limit: 100, maxWait: "100 hours", also: { all } })
-      yield* a.protect(Effect.void)
-      const order: Array<string> = []
-      const call = (key: string) => a.protectWith({ key })(Effect.sync(() => order.push(key)))
-      const calls = yield* Effect.forkChild(Effect.forEach("AAABBC", call, { concurrency: "unbounded" }))
-      yield* waiting(a, 6)
-      yield* reload(a, { also: { all: { per: "20 millis" } } })
-      yield* Fiber.join(calls)
-      expect(order.join("")).toBe("ABCABA")
-    })
-  )
-
-  it.live("refuses at once what could not start within maxWait, the deadline or the queue", () =>
-    Effect.gen(function* () {
-      const { a, b } = yield* pair({ ...hourly, limit: 1, maxWait: "210 minutes", maxQueue: 2 })
-      yield* b.protect(Effect.void)
-      expect((yield* Effect.flip(Deadline.within(a.protect(Effect.void), "30 minutes")))._tag).toBe("RateLimited")
-      yield* Effect.replicateEffect(Effect.forkChild(a.protect(Effect.void)), 2)
-      yield* waiting(a, 2)
-      expect((yield* refusal(a.protect)).reason).toBe("QueueFull")
-      yield* reload(a, { maxQueue: 10, maxWait: "150 minutes" })
-      const late = yield* refusal(a.protect)
-      expect([late.reason, Math.ceil(millis(late.retryAfter) / 3_600_000)]).toEqual(["Spent", 3])
-    })
-  )
-
-  it.live("refuses a waiter whose room other replicas have taken", () =>
-    Effect.gen(function* () {
-      const { a, prefix } = yield* pair({ name: "sms", limit: 1, per: "1 hour", maxWait: "1 minute" })
-      const key = `${prefix}v1:limit:{sms}:main`
-      yield* command(redis(), "SET", key, `1 ${(yield* redisMicros(redis())) - 3_570e6} 1`)
-      const waiter = yield* Effect.forkChild(refusal(a.protect))
-      yield* waiting(a, 1)
-      yield* command(redis(), "SET", key, `1 ${yield* redisMicros(redis())} 1`)
-      yield* eventually(Effect.map(Effect.andThen(a.quotas(), a.snapshot), (snapshot) => snapshot.waiting === 0))
-      expect((yield* Fiber.join(waiter)).reason).toBe("Spent")
-    })
-  )
-
-  it.live("reserves nothing for waiters that are cancelled", () =>
-    Effect.gen(function* () {
-      const { a, b } = yield* pair({ ...hourly, limit: 1, maxWait: "1000 hours" })
-      yield* a.protect(Effect.void)
-      const waiters = yield* Effect.forkChild(admitted(a.protect, 100))
-      yield* waiting(a, 100)
-      yield* Fiber.interrupt(waiters)
-      expect((yield* a.snapshot).waiting).toBe(0)
-      const next = yield* Effect.flip(Deadline.within(b.protect(Effect.void), "1 minute"))
-      expect(millis(next.retryAfter)).toBeLessThanOrEqual(3_600_000)
-    })
-  )
-
-  for (const kind of [{}, { burst: 5 }]) {
-    it.live(`gives back the charge of a call that left while Redis was answering (${JSON.stringify(kind)})`, () =>
-      Effect.gen(function* () {
-        const { a, b, replicas } = yield* pair({ ...hourly, ...kind })
-        yield* a.protect(Effect.void)
-        const leaveInFlight = Effect.gen(function* () {
-          const call = yield* Effect.forkChild(a.protectWith({ cost: 3 })(Effect.die("ran")), {
-            startImmediately: true
-          })
-          const before = yield* replicas[0].commands
-          yield* eventually(Effect.map(replicas[0].commands, (now) => now > before))
-          yield* Fiber.interrupt(call)
-        })
-        yield* whileHung(redis(), leaveInFlight)
-        yield* eventually(Effect.map(remaining(a), ([left]) => left === 4))
-        expect(yield* admitted(b.protect, 10)).toBe(4)
-      })
-    )
-  }
-
-  it.live("gives back the charge of a call whose breaker opened meanwhile", () =>
-    Effect.gen(function* () {
-      const fleet = yield* startFleet(redis(), 1)
-      const [policy] = yield* fleet.each(
-        Policy.make({ name: "sms", rateLimit: { limit: 5, per: "1 hour" }, circuitBreaker: {} })
-      )
-      const call = yield* Effect.forkChild(Effect.flip(policy.protect(Effect.void)), { startImmediately: true })
-      yield* policy.circuitBreaker.forceOpen
-      expect((yield* Fiber.join(call))._tag).toBe("CircuitOpen")
-      yield* eventually(Effect.map(remaining(policy.rateLimit), ([left]) => left === 5))
-    })
-  )
-
   it.live("keeps what was spent through a reload, even to another kind of limit", () =>
     Effect.gen(function* () {
       const { a } = yield* pair(hourly)
@@ -363,34 +239,6 @@ describeWithRedis("shared rate limits", (redis) => {
       const policies = yield* fleet.each(Effect.map(Layer.build(Layer.fresh(Sms.layer)), Context.get(Sms)))
       for (const policy of policies) yield* reload(policy, { limit: 5, per: "1 hour" })
       expect((yield* admitted(policies[0].protect, 4)) + (yield* admitted(policies[1].protect, 4))).toBe(5)
-    })
-  )
-
-  it.live("counts the policies that share a limiter together, and interrupts only the waiters of one that closes", () =>
-    Effect.gen(function* () {
-      const { a, replicas } = yield* pair({ ...hourly, limit: 1, maxWait: "10 hours" })
-      const scope = yield* Scope.make()
-      const closing = yield* replicas[0].run(Policy.make({ name: "one", rateLimit: a })).pipe(Scope.provide(scope))
-      const staying = yield* replicas[0].run(Policy.make({ name: "other", rateLimit: a }))
-      yield* closing.protect(Effect.void)
-      const waiter = yield* Effect.forkChild(closing.protect(Effect.void))
-      yield* Effect.forkChild(staying.protect(Effect.void))
-      yield* waiting(a, 2)
-      yield* Scope.close(scope, Exit.void)
-      expect(Exit.hasInterrupts(yield* Fiber.await(waiter))).toBe(true)
-      expect((yield* a.snapshot).waiting).toBe(1)
-    })
-  )
-
-  it.live("hands waiters back to the limiter when sharing ends", () =>
-    Effect.gen(function* () {
-      const { a, b, replicas } = yield* pair({ ...hourly, limit: 1, maxWait: "10 hours" })
-      yield* b.protect(Effect.void)
-      const waiter = yield* Effect.forkChild(a.protect(Effect.succeed("ran")))
-      yield* waiting(a, 1)
-      yield* replicas[0].stop
-      expect(yield* Fiber.join(waiter)).toBe("ran")
-      expect(yield* a.snapshot).toMatchObject({ permitted: 1, available: 0 })
     })
   )
 

@@ -157,20 +157,45 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     })
   )
 
+  /** A client whose scripts can be made slow, each time that it is built. */
+  const slowable = () => {
+    const built: Array<{ delay: number }> = []
+    const wrap = (real: Redis.Redis["Service"]): typeof real => {
+      const client = { delay: 0 }
+      built.push(client)
+      const delayed: typeof real.eval =
+        (script) =>
+        (...params) =>
+          Effect.delay(real.eval(script)(...params), client.delay)
+      return { ...real, eval: delayed }
+    }
+    const real = NodeRedis.layer({ url: redis().url })
+    return { built, client: Layer.provide(Layer.effect(Redis.Redis, Effect.map(Redis.Redis, wrap)), real) }
+  }
+
+  it.live("stays away from a Redis that is slow, and tries it with no caller's time", () =>
+    Effect.gen(function* () {
+      const { built, client } = slowable()
+      const { limiter, becomes, status } = yield* start({ client, timeout: 200 })
+      built[0].delay = 600
+      expect(yield* admitted(limiter.protect, 1)).toBe(1)
+      const { failures } = yield* status
+      yield* eventually(Effect.map(status, (now) => now.failures > failures))
+      expect(yield* admitted(limiter.protect, 100)).toBe(24)
+      expect(yield* status).toMatchObject({ sharing: false, localDecisions: 101 })
+      built[0].delay = 0
+      yield* becomes(true)
+    })
+  )
+
   it.live("replaces a connection that has gone silent", () =>
     Effect.gen(function* () {
-      const clients: Array<{ silent: boolean }> = []
-      const silenceable = Effect.map(Redis.Redis, (real): typeof real => {
-        const client = { silent: false }
-        clients.push(client)
-        return { ...real, eval: (script) => (client.silent ? () => Effect.never : real.eval(script)) }
-      })
-      const client = Layer.provide(Layer.effect(Redis.Redis, silenceable), NodeRedis.layer({ url: redis().url }))
+      const { built, client } = slowable()
       const { limiter, becomes } = yield* start({ client })
-      clients[0].silent = true
+      built[0].delay = Number.POSITIVE_INFINITY
       yield* limiter.protect(Effect.void)
-      yield* eventually(Effect.sync(() => clients.length > 1))
       yield* becomes(true)
+      expect(built.length).toBeGreaterThan(1)
     })
   )
 })

@@ -6,7 +6,7 @@ import type { Copy } from "../../../examples/lab/demo/copies.ts"
 import { type FakeRisk, startFakeRisk } from "../../../examples/lab/fakeRisk.ts"
 import { launch } from "../../support/processes.ts"
 import { describeWithRedis } from "../../support/redis.ts"
-import { isSharing, sendSms, startLabs } from "./labs.ts"
+import { isSharing, riskIsOpen, sendSms, startLabs } from "./labs.ts"
 import { command, eventually, newPrefix, redisMicros, startReplica } from "./support.ts"
 
 const patiently = { timeout: 25_000, interval: 50 }
@@ -83,13 +83,11 @@ describeWithRedis("replicas in separate processes", (redis) => {
 
     it("spares two copies an outage that the other two have found", async () => {
       const decide = async (lab: Copy) => (await fetch(`${lab.url}/cases/7/decision`)).json()
-      const health = async (lab: Copy) => (await fetch(`${lab.url}/health/ready`)).text()
-      const healthy = await health(labs[3])
       risk.behave({ status: 500 })
       await Promise.all(labs.slice(0, 2).flatMap((lab) => Array.from({ length: 15 }, () => decide(lab))))
       risk.behave({ status: 200 })
       for (const lab of labs.slice(2)) {
-        await vi.waitFor(async () => expect(await health(lab)).not.toBe(healthy), patiently)
+        await vi.waitFor(async () => expect(await riskIsOpen(lab)).toBe(true), patiently)
         expect(await decide(lab)).toEqual({ decision: "manual-review" })
       }
     })
