@@ -104,6 +104,14 @@ export const cases: ReadonlyArray<Case> = [
       return Effect.map(run({ ...scenario, faults }), (result) => [succeeds(result, 0.995)])
     }
   },
+  {
+    title: "Becomes 10× slower, at 5% load",
+    judge: (pool, run) => {
+      const scenario = steady(pool, 0.05, 2_000)
+      const faults = [{ from: scenario.warmUp, slowdown: 10 }]
+      return Effect.map(run({ ...scenario, faults }), (result) => [succeeds(result, 0.9)])
+    }
+  },
   { title: "3× overload", judge: (pool, run) => Effect.map(run(steady(pool, 3)), (result) => keepsUp(result, pool)) },
   { title: "Capacity drops to a fifth and returns, at 70% load", judge: shrinking(0.7) },
   { title: "Capacity drops to a fifth and returns, at 150% load", judge: shrinking(1.5) },

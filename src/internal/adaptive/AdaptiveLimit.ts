@@ -35,8 +35,9 @@ const settlingRounds = 8
 /** The time between measurements, as a multiple of the time that one takes. It grows while they agree. */
 const rest = { least: 10, most: 40 }
 
-/** `lightest` is the round with least concurrency since the latency rose. */
-type Calm = { readonly _tag: "Calm"; lightest?: { readonly concurrency: number; readonly latency: number } | undefined }
+type Point = { readonly concurrency: number; readonly latency: number }
+/** `lightest` is the round with least concurrency since the latency rose, and `atLimit` the last, if it was at the limit. */
+type Calm = { readonly _tag: "Calm"; lightest?: Point | undefined; atLimit?: Point | undefined }
 type Limiting = {
   readonly _tag: "Limiting"
   readonly measuredLimit: number
@@ -45,7 +46,13 @@ type Limiting = {
   normalRounds: number
 }
 /** `rate` is the throughput before the dip, and `last` the latency of the previous measurement in it. */
-type Measuring = { readonly _tag: "Measuring"; readonly rate: number; last: number; measurements: number }
+type Measuring = {
+  readonly _tag: "Measuring"
+  readonly suspected: boolean
+  rate: number
+  last: number
+  measurements: number
+}
 
 const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
 
@@ -104,14 +111,14 @@ export class AdaptiveLimit {
       this.throughput.add(size, now, this.baseline)
     // If every call is quick for long enough, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
-    else if (now - this.comparableAt > 10 * this.baseline) this.baseline = 0
+    else if (now - this.comparableAt > 10 * this.baseline) this.relearn(now)
     if (round === undefined || round !== this.round) return
 
     round.leave(since, answered || sample === "timeout" ? latency : undefined)
     if (sample === "timeout") round.timeouts++
     else if (sample === "overloaded") round.overloads++
     else if (quick) round.quick++
-    if (!round.complete) return
+    if (!round.complete && !this.isPlainlySlower(round, now)) return
     this.round = undefined
     if (strained?.()) this.cut(0.8 * Math.min(this.limit, round.concurrency), now, "EventLoopDelay")
     else this.conclude(round, now, inFlight)
@@ -128,9 +135,23 @@ export class AdaptiveLimit {
     if (round.latency(now) > bearable * baseline) this.suspect(round, now)
   }
 
+  /** The calls are of another kind now, so what was known of their latency no longer holds. */
+  relearn(now: number): void {
+    this.baseline = 0
+    this.round = undefined
+    if (this.wary) this.limitUntil(now, now)
+  }
+
   tune(settings: AdaptiveSettings): void {
     this.settings = settings
     this.set(this.limit, "Reloaded")
+  }
+
+  /** If the dependency is slower and not congested, the dip is far too deep, and its round would take very long. */
+  private isPlainlySlower(round: Round, now: number): boolean {
+    const { mode } = this
+    const first = mode._tag === "Measuring" && mode.measurements === 0
+    return first && round.ended >= Math.max(3, this.limit) && round.latency(now) > alarming * this.baseline
   }
 
   private conclude(round: Round, now: number, inFlight: number): void {
@@ -146,7 +167,9 @@ export class AdaptiveLimit {
       this.baseline = this.usual = latency
       this.calmRounds = 1
       this.spread = round.spread
-      if (mode._tag === "Calm") this.set(this.roomy(now, inFlight), "Demand")
+      // Taken at the limit, it may include a queue.
+      if (round.limited && round.concurrency > 0.8 * this.limit) this.measure(round.concurrency / latency, "Measuring")
+      else if (mode._tag === "Calm") this.set(this.roomy(now, inFlight), "Demand")
     } else if (mode._tag === "Calm") this.follow(mode, round, latency, now, inFlight)
     else if (mode._tag === "Limiting") this.steer(mode, round, latency, now)
     else this.learn(mode, round, latency, now)
@@ -164,8 +187,13 @@ export class AdaptiveLimit {
       this.baseline = this.usual = latency
     }
 
+    const { atLimit } = mode
+    mode.atLimit = round.limited && concurrency > 0.8 * this.limit ? { concurrency, latency } : undefined
     if (round.limited) {
-      if (latency > tolerance * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
+      const grewWithLimit =
+        atLimit && concurrency > 1.5 * atLimit.concurrency && latency > gain * (1 + noise) * atLimit.latency
+      if (grewWithLimit) this.congested = true
+      if (grewWithLimit || latency > tolerance * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
       else this.set(Math.max(this.limit, 2 * concurrency), "Demand")
     } else if (!inflated) {
       // The first few rounds make the baseline between them. After that it only sinks.
@@ -191,7 +219,8 @@ export class AdaptiveLimit {
     }
     mode.normalRounds = inflation <= normal ? mode.normalRounds + 1 : 0
     const target = round.concurrency * (mode.normalRounds > 1 ? 2 : gain / Math.max(1, inflation)) + 1
-    if (now >= mode.measureAt || target < mode.measuredLimit / 2) this.measure(round.concurrency / latency, "Measuring")
+    if (now >= mode.measureAt || target < 0.6 * mode.measuredLimit)
+      this.measure(round.concurrency / latency, "Measuring")
     else if (target > this.limit) this.set(target, "Demand")
     else if (inflation > gain) this.set(Math.sqrt(target * this.limit), "Latency")
   }
@@ -199,23 +228,28 @@ export class AdaptiveLimit {
   /** Measuring: a latency is believed once it agrees with the baseline, or with the measurement before it. */
   private learn(mode: Measuring, round: Round, latency: number, now: number): void {
     const { baseline } = this
-    const agrees = (other: number): boolean => Math.abs(Math.log(latency / other)) < Math.max(0.15, 2 * round.noise)
+    const agrees = (other: number): boolean => Math.abs(Math.log(latency / other)) < clamp(2 * round.noise, 0.15, 0.4)
     const unchanged = agrees(baseline)
+    const believed = unchanged || agrees(mode.last) || !round.limited
     this.spread += (round.spread - this.spread) / 4
-    if (unchanged || agrees(mode.last) || !round.limited || ++mode.measurements === maxMeasurements) {
-      this.baseline = unchanged ? (baseline + latency) / 2 : latency
-      this.congested = this.baseline < raised * baseline
+    if (believed || ++mode.measurements === maxMeasurements) {
+      this.baseline = unchanged ? (baseline + latency) / 2 : believed ? latency : Math.min(baseline, latency)
+      this.congested = (this.congested || mode.suspected) && this.baseline < raised * baseline
       this.rest = unchanged ? Math.min(rest.most, 2 * this.rest) : rest.least
       this.set(gain * mode.rate * this.baseline + 1, "Measured")
       this.limitUntil(now + this.rest * Math.min(now - round.startedAt, 10 * this.baseline), now)
       return
     }
+    // Higher than the baseline, it may be the new truth: then more concurrency will not raise it. Otherwise this dip
+    // has not emptied the queue, because the baseline or the throughput was put too high.
+    const perhapsSlower = latency > baseline && !(mode.last > baseline && latency > mode.last)
+    if (!perhapsSlower) {
+      this.congested = true
+      this.baseline = clamp(latency, baseline / 2, baseline)
+      if (latency > baseline) mode.rate = Math.min(mode.rate, round.concurrency / latency)
+    }
     mode.last = latency
-    if (latency > baseline) return
-    // The baseline was too high, so this dip may not have emptied the queue either.
-    this.congested = true
-    this.baseline = Math.max(latency, baseline / 2)
-    this.set(dip * mode.rate * this.baseline, "Measuring")
+    this.set(dip * mode.rate * (perhapsSlower ? latency : this.baseline), "Measuring")
   }
 
   /** Both estimates of the throughput are too high while a dependency slows down, so the lower is the better. */
@@ -224,7 +258,7 @@ export class AdaptiveLimit {
   }
 
   private measure(rate: number, reason: LimitReason): void {
-    this.mode = { _tag: "Measuring", rate, last: Number.NaN, measurements: 0 }
+    this.mode = { _tag: "Measuring", suspected: reason === "Latency", rate, last: Number.NaN, measurements: 0 }
     this.round = undefined
     this.set(Math.min(this.limit, dip * rate * this.baseline + this.spread / 2), reason)
   }

@@ -10,6 +10,8 @@ export class Round {
   private readonly length: number
   /** Whether any call found no free permit during it. */
   limited = false
+  /** Attempts that have given a latency. */
+  ended = 0
   timeouts = 0
   overloads = 0
   /** Successes too quick to be compared with the rest, such as health checks and cache hits. */
@@ -19,7 +21,6 @@ export class Round {
   private running = 0
   /** The sum of the running attempts' starts, counted from the round's. */
   private runningSince = 0
-  private ended = 0
   private sum = 0
   private sumOfSquares = 0
 

@@ -145,6 +145,8 @@ export class Compartment extends Pattern {
     const ended = (exit: AnyExit): Effect.Effect<void> | undefined => {
       holder.vacate?.()
       const resized = holder.permit && lane.observe(holder.permit, call, exit)
+      owners++
+      if (!(holder.permit && call.options.takePermit?.(call, letGo))) owners--
       return resized ? Effect.flatMap(resized, () => letGo() ?? Effect.void) : letGo()
     }
     keepPermit?.(letGo)

@@ -65,7 +65,7 @@ export class Lane extends KeyedState {
   /** The unit of the adaptive queue's times. Undefined for a first-come queue. */
   get usualLatency(): number | undefined {
     if (this.bulkhead.settings.queue === "fifo") return undefined
-    return this.adaptive ? this.adaptive.baseline || undefined : this.shares?.typicalHold
+    return this.adaptive ? this.adaptive.baseline || undefined : this.shares?.demand.typicalHold
   }
 
   keepUntil(): number {
@@ -95,12 +95,14 @@ export class Lane extends KeyedState {
     this.inFlight++
     if (share === undefined && this.adaptive === undefined) return plainPermit
     const since = call.now()
-    const size = share ? this.sharesOrNew().sizeOf(share) : 1
     const charged = share ? this.sharesOrNew().charge(share) : 0
+    const demand = this.adaptive && this.shares?.demand
+    if (demand?.shifted()) this.adaptive?.relearn(since)
     // A lower limit squeezes only the greedy. Sampling everyone would change the mix, and pass that off as latency.
-    const sampled = share === undefined || !this.sharesOrNew().isModest(share)
-    const round = sampled ? this.adaptive?.start(since, this.inFlight, this.contended) : undefined
-    return { since, size, share, charged, round }
+    if (share && demand?.isModest(share)) {
+      return { since, size: charged / demand.holdOf(demand.greediest), share, charged, round: undefined }
+    }
+    return { since, size: 1, share, charged, round: this.adaptive?.start(since, this.inFlight, this.contended) }
   }
 
   /** Tells the adaptive limit how the attempt went. Returns the resizing, if that is due. */

@@ -60,6 +60,13 @@ export interface AdapterOptions extends CallOptions {
   readonly scope?: Scope.Scope | undefined
   /** A lighter way than `scope` to keep the bulkhead's permit. Run what `letGo` returns once, uninterruptibly. */
   readonly keepPermit?: ((letGo: () => Effect.Effect<void> | undefined) => void) | undefined
+  /**
+   * A lighter way than `scope` to keep the bulkhead's permit. It is asked as an attempt ends. If it says yes, it must
+   * later call `letGo` once, and run what that returns uninterruptibly.
+   */
+  readonly takePermit?: ((call: Call, letGo: () => Effect.Effect<void> | undefined) => boolean) | undefined
+  /** For a call that may be repeated, but not beside itself. */
+  readonly hedge?: false | undefined
   /** In place of the policy's, in milliseconds. */
   readonly timeout?: number | undefined
   /** For a stream: what its calls have in common, so that together they get one call's attempts and backoff. */
@@ -75,7 +82,8 @@ export interface AdapterOptions extends CallOptions {
 /** One protected call, as it passes through the stages. */
 export class Call {
   readonly host: Host
-  readonly work: AnyEffect
+  /** `onAttempt` may replace it. */
+  work: AnyEffect
   readonly options: AdapterOptions
   readonly fiber: Fiber.Fiber<unknown, unknown>
   readonly clock: Clock.Clock

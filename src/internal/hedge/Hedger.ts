@@ -36,7 +36,9 @@ export class Hedger extends Pattern {
   protected run(call: Call, next: Run): AnyEffect {
     const history = this.histories.acquire(call.options.key, call) ?? this.histories.unkeyed
     const delay =
-      call.idempotent && call.admission?.isProbe !== true ? (this.settings.after ?? history.delay) : undefined
+      call.idempotent && call.options.hedge !== false && call.admission?.isProbe !== true
+        ? (this.settings.after ?? history.delay)
+        : undefined
     history.calls++
     const attempts = delay === undefined ? next(call) : new Race(this, history, call, next, delay).run()
     return Effect.onExitPrimitive(attempts, (exit) => {
