@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import { CircuitOpen } from "../../Errors.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
@@ -54,7 +53,7 @@ export class Breaker extends Pattern {
     call.admission = admission
     call.outcome = "ignored"
     if (this.settings.slowCall !== undefined || this.onCounted !== undefined) call.measured = true
-    return Effect.onExitPrimitive(next(call), (exit) => {
+    return call.after(next(call), (exit) => {
       admission.settle(call, call.outcomeOf(exit))
       this.circuits.release(circuit)
       return undefined

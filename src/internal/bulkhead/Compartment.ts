@@ -1,14 +1,13 @@
 import * as Effect from "effect/Effect"
-import * as Scope from "effect/Scope"
 import { BulkheadFull } from "../../Errors.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
-import type { AnyExit, Call, Host } from "../engine/Call.ts"
+import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
 import { makeError, RejectionCache } from "../errors.ts"
 import type { BulkheadSettings } from "../options/settings.ts"
+import { Holding } from "./Holding.ts"
 import { Lane } from "./Lane.ts"
-import type { Permit } from "./Permit.ts"
 import { displacedSeat, staleSeat } from "./queueing.ts"
 import { Seat } from "./Seat.ts"
 import type { Share } from "./Share.ts"
@@ -18,12 +17,6 @@ export interface BulkheadCounts {
   /** Calls that have left the queue, and their total time in it. */
   waited: number
   waitedMillis: number
-}
-
-/** A call that holds a permit, or may come to. */
-interface Holder {
-  readonly permit: Permit | undefined
-  vacate?(): void
 }
 
 /** The bulkhead stage, over one lane per key. */
@@ -52,8 +45,9 @@ export class Compartment extends Pattern {
     if (lane.contended || share?.atCap) return this.enqueue(lane, share, call, next)
     // Counted before the Semaphore answers, since another fiber may run in between and must see the cap.
     if (share) share.inFlight++
+    if (lane.takeAtHand()) return new Holding(lane, share, call, lane.grant(call, share)).run(next)
     return Effect.flatMap(lane.tryTake, (taken) => {
-      if (taken) return this.hold(lane, share, call, { permit: lane.grant(call, share) }, next)
+      if (taken || lane.takeAtHand()) return new Holding(lane, share, call, lane.grant(call, share)).run(next)
       if (share) {
         share.inFlight--
         lane.shares?.room.reorder(share)
@@ -100,7 +94,7 @@ export class Compartment extends Pattern {
   private seat(lane: Lane, entered: Share | undefined, call: Call, next: Run): AnyEffect {
     if (!this.queues || call.speculative) return this.turnAway(lane, entered, call, "NoPermit")
     if (this.owner.closed || call.host.closed) {
-      this.leave(lane, entered)
+      lane.leave(entered)
       return Effect.interrupt
     }
     const shares = lane.sharesOrNew()
@@ -113,7 +107,9 @@ export class Compartment extends Pattern {
     }
     const seat = new Seat(this, lane, share, call)
     // A permit may have come free between our finding none and our joining the queue.
-    return this.hold(lane, share, call, seat, () => Effect.flatMap(lane.serve, () => seat.thenRun(next)))
+    return new Holding(lane, share, call, undefined, seat).run(() =>
+      Effect.flatMap(lane.serve, () => seat.thenRun(next))
+    )
   }
 
   /** An adaptive limit that is still finding out whether the dependency is congested sheds nobody. */
@@ -131,40 +127,8 @@ export class Compartment extends Pattern {
     }
   }
 
-  /** Runs `next`. The permit goes back once the attempt has ended and its scope, if it has one, has closed. */
-  private hold(lane: Lane, share: Share | undefined, call: Call, holder: Holder, next: Run): AnyEffect {
-    const scope = call.attemptScope
-    const { keepPermit } = call.options
-    let owners = 1 + (scope ? 1 : 0) + (keepPermit ? 1 : 0)
-    const letGo = (): Effect.Effect<void> | undefined => {
-      if (--owners > 0) return undefined
-      if (holder.permit) lane.release(holder.permit, call)
-      this.leave(lane, share)
-      return holder.permit && lane.giveBack
-    }
-    const ended = (exit: AnyExit): Effect.Effect<void> | undefined => {
-      holder.vacate?.()
-      const resized = holder.permit && lane.observe(holder.permit, call, exit)
-      owners++
-      if (!(holder.permit && call.options.takePermit?.(call, letGo))) owners--
-      return resized ? Effect.flatMap(resized, () => letGo() ?? Effect.void) : letGo()
-    }
-    keepPermit?.(letGo)
-    if (scope === undefined) return Effect.onExitPrimitive(next(call), ended)
-    const finalizer = Effect.uninterruptible(Effect.suspend(() => letGo() ?? Effect.void))
-    return Effect.onExitPrimitive(
-      Effect.flatMap(Scope.addFinalizer(scope, finalizer), () => next(call)),
-      ended
-    )
-  }
-
   private turnAway(lane: Lane, share: Share | undefined, call: Call, reason: BulkheadFull["reason"]): AnyEffect {
-    this.leave(lane, share)
+    lane.leave(share)
     return this.refuse(call, share?.atCap ? "TenantAtCap" : reason)
-  }
-
-  private leave(lane: Lane, share: Share | undefined): void {
-    if (share) lane.shares?.leave(share)
-    this.lanes.release(lane)
   }
 }

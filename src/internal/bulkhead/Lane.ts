@@ -18,6 +18,8 @@ const reserveShare = 0.1
 /**
  * The permits and the queue of one key. Nobody blocks on the Semaphore, whose own queue has no bound, length or
  * priorities: waiters stand in ours, and a newcomer tries for a permit only when none of them could take it.
+ *
+ * A permit that comes back is kept at hand for the next call, so a steady load runs none of the Semaphore's Effects.
  */
 export class Lane extends KeyedState {
   limit: number
@@ -28,9 +30,10 @@ export class Lane extends KeyedState {
   readonly tryTake: Effect.Effect<boolean>
   /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
   readonly serve: Effect.Effect<void>
-  readonly giveBack: Effect.Effect<void>
   private readonly bulkhead: Compartment
   private readonly permits: Semaphore.Semaphore
+  /** Permits that have been taken from the Semaphore and are not in use. */
+  private atHand = 0
   /** When each rank last called. Made when the first call that is not of normal priority arrives. */
   private calledAt: Array<number> | undefined = undefined
 
@@ -42,14 +45,9 @@ export class Lane extends KeyedState {
     this.limit = this.adaptive?.limit ?? maxConcurrent
     this.permits = Semaphore.makeUnsafe(this.limit)
     this.tryTake = this.permits.takeIfAvailable(1)
-    const serveIfWaiting = (): Effect.Effect<void> => (this.contended ? this.serve : Effect.void)
-    this.giveBack = Effect.flatMap(this.permits.release(1), serveIfWaiting)
-    this.serve = Effect.flatMap(this.tryTake, (taken) => {
-      if (!taken) return Effect.void
-      const seat = this.nextSeat()
-      if (seat === undefined) return this.giveBack
-      seat.admit()
-      return serveIfWaiting()
+    this.serve = Effect.suspend(() => {
+      this.handOut()
+      return this.contended ? Effect.flatMap(this.tryTake, (taken) => this.serveWith(taken)) : Effect.void
     })
   }
 
@@ -90,7 +88,14 @@ export class Lane extends KeyedState {
     return this.inFlight >= Math.max(1, this.limit - Math.ceil(this.limit * reserveShare * above))
   }
 
-  /** Records that a call has taken a permit from the Semaphore. */
+  /** Takes a permit that is at hand, if there is one. Otherwise `tryTake` may still find one. */
+  takeAtHand(): boolean {
+    if (this.atHand === 0 || this.inFlight >= this.limit) return false
+    this.atHand--
+    return true
+  }
+
+  /** Records that a call has taken a permit. */
   grant(call: Call, share: Share | undefined): Permit {
     this.inFlight++
     if (share === undefined && this.adaptive === undefined) return plainPermit
@@ -116,13 +121,24 @@ export class Lane extends KeyedState {
     return this.follow(call)
   }
 
-  /** Run `giveBack` afterwards. */
-  release({ share, charged, since }: Permit, call: Call): void {
+  /** Run what it returns, uninterruptibly. */
+  release({ share, charged, since }: Permit, call: Call): Effect.Effect<void> | undefined {
     this.inFlight--
-    if (share === undefined) return
-    share.inFlight--
-    call.tick()
-    this.shares?.settle(share, charged, call.now() - since)
+    if (share) {
+      share.inFlight--
+      call.tick()
+      this.shares?.settle(share, charged, call.now() - since)
+    }
+    if (this.inFlight + this.atHand >= this.limit) return Effect.andThen(this.permits.release(1), this.serve)
+    this.atHand++
+    this.handOut()
+    return this.contended && this.inFlight < this.limit ? this.serve : undefined
+  }
+
+  /** A call is done with this lane, whether or not it had a permit. */
+  leave(share: Share | undefined): void {
+    if (share) this.shares?.leave(share)
+    this.bulkhead.lanes.release(this)
   }
 
   /** Applies the adaptive limit, if it has moved. */
@@ -146,10 +162,22 @@ export class Lane extends KeyedState {
   /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
   private resize(limit: number): Effect.Effect<void> {
     this.limit = limit
-    return Effect.andThen(
-      Effect.suspend(() => this.permits.resize(this.limit)),
-      this.serve
+    const surplus = Math.min(this.atHand, Math.max(0, this.inFlight + this.atHand - limit))
+    this.atHand -= surplus
+    return Effect.suspend(() => this.permits.resize(this.limit)).pipe(
+      Effect.andThen(this.permits.release(surplus)),
+      Effect.andThen(this.serve)
     )
+  }
+
+  private handOut(): void {
+    while (this.contended && this.takeAtHand()) this.nextSeat()?.admit()
+  }
+
+  private serveWith(taken: boolean): Effect.Effect<void> {
+    if (!taken) return Effect.void
+    this.atHand++
+    return this.serve
   }
 
   private nextSeat(): Seat | undefined {

@@ -43,7 +43,7 @@ export class Attempts {
     const { timeout } = call
     const until = Math.min(deadline, now + timeout)
     if (until === Number.POSITIVE_INFINITY) {
-      return Effect.onExitPrimitive(this.inline(call), (exit) => void this.count(call, exit))
+      return call.after(this.inline(call), (exit) => void this.count(call, exit))
     }
     const timed = new TimedWork(call.timers, call.timeLimit, deadline)
     const conclude = (exit: AnyExit): AnyExit =>
@@ -57,7 +57,7 @@ export class Attempts {
   }
 
   private inline(call: Call): AnyEffect {
-    return call.restore(Effect.suspend(() => this.begin(call)))
+    return call.restore(this.begin(call))
   }
 
   private begin(call: Call): AnyEffect {

@@ -18,6 +18,7 @@ import { CurrentStanding, rankOf, type Standing } from "../standing.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
 import { Timers, timerSlack } from "../time/Timers.ts"
 import { classify } from "./classify.ts"
+import { Frame, type Then } from "./Frame.ts"
 import type { Hub } from "./Hub.ts"
 import type { AnyEffect } from "./Stage.ts"
 
@@ -112,6 +113,7 @@ export class Call {
   measured: boolean
 
   private running = false
+  private frame: Frame | undefined = undefined
   private present = Number.NaN
   private inherited: TimeLimit | undefined = undefined
   private standing: Standing | undefined = undefined
@@ -189,6 +191,13 @@ export class Call {
 
   get idempotent(): boolean {
     return this.options.idempotent ?? this.host.settings.idempotent
+  }
+
+  /** Runs `step` however the effect ends. It is for stages, which are uninterruptible, so it is never skipped. */
+  after(effect: AnyEffect, step: Then): AnyEffect {
+    if (this.frame?.effect === effect) this.frame.add(step)
+    else this.frame = new Frame(effect, step)
+    return this.frame.effect
   }
 
   /** Blocks, interruptibly. */

@@ -1,4 +1,5 @@
-import type * as Cause from "effect/Cause"
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
@@ -25,7 +26,15 @@ export class Hub<Event> {
   private closed = false
 
   emit(event: Event, origin?: Origin): void {
-    for (const listener of this.listeners) listener(event, origin)
+    for (const listener of this.listeners) {
+      try {
+        listener(event, origin)
+      } catch (defect) {
+        // Events are emitted in the middle of a call's bookkeeping, which must go on.
+        const context = origin?.fiber.context ?? Context.empty()
+        Effect.runForkWith(context)(Effect.logError("A listener to policy events failed", Cause.die(defect)))
+      }
+    }
   }
 
   /** Returns the way to stop. */

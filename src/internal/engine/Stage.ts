@@ -9,7 +9,7 @@ export type Run = (call: Call) => AnyEffect
 /**
  * The contract that every pattern meets: decide, perhaps wait, then run `next`.
  *
- * Stages run uninterruptibly. So a stage may take something and return `onExitPrimitive(next(call), giveBack)` with
+ * Stages run uninterruptibly. So a stage may take something and return `call.after(next(call), giveBack)` with
  * no gap in which an interruption could leak it. Anything that can block goes through `call.wait`.
  */
 export type Stage = (call: Call, next: Run) => AnyEffect

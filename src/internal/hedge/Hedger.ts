@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
@@ -41,7 +40,7 @@ export class Hedger extends Pattern {
         : undefined
     history.calls++
     const attempts = delay === undefined ? next(call) : new Race(this, history, call, next, delay).run()
-    return Effect.onExitPrimitive(attempts, (exit) => {
+    return call.after(attempts, (exit) => {
       if (delay === undefined) this.observe(history, call, call.outcomeOf(exit) === "success")
       // Where there is a retry stage, it does the earning.
       if (this.siblings?.retry === undefined && !wasRefused(exit)) this.siblings?.budget?.earn(call)

@@ -52,7 +52,7 @@ export class Limiter extends Pattern {
     if (wait === 0 && gate.queue.size === 0 && this.common.queue.size === 0) {
       this.charge(gate, cost, now)
       const attempts = call.attempts
-      return Effect.onExitPrimitive(next(call), () => this.finish(gate, call, cost, now, attempts))
+      return call.after(next(call), () => this.finish(gate, call, cost, now, attempts))
     }
     const turnedAway = this.turnAway(gate, call, cost, wait)
     if (turnedAway) {
@@ -62,7 +62,7 @@ export class Limiter extends Pattern {
     const turn = new Turn(this, gate, call, cost)
     if (gate.queue.size === 1) this.serve(gate, call)
     const attempts = call.attempts
-    return Effect.onExitPrimitive(turn.thenRun(next), () => {
+    return call.after(turn.thenRun(next), () => {
       turn.vacate()
       return this.finish(gate, call, cost, turn.chargedAt, attempts)
     })

@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
@@ -39,9 +38,9 @@ export class Retrier extends Pattern {
 
   protected run(call: Call, next: Run): AnyEffect {
     if (call.options.resumeAfter) return new Series(this, call, next).resume(call.options.resumeAfter)
-    return Effect.flatMap(Effect.exit(next(call)), (exit) => {
+    return call.after(next(call), (exit) => {
       const outcome = call.outcomeOf(exit)
-      const refused = wasRefused(exit)
+      const refused = outcome === "ignored" && wasRefused(exit)
       // Only calls that were sent earn: those that we refuse must not pay for retries of the few that we let through.
       if (!refused) this.budget?.earn(call)
       const wanted = wantsRetry(call, exit, this.settings)
@@ -49,7 +48,7 @@ export class Retrier extends Pattern {
         return new Series(this, call, next).after(exit, wanted)
       if (Exit.isSuccess(exit)) this.counts.successfulWithoutRetry++
       else if (!refused && !call.abandoned) this.counts.failedWithoutRetry++
-      return exit
+      return undefined
     })
   }
 }

@@ -128,7 +128,7 @@ export class Series {
     this.progress.tries++
     call.outcome = "ignored"
     call.ran = false
-    return Effect.flatMap(Effect.exit(this.next(call)), (exit) => {
+    return call.after(this.next(call), (exit) => {
       call.outcomeOf(exit)
       return this.after(exit, wantsRetry(call, exit, this.settings))
     })

@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import { Throttled } from "../../Errors.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
@@ -42,7 +41,7 @@ export class Throttle extends Pattern {
       return call.refuse(this.rejection)
     }
     tally.add(rank, 1, 1)
-    return Effect.onExitPrimitive(next(call), (exit) => {
+    return call.after(next(call), (exit) => {
       const unsent = call.attempts === attempts
       if (unsent || call.outcomeOf(exit) === "overloaded") {
         const weight = tally.weightOf(sentAt, this.settings)
