@@ -5,15 +5,15 @@ import { once } from "node:events"
 import { createServer } from "node:http"
 import type { AddressInfo } from "node:net"
 import { NodeHttpClient } from "@effect/platform-node"
-import { Effect } from "effect"
+import { Effect, Struct } from "effect"
 import { HttpClient } from "effect/http"
 import { Policy } from "effect-resilience"
 import { Correlation, ResilientClient } from "effect-resilience/layers/http"
 
 const inFlight = 32
-const requestsPerRound = 1_600
-const warmUpRounds = 7
-const rounds = 9
+const requestsPerRound = 960
+const warmUpMillis = 4_000
+const measureMillis = 7_000
 
 const transports = {
   fetch: NodeHttpClient.layerFetch,
@@ -43,24 +43,34 @@ const round = Effect.fnUntraced(function* <E>(client: HttpClient.HttpClient.With
 const median = (values: ReadonlyArray<number>): number =>
   Math.round(values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN)
 
-const compare = Effect.fnUntraced(function* (name: string, url: string) {
+const repeatFor = Effect.fnUntraced(function* <A, E>(millis: number, effect: Effect.Effect<A, E>) {
+  const results: Array<A> = []
+  for (const end = performance.now() + millis; performance.now() < end; ) results.push(yield* effect)
+  return results
+})
+
+const compare = Effect.fnUntraced(function* (transport: string, url: string) {
   const bare = yield* HttpClient.HttpClient
   const policy = yield* fullPolicy
+  const withHeaders = ResilientClient.withPolicy(bare, policy, { sendDeadline: true })
   const contest = Effect.all({
-    bare: round(bare, url),
-    ours: round(ResilientClient.withPolicy(bare, policy, { sendDeadline: true }), url),
+    Bare: round(bare, url),
     // What the policy costs before any handling of HTTP: the floor for ours.
-    floor: round(HttpClient.transformResponse(bare, policy.protect), url)
+    "`policy.protect` alone": round(HttpClient.transformResponse(bare, policy.protect), url),
+    "`withPolicy`": round(ResilientClient.withPolicy(bare, policy), url),
+    "The same, sending a deadline and a correlation id": Correlation.withId("bench")(round(withHeaders, url))
   })
-  const results = (yield* Effect.replicateEffect(contest, warmUpRounds + rounds)).slice(warmUpRounds)
-  const cells = [
-    median(results.map(({ bare }) => bare.perSecond)),
-    median(results.map(({ ours }) => ours.perSecond)),
-    `${median(results.map(({ bare, ours }) => (100 * ours.perSecond) / bare.perSecond))}%`,
-    `${median(results.map(({ bare, floor }) => (100 * floor.perSecond) / bare.perSecond))}%`,
-    `${median(results.map(({ bare }) => bare.cpu))} → ${median(results.map(({ ours }) => ours.cpu))}`
-  ]
-  console.log(`| ${name} | ${cells.join(" | ")} |`)
+  yield* repeatFor(warmUpMillis, contest)
+  const rounds = yield* repeatFor(measureMillis, contest)
+  for (const name of Struct.keys(rounds[0] as (typeof rounds)[number])) {
+    const cells = [
+      median(rounds.map((all) => all[name].perSecond)),
+      `${median(rounds.map((all) => (100 * all[name].perSecond) / all.Bare.perSecond))}%`,
+      median(rounds.map((all) => all[name].cpu)),
+      `${median(rounds.map((all) => (100 * all.Bare.cpu) / all[name].cpu))}%`
+    ]
+    console.log(`| ${transport} | ${name} | ${cells.join(" | ")} |`)
+  }
 })
 
 if (process.send) {
@@ -72,14 +82,12 @@ if (process.send) {
 } else {
   const server = fork(import.meta.filename)
   const [port] = await once(server, "message")
-  console.log(`${inFlight} GETs in flight, each read as JSON: the median of ${rounds} rounds.\n`)
-  console.log(
-    "| Transport | Bare, req/s | With the policy | Share | Share with `protect` alone | CPU per request, µs |\n|-|-|-|-|-|-|"
-  )
+  console.log(`${inFlight} GETs in flight, each read as JSON: the median of rounds of ${requestsPerRound}.\n`)
+  console.log("| Transport | Client | Requests a second | Share | CPU per request, µs | Share by CPU |\n|-|-|-|-|-|-|")
   for (const [name, layer] of Object.entries(transports)) {
     if (!name.includes(process.argv[2] ?? "")) continue
     const run = compare(name, `http://127.0.0.1:${port}/score`)
-    await Effect.runPromise(run.pipe(Correlation.withId("bench"), Effect.scoped, Effect.provide(layer)))
+    await Effect.runPromise(run.pipe(Effect.scoped, Effect.provide(layer)))
   }
   server.disconnect()
 }

@@ -7,54 +7,65 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
-import type { Call } from "../../../src/internal/engine/Call.ts"
+import type { AnyExit, Call } from "../../../src/internal/engine/Call.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
-import { sentOnce, wasNeverSent } from "./unsent.ts"
+import { holdsOneRequest } from "./requestScope.ts"
+import { failedToConnect } from "./unsent.ts"
 
 type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
 export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
+export type LetGo = () => Effect.Effect<void> | undefined
 
-/** One sending of a request. It holds its connection until the scope that the policy gave it closes. */
+/**
+ * One sending of a request. Most end with their whole response in memory, and leave nothing behind. One whose body is
+ * still arriving keeps its connection and its permit, in `rest`.
+ */
 export class Attempt {
   readonly call: Call
-  readonly scope: Scope.Scope
   response: HttpClientResponse | undefined = undefined
   download: Download | undefined = undefined
   /** Its error, if that proves that the request never left. */
   unsent: unknown = undefined
+  rest: Scope.Closeable | undefined = undefined
   /** Closing it aborts the request. */
   private readonly connection = Scope.makeUnsafe()
+  private letGo: LetGo | undefined = undefined
 
   constructor(call: Call) {
     this.call = call
-    this.scope = call.attemptScope as Scope.Scope
   }
 
+  /** The client must abort its request when the Scope closes. */
   send(client: AnyClient, request: HttpClientRequest, fiber: AnyFiber): Sending {
     const sending = Scope.provide(client.postprocess(Effect.succeed(request)), this.connection)
     const answered = Effect.matchCauseEffect(sending, {
       onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response, fiber)),
-      onFailure: (cause) => this.failed(cause, fiber)
+      onFailure: (cause) => this.failed(request, cause, fiber)
     })
-    return Effect.onExitPrimitive(answered, () =>
-      this.isOver(request) ? undefined : Scope.addFinalizerExit(this.scope, (exit) => this.disconnect(request, exit))
-    )
+    return Effect.onExitPrimitive(answered, (exit) => this.ended(request, exit))
+  }
+
+  /** Whether it needs its permit for longer. */
+  takePermit(letGo: LetGo): boolean {
+    if (this.rest?.state._tag !== "Open") return false
+    this.letGo = letGo
+    return true
   }
 
   private guard(source: HttpClientResponse, fiber: AnyFiber): Effect.Effect<HttpClientResponse> {
     this.download = new Download(source, fiber)
     this.response = new GuardedResponse(source, this.download)
     // Most bodies are here already. Taking them now frees the permit before the caller goes on, whether or not it reads.
-    return Effect.as(this.download.catchUp, this.response)
+    return this.download.catchUp(Effect.succeed(this.response))
   }
 
-  private failed(cause: Cause.Cause<unknown>, fiber: AnyFiber): Sending {
+  private failed(request: HttpClientRequest, cause: Cause.Cause<unknown>, fiber: AnyFiber): Sending {
     const error = Cause.squash(cause)
     if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
-    if (wasNeverSent(error, this.connection, fiber.context)) this.unsent = error
+    if (holdsOneRequest(this.connection) && failedToConnect(request, error, fiber.context)) this.unsent = error
     const { reason } = error
     if (reason._tag !== "StatusCodeError") return Effect.failCause(cause)
     return Effect.flatMap(this.guard(reason.response, fiber), (response) => {
@@ -64,14 +75,22 @@ export class Attempt {
     })
   }
 
-  /** Whether nothing is left to abort. It is worth knowing: an abort costs more than the rest of the policy together. */
-  private isOver({ body }: HttpClientRequest): boolean {
-    const ending = this.download?.ending
-    const uploaded = body._tag === "Empty" || body._tag === "Uint8Array"
-    return uploaded && ending !== undefined && Exit.isSuccess(ending) && sentOnce(this.connection)
+  private ended(request: HttpClientRequest, exit: AnyExit): Effect.Effect<void> | undefined {
+    if (this.isOver(request)) return undefined
+    if (this.download === undefined || Exit.hasInterrupts(exit)) return this.disconnect(request, exit)
+    // The policy closes an attempt's scope when it sets the attempt aside, for a retry or for a hedge that won.
+    this.rest = this.call.attemptScope = Scope.makeUnsafe()
+    const release = Effect.suspend(() => this.letGo?.() ?? Effect.void)
+    return Scope.addFinalizerExit(this.rest, (exit) => Effect.ensuring(this.disconnect(request, exit), release))
   }
 
-  private disconnect(request: HttpClientRequest, exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+  /** Whether nothing is left to abort. It is worth knowing: an abort costs more than the rest of the policy together. */
+  private isOver({ body }: HttpClientRequest): boolean {
+    const uploaded = body._tag === "Empty" || body._tag === "Uint8Array"
+    return uploaded && this.download?.complete === true && holdsOneRequest(this.connection)
+  }
+
+  private disconnect(request: HttpClientRequest, exit: AnyExit): Effect.Effect<void> {
     if (this.isOver(request)) return Effect.void
     return Effect.andThen(this.download?.abandon ?? Effect.void, Scope.close(this.connection, exit))
   }

@@ -76,10 +76,14 @@ export class Download {
     )
   }
 
+  get complete(): boolean {
+    return this.ending !== undefined && Exit.isSuccess(this.ending)
+  }
+
   /** Waits for one turn of the event loop at most: long enough for a body that came with its headers. */
-  get catchUp(): Effect.Effect<void> {
+  catchUp<A>(then: Effect.Effect<A>): Effect.Effect<A> {
     return Effect.callback((resume) => {
-      const goOn = (): void => resume(Effect.void)
+      const goOn = (): void => resume(then)
       this.pump.addObserver(goOn)
       if (this.ending === undefined) this.pump.currentDispatcher.scheduleTask(goOn, 0)
     })

@@ -1,5 +1,4 @@
 import * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -10,8 +9,9 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { httpResponseOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit, Protocol } from "../../../src/internal/engine/Call.ts"
+import type { AnyExit, Call, Protocol } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
+import type { AnyEffect } from "../../../src/internal/engine/Stage.ts"
 import { firstError } from "../../../src/internal/errors.ts"
 import { wasRefused } from "../../../src/internal/retry/decide.ts"
 import { type Report, responseReports } from "../../../src/internal/retry/report.ts"
@@ -21,7 +21,7 @@ import * as WireHeaders from "../WireHeaders.ts"
 import { type AnyClient, Attempt, type Sending } from "./Attempt.ts"
 import { CurrentCallOptions, type Settings } from "./options.ts"
 import { withBudget, withCallHeaders } from "./outgoing.ts"
-import { isOneShot, needsKey } from "./repetition.ts"
+import { isIdempotent, isOneShot, mayRace, needsKey } from "./repetition.ts"
 import { supervise } from "./supervise.ts"
 
 type AnyFiber = Fiber.Fiber<unknown, unknown>
@@ -63,19 +63,22 @@ export class Exchange implements Protocol {
   run(): Sending {
     const { request } = this
     const perCall = this.caller.getRef(CurrentCallOptions)
-    const scope = Scope.makeUnsafe()
-    const attempts = this.engine.run(
-      Effect.withFiber((fiber) => this.send(fiber)),
-      {
-        ...perCall,
-        key: perCall?.key ?? this.transport.settings.keyOf?.(request),
-        idempotent: needsKey(request) || isOneShot(request.body) ? false : undefined,
-        protocol: this,
-        scope,
-        onAttempt: (call) => void this.attempts.push(new Attempt(call))
-      }
-    )
-    return Effect.onExitPrimitive(attempts, (exit) => this.handOver(responseOf(exit), scope))
+    // Each attempt gets work of its own, in `onAttempt`.
+    const attempts = this.engine.run(Effect.never, {
+      key: perCall?.key ?? this.transport.settings.keyOf?.(request),
+      cost: perCall?.cost,
+      priority: perCall?.priority,
+      tenant: perCall?.tenant,
+      idempotent: perCall?.idempotent === false ? false : isIdempotent(request),
+      hedge: mayRace(request) ? undefined : false,
+      protocol: this,
+      onAttempt: (call) => {
+        call.work = Effect.withFiber((fiber) => this.send(call, fiber)) as AnyEffect
+      },
+      takePermit: (call, letGo) =>
+        this.attempts.findLast((attempt) => attempt.call === call)?.takePermit(letGo) === true
+    })
+    return Effect.onExitPrimitive(attempts, (exit) => this.handOver(responseOf(exit)))
   }
 
   classify(exit: AnyExit): Outcome.Outcome | undefined {
@@ -98,20 +101,16 @@ export class Exchange implements Protocol {
     return needsKey(this.request) && !this.wasUnsent(exit) && !wasRefused(exit) ? "NotIdempotent" : undefined
   }
 
-  holdsResources(exit: AnyExit): boolean {
-    return this.attemptOf(responseOf(exit)) !== undefined
-  }
-
   onRetryStopped(exit: AnyExit, report: Report): void {
     const response = responseOf(exit)
     if (response !== undefined) responseReports.set(response, report)
     if (report.spent) noteRetriesSpent(this.caller.context)
   }
 
-  private send(fiber: AnyFiber): Sending {
+  private send(call: Call, fiber: AnyFiber): Sending {
     const { plain, scoped, settings } = this.transport
-    const scope = Context.getUnsafe(fiber.context, Scope.Scope)
-    const attempt = this.attempts.findLast((attempt) => attempt.scope === scope) as Attempt
+    const attempt = new Attempt(call)
+    this.attempts.push(attempt)
     const request = withBudget(this.request, settings, fiber)
     // An upgraded connection belongs to the caller, and must outlive the attempt.
     return attempt.send(request.headers.upgrade === undefined ? scoped : plain, request, fiber)
@@ -122,19 +121,23 @@ export class Exchange implements Protocol {
     return error !== undefined && this.attempts.some(({ unsent }) => unsent === error)
   }
 
-  private attemptOf(response: HttpClientResponse | undefined): Attempt | undefined {
-    return response && this.attempts.findLast((attempt) => attempt.response === response)
-  }
-
-  /** The call is over. Its scope, and with it the permit, now lasts as long as the body does. */
-  private handOver(response: HttpClientResponse | undefined, scope: Scope.Closeable): Effect.Effect<void> {
+  /** The call is over. What its attempts still hold is freed, but for a body that the caller gets, when that ends. */
+  private handOver(response: HttpClientResponse | undefined): Effect.Effect<void> | undefined {
     // A policy with no retry has made no report, yet those further out must hear what the peer said.
     if (response !== undefined && peerForbidsRetry(response) && !responseReports.get(response)?.spent) {
       const report = { policy: this.engine.name, attempts: this.attempts.length, earlier: [], spent: true }
       this.onRetryStopped(Exit.succeed(response), { ...report, reason: "AlreadyRetried" })
     }
-    const attempt = this.attemptOf(response)
-    if (attempt?.download === undefined) return Scope.close(scope, Exit.void)
-    return supervise(attempt.download, this.engine, attempt.call, scope, this.transport.settings.idleTimeout)
+    if (this.attempts.every(({ rest }) => rest === undefined)) return undefined
+    return Effect.forEach(this.attempts, (attempt) => this.dispose(attempt, response), { discard: true })
+  }
+
+  private dispose(
+    { call, download, response, rest }: Attempt,
+    kept: HttpClientResponse | undefined
+  ): Effect.Effect<void> {
+    if (rest === undefined) return Effect.void
+    if (download === undefined || response !== kept) return Scope.close(rest, Exit.void)
+    return supervise(download, this.engine, call, rest, this.transport.settings.idleTimeout)
   }
 }

@@ -15,7 +15,10 @@ type KeyOf = (request: HttpClientRequest.HttpClientRequest) => string | undefine
 export interface Options {
   /** Gives each origin, or each key that the function returns, its own breaker, limits and budget. Default: one state. */
   readonly key?: "origin" | KeyOf | undefined
-  /** Gives each POST or PATCH that has no `Idempotency-Key` a new one. Only for a server that honours the header. */
+  /**
+   * Gives each POST or PATCH that has no `Idempotency-Key` a new one, so that it is retried, even under a policy with
+   * `idempotent: false`. Only for a server that honours the header.
+   */
   readonly idempotencyKey?: "generate" | undefined
   /**
    * Tells the server how long it has, in `x-timeout-ms`. The `margin` (default: 50 ms, and never more than half of the
@@ -38,7 +41,10 @@ export interface Settings {
   readonly idleTimeout: number | undefined
 }
 
-export type CallOptions = Omit<Policy.CallOptions, "idempotent">
+export interface CallOptions extends Policy.CallOptions {
+  /** `false` forbids repeating a request that was sent. Only its method or its key can allow that. */
+  readonly idempotent?: false | undefined
+}
 
 export const CurrentCallOptions: Context.Reference<CallOptions | undefined> = Context.Reference<
   CallOptions | undefined

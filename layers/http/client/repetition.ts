@@ -3,8 +3,9 @@ import type * as HttpBody from "effect/http/HttpBody"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as WireHeaders from "../WireHeaders.ts"
 
-/** RFC 9110, section 9.2.2, and QUERY. An unknown method is taken to be unsafe. */
-const idempotentMethods: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY", "PUT", "DELETE"])
+/** RFC 9110, sections 9.2.1 and 9.2.2, and QUERY. An unknown method is taken to be neither. */
+const safeMethods: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
+const idempotentMethods: ReadonlySet<string> = new Set([...safeMethods, "PUT", "DELETE"])
 
 const replayableStreams = new WeakSet<HttpBody.Stream>()
 
@@ -34,6 +35,22 @@ const isInMemory = (raw: unknown): boolean =>
 export const isOneShot = (body: HttpBody.HttpBody): boolean =>
   body._tag === "Stream" ? !replayableStreams.has(body) : body._tag === "Raw" && !isInMemory(body.body)
 
-/** Whether the server could apply this request twice if it got it twice. A blank key protects nothing. */
+/** A blank key protects nothing. */
+const hasKey = (request: HttpClientRequest): boolean => Boolean(request.headers[WireHeaders.idempotencyKey]?.trim())
+
+/** Whether the server could apply this request twice if it got it twice. */
 export const needsKey = (request: HttpClientRequest): boolean =>
-  !idempotentMethods.has(request.method) && !request.headers[WireHeaders.idempotencyKey]?.trim()
+  !idempotentMethods.has(request.method) && !hasKey(request)
+
+/** What the request itself says of being repeated. Undefined leaves it to the policy. */
+export const isIdempotent = (request: HttpClientRequest): boolean | undefined => {
+  if (needsKey(request) || isOneShot(request.body)) return false
+  return hasKey(request) ? true : undefined
+}
+
+/**
+ * Whether two copies may be under way at once. The second copy of a write is refused sooner than the first is done,
+ * with a 409, 404 or 412, and would win. The loser of two upgrades could leave a connection that nobody owns.
+ */
+export const mayRace = (request: HttpClientRequest): boolean =>
+  safeMethods.has(request.method) && request.headers.upgrade === undefined

@@ -8,6 +8,7 @@ import type { Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import { Overtime } from "../../../src/internal/stream/Overtime.ts"
 import type { Download } from "./Download.ts"
+import { onCallerAbort } from "./requestScope.ts"
 
 /** How long a body that nobody reads keeps its permit, when no other limit would end it. */
 const unreadMillis = 60_000
@@ -47,7 +48,7 @@ export const supervise = (
     }
     download.onProgress()
   }
-  return download.releaseWith(
+  const supervised = download.releaseWith(
     Effect.suspend(() => {
       overtime.cancel()
       const { ending } = download
@@ -55,5 +56,9 @@ export const supervise = (
       if (givenUp && showsHang(download, call)) call.failedLater(ending.cause)
       return release
     })
+  )
+  return Effect.andThen(
+    supervised,
+    onCallerAbort(() => download.stop(new Error("the request's scope has closed")))
   )
 }

@@ -124,15 +124,6 @@ describe("what may be repeated", () => {
       expect(sent).toHaveLength(1)
     }).pipe(provided)
   })
-
-  it.effect("nothing, under a policy that is not idempotent", () => {
-    const { sent, provided } = scripted({ status: 503 })
-    return Effect.gen(function* () {
-      const { client } = yield* clientWith({ ...retrying, idempotent: false }, { idempotencyKey: "generate" })
-      yield* Effect.all([client.get(url), client.post(url)])
-      expect(sent).toHaveLength(2)
-    }).pipe(provided)
-  })
 })
 
 describe("headers", () => {

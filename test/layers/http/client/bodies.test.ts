@@ -167,6 +167,26 @@ describe.each(transports)("over $name", (transport) => {
       yield* closed
     }))
 
+  test("under `withScope`, closing the scope ends a body that is still arriving, and keeps one that has come", () =>
+    Effect.gen(function* () {
+      const { url, closed } = yield* slowPeer
+      const { client, policy } = yield* clientWith({ ...one, ...touchy })
+      const get = (url: string) => Effect.scoped(HttpClient.withScope(client).get(url))
+      const cut = yield* get(url)
+      expect((yield* Effect.flip(cut.text)).message).toContain("scope has closed")
+      expect([yield* inFlight(policy), yield* breakerOf(policy)]).toEqual([0, "Closed"])
+      yield* closed
+      expect(yield* (yield* get((yield* peer(reply(200, "ok"))).url)).text).toBe("ok")
+    }))
+
+  test("without `withScope`, a body outlives the scope that it was asked for in", () =>
+    Effect.gen(function* () {
+      const { url, open } = yield* slowPeer
+      const response = yield* Effect.scoped((yield* clientWith({})).client.get(url))
+      open[0]?.end("yz")
+      expect(yield* response.text).toBe("xyz")
+    }))
+
   test("a body that breaks off is an error, and counts for the breaker", () =>
     Effect.gen(function* () {
       const { url, open } = yield* slowPeer
