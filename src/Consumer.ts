@@ -1,12 +1,14 @@
 /** Takes messages from a queue or a broker only while the dependency that they need can be called. */
-import * as Cause from "effect/Cause"
+import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import * as Schema from "effect/Schema"
+import * as Deadline from "./Deadline.ts"
 import { type InvalidPolicy, isRefusal } from "./Errors.ts"
+import { engineOf } from "./internal/engine/handle.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { callback, duration, field, whole } from "./internal/options/fields.ts"
 import { type PolicyOrService, resolvePolicy } from "./internal/stream/policyOrService.ts"
@@ -114,9 +116,10 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
         if (Exit.isSuccess(exit)) return yield* acknowledge?.(message) ?? Effect.void
         yield* giveBack(message, exit.cause as Cause.Cause<HandleError | Failure>)
         // A policy that has closed interrupts every call, so each further message would come straight back.
-        if (Cause.hasInterruptsOnly(exit.cause)) return yield* Effect.interrupt
+        if (engineOf(policy).closed) return yield* Effect.interrupt
       })
     )
     const worker = Pull.catchDone(Effect.forever(Effect.andThen(awaitAllowed(policy, key), next)), () => Effect.void)
-    yield* Effect.replicateEffect(worker, concurrency, { concurrency, discard: true })
+    // Started from a request, it would give back every message once that request's deadline had passed.
+    yield* Deadline.detached(Effect.replicateEffect(worker, concurrency, { concurrency, discard: true }))
   })

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Cause, Clock, Effect, Exit, Fiber, Queue, Scheduler, Scope } from "effect"
 import { TestClock } from "effect/testing"
-import { Consumer, Policy } from "effect-resilience"
+import { Consumer, Deadline, Policy } from "effect-resilience"
 
 const breaker = { window: { consecutive: 3 }, openFor: 10_000, probes: 1 } as const
 
@@ -97,6 +97,28 @@ describe("Consumer", () => {
         [3, { _tag: "CircuitOpen" }]
       ])
       expect(acknowledged).toEqual([4])
+    })
+  )
+
+  it.effect("goes on when a handler ends by interrupting itself", () =>
+    Effect.gen(function* () {
+      const { queue, acknowledged, givenBack, ends } = yield* broker(3)
+      yield* Queue.end(queue)
+      const handle = (n: number) => (n === 0 ? Effect.interrupt : Effect.void)
+      yield* Consumer.run(yield* Policy.make({ name: "mail" }), { ...ends, handle })
+      expect([acknowledged, givenBack]).toEqual([[1, 2], [[0, "interrupted"]]])
+    })
+  )
+
+  it.effect("is not held to the deadline of the request that started it", () =>
+    Effect.gen(function* () {
+      const { queue, acknowledged, ends } = yield* broker(0)
+      const consumer = Consumer.run(yield* Policy.make({ name: "mail" }), { ...ends, handle: () => Effect.void })
+      yield* Deadline.within(Effect.forkScoped(consumer), 100)
+      yield* TestClock.adjust(200)
+      yield* Queue.offer(queue, 1)
+      yield* TestClock.adjust(1)
+      expect(acknowledged).toEqual([1])
     })
   )
 
