@@ -3,8 +3,12 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Predicate from "effect/Predicate"
+import * as References from "effect/References"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 import type { Controls } from "../../src/CircuitBreaker.ts"
 import { isResilienceError, type ResilienceError } from "../../src/Errors.ts"
 import type { AdapterOptions, Call } from "../../src/internal/engine/Call.ts"
@@ -12,8 +16,10 @@ import { classify } from "../../src/internal/engine/classify.ts"
 import { engineOf } from "../../src/internal/engine/handle.ts"
 import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
 import { runWith } from "../../src/internal/policy.ts"
+import { CurrentTimeLimit } from "../../src/internal/time/TimeLimit.ts"
 import * as Outcome from "../../src/Outcome.ts"
 import type { CallOptions, Policy } from "../../src/Policy.ts"
+import * as Correlation from "../http/Correlation.ts"
 import type { Delivery } from "./options.ts"
 
 type AnyEffect = Effect.Effect<unknown, unknown, unknown>
@@ -34,12 +40,28 @@ export interface Undelivered {
 const isResponse = (value: unknown): value is HttpClientResponse.HttpClientResponse =>
   Predicate.hasProperty(value, HttpClientResponse.TypeId)
 
+const fromFetch = (response: Response): HttpClientResponse.HttpClientResponse =>
+  HttpClientResponse.fromWeb(HttpClientRequest.post(response.url), response.bodyUsed ? response : response.clone())
+
 /** An HTTP client succeeds with a 503 as it does with a 200. Taking that for a delivery would lose the message. */
-const confirm = (value: unknown): AnyEffect =>
-  isResponse(value)
-    ? // Reading the body frees the connection, and the response keeps it for whoever wants it.
-      Effect.andThen(Effect.ignore(value.arrayBuffer), HttpClientResponse.filterStatusOk(value))
-    : Effect.succeed(value)
+const confirm = (value: unknown): AnyEffect => {
+  const response = value instanceof Response ? fromFetch(value) : value
+  if (!isResponse(response)) return Effect.succeed(value)
+  // Reading the body frees the connection, and the response keeps it for whoever wants it.
+  return Effect.ignore(response.arrayBuffer).pipe(
+    Effect.andThen(HttpClientResponse.filterStatusOk(response)),
+    Effect.as(value)
+  )
+}
+
+/** These belong to the call that is being made. Every other service is the one that the outbox was built with. */
+const withoutCallState = Context.omit(
+  Scope.Scope,
+  CurrentTimeLimit,
+  Correlation.Id,
+  Tracer.ParentSpan,
+  References.CurrentLogAnnotations
+)
 
 const setbackOf = (error: unknown, attempt: Call | undefined): Setback => {
   if (attempt === undefined || isLocalRefusal(carriedError(error))) return "Refused"
@@ -47,12 +69,21 @@ const setbackOf = (error: unknown, attempt: Call | undefined): Setback => {
   return failed ? "Failed" : "Rejected"
 }
 
+/** What is known of one call once it has ended. */
+interface Watch {
+  readonly options: AdapterOptions
+  /** Reads an error in the light of whether an attempt started. */
+  readonly setback: (error: unknown) => Setback
+  /** Whether the policy's `classify` counts this value as a failure. */
+  readonly isFailure: (value: unknown) => boolean
+}
+
 export class Courier<Message> {
   private readonly policy: Policy<ResilienceError>
   private readonly options: CallOptions
   private readonly work: (message: Message, key: string) => AnyEffect
 
-  /** `services` are for `deliver`. Those of the calling fiber come first, as its deadline and span must. */
+  /** `services` are for `deliver`, so that a message goes the same way whether its sender or a worker delivers it. */
   constructor(
     policy: Policy<ResilienceError>,
     options: CallOptions,
@@ -61,21 +92,32 @@ export class Courier<Message> {
   ) {
     this.policy = policy
     this.options = options
+    const own = withoutCallState(services)
     this.work = (message, key) =>
       Effect.suspend(() => deliver(message, { key })).pipe(
         Effect.flatMap(confirm),
         Effect.scoped,
-        Effect.updateContext((current: Context.Context<never>) => Context.merge(services, current) as never)
+        Effect.provideContext(own)
       )
   }
 
   /** For a caller who is waiting. Unless the dependency rejects the message, the policy falls back on `defer`. */
   callOr(message: Message, key: string, defer: AnyEffect): AnyEffect {
-    return Effect.suspend(() => {
-      const { options, setback } = this.watch()
-      return runWith(engineOf(this.policy), this.work(message, key), {
-        ...options,
-        fallback: { recover: (error) => (setback(error) === "Rejected" ? undefined : defer) }
+    return Effect.withFiber((fiber) => {
+      const engine = engineOf(this.policy)
+      const { options, setback, isFailure } = this.watch()
+      let deferred = false
+      const recover = (error: unknown): AnyEffect | undefined => {
+        deferred = setback(error) !== "Rejected"
+        return deferred ? defer : undefined
+      }
+      const call = runWith(engine, this.work(message, key), { ...options, fallback: { recover } })
+      return Effect.flatMap(call, (value) => {
+        if (deferred || !isFailure(value)) return Effect.succeed(value)
+        // A policy falls back only for errors.
+        engine.fallbacks++
+        engine.events.emit({ _tag: "FellBack", policy: engine.name, key: options.key, error: value }, { fiber })
+        return defer
       })
     })
   }
@@ -83,9 +125,10 @@ export class Courier<Message> {
   /** For a stored message. A defect is a failure like any other, since the next release may mend it. */
   call(message: Message, key: string): Effect.Effect<Undelivered | undefined> {
     return Effect.suspend(() => {
-      const { options, setback } = this.watch()
+      const { options, setback, isFailure } = this.watch()
       return Effect.matchCause(runWith(engineOf(this.policy), this.work(message, key), options), {
-        onSuccess: () => undefined,
+        onSuccess: (value): Undelivered | undefined =>
+          isFailure(value) ? { setback: "Failed", error: value } : undefined,
         onFailure: (cause): Undelivered => {
           const error = Cause.squash(cause)
           return { setback: Cause.hasFails(cause) ? setback(error) : "Failed", error }
@@ -112,12 +155,15 @@ export class Courier<Message> {
     return key === undefined ? this.policy.circuitBreaker : this.policy.circuitBreaker?.forKey(key)
   }
 
-  /** The options for one call, and the way to read its error in the light of whether an attempt started. */
-  private watch(): { options: AdapterOptions; setback: (error: unknown) => Setback } {
+  private watch(): Watch {
     let attempt: Call | undefined
     const onAttempt = (call: Call): void => {
       attempt = call
     }
-    return { options: { ...this.options, onAttempt }, setback: (error) => setbackOf(error, attempt) }
+    return {
+      options: { ...this.options, onAttempt },
+      setback: (error) => setbackOf(error, attempt),
+      isFailure: (value) => attempt !== undefined && Outcome.isFailure(classify(attempt, Exit.succeed(value)))
+    }
   }
 }

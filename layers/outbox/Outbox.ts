@@ -5,9 +5,11 @@
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type { HttpClientError } from "effect/http/HttpClientError"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
-import * as Scope from "effect/Scope"
+import type * as Scope from "effect/Scope"
 import * as Deadline from "../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
@@ -37,6 +39,9 @@ export interface Delivered<A> {
   readonly value: A
 }
 
+/** A response that `deliver` returns becomes an error if the dependency rejected the message. */
+export type Rejection<A> = A extends Response | HttpClientResponse ? HttpClientError : never
+
 export interface SendOptions {
   /** The message's idempotency key. Default: a random one. While a message waits, sending it again adds nothing. */
   readonly key?: string | undefined
@@ -56,7 +61,10 @@ export interface Outbox<Message, A, E> {
    * Calls the dependency, and stores the message if that is refused or fails. An error that is the dependency's answer,
    * such as an `expected` one or a 4xx, is the caller's. Inside a transaction of the store's database, it only stores.
    */
-  readonly send: (message: Message, options?: SendOptions) => Effect.Effect<Delivered<A> | Accepted, E | OutboxError>
+  readonly send: (
+    message: Message,
+    options?: SendOptions
+  ) => Effect.Effect<Delivered<A> | Accepted, E | Rejection<A> | OutboxError>
   /** Stores the message with no call first. */
   readonly enqueue: (message: Message, options?: SendOptions) => Effect.Effect<Accepted, OutboxError>
   readonly stats: Effect.Effect<Stats, OutboxUnavailable>
@@ -82,8 +90,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
     const { name } = settings
     const storage = yield* OutboxStore
     const policy = Effect.isEffect(options.policy) ? yield* options.policy : options.policy
-    const services = Context.omit(Scope.Scope)(yield* Effect.context<never>())
-    const courier = new Courier(policy, options.callOptions ?? {}, options.deliver, services)
+    const courier = new Courier(policy, options.callOptions ?? {}, options.deliver, yield* Effect.context<never>())
     const backlog = new Backlog(
       settings,
       options.schema,
@@ -143,7 +150,7 @@ export interface ServiceClass<Self, Name extends string, Message, A, E, R>
   readonly send: (
     message: Message,
     options?: SendOptions
-  ) => Effect.Effect<Delivered<A> | Accepted, E | OutboxError, Self>
+  ) => Effect.Effect<Delivered<A> | Accepted, E | Rejection<A> | OutboxError, Self>
   readonly enqueue: (message: Message, options?: SendOptions) => Effect.Effect<Accepted, OutboxError, Self>
 }
 

@@ -23,7 +23,7 @@ export interface Options<Message, A, E, R, PolicyNeeds> {
   readonly schema: Schema.Codec<Message, unknown>
   /** The dependency's policy, or its service. Every attempt passes through it, and it says what counts as a failure. */
   readonly policy: AnyPolicy | Effect.Effect<AnyPolicy, never, PolicyNeeds>
-  /** The bare call, which the outbox protects. An `HttpClientResponse` that is not a 2xx counts as its status's error. */
+  /** The bare call, which the outbox protects. An HTTP response that is not a 2xx counts as its status's error. */
   readonly deliver: (message: Message, delivery: Delivery) => Effect.Effect<A, E, R | Scope.Scope>
   /** The policy's per-call options, such as its `key` or a `cost`. */
   readonly callOptions?: CallOptions | undefined

@@ -1,6 +1,6 @@
 // The database keeps the time here, so these tests run on the live clock and wait for conditions.
 import { expect, it } from "@effect/vitest"
-import { Data, Duration, Effect, Exit, Layer, Option, Schedule, Schema } from "effect"
+import { Context, Data, Deferred, Duration, Effect, Exit, Fiber, Latch, Layer, Option, Schedule, Schema } from "effect"
 import { SqlClient } from "effect/sql"
 import { Deadline, Policy } from "effect-resilience"
 import { Correlation } from "effect-resilience/layers/http"
@@ -69,6 +69,39 @@ describeDatabases("an outbox", (database, postgres) => {
     expect([_tag, (yield* drained).deadLetters]).toEqual(["Accepted", 0])
     expect(dependency.calls).toMatchObject(Array(3).fill({ id: 1, key, correlationId: "request-1" }))
     expect((yield* policy.snapshot).fallbacks).toBe(1)
+  })
+
+  test("delivers with the services that it was built with, and its sender's deadline and correlation id", function* () {
+    const Account = Context.Reference("Account", { defaultValue: () => "none" })
+    const { dependency, outbox } = yield* setUp({ timeout: "1 hour" }).pipe(
+      Effect.provideService(Account, "the outbox's"),
+      Correlation.withId("start-up"),
+      Deadline.detached
+    )
+    dependency.answer = () => Effect.all([Account, Correlation.Id, Effect.map(Deadline.remaining, Duration.toMinutes)])
+    const sent = yield* outbox
+      .send({ id: 1 })
+      .pipe(Effect.provideService(Account, "the caller's"), Correlation.withId("request"), Deadline.within("1 minute"))
+    expect(sent).toMatchObject({ value: ["the outbox's", "request", expect.toSatisfy((minutes) => minutes <= 1)] })
+  })
+
+  test("takes no value for a delivery if the policy counts it as a failure", function* () {
+    const classify = (exit: Exit.Exit<unknown, unknown>) =>
+      Exit.isSuccess(exit) && exit.value === "busy" ? "overloaded" : undefined
+    const { dependency, outbox, policy, drained } = yield* setUp({ classify })
+    dependency.answer = () => Effect.succeed(dependency.calls.length < 3 ? "busy" : "ok")
+    expect([(yield* outbox.send({ id: 1 }))._tag, (yield* policy.snapshot).fallbacks]).toEqual(["Accepted", 1])
+    expect([(yield* drained).deadLetters, dependency.calls.length]).toEqual([0, 3])
+  })
+
+  test("judges a response from fetch by its status, and leaves its body readable", function* () {
+    const { dependency, outbox, drained } = yield* setUp()
+    const statuses = [503, 500, 200, 422, 200]
+    dependency.answer = () => Effect.sync(() => new Response("body", { status: statuses.shift() ?? 500 }))
+    expect([(yield* outbox.send({ id: 1 }))._tag, (yield* drained).deadLetters]).toEqual(["Accepted", 0])
+    expect(yield* Effect.flip(outbox.send({ id: 2 }))).toMatchObject({ reason: { response: { status: 422 } } })
+    const { value } = (yield* outbox.send({ id: 3 })) as Outbox.Delivered<Response>
+    expect(yield* Effect.promise(() => value.text())).toBe("body")
   })
 
   test("accepts a call that times out, and delivers it outside its caller's deadline", function* () {
@@ -254,6 +287,18 @@ describeDatabases("an outbox", (database, postgres) => {
   )
 
   if (postgres === undefined) return
+
+  test("holds each open transaction to the room that it can see, and makes none wait for another", function* () {
+    const { outbox } = yield* setUp(forcedOpen, { maxDepth: 2 })
+    const sql = yield* SqlClient.SqlClient
+    yield* outbox.enqueue({ id: 0 })
+    const [filled, commit] = [yield* Deferred.make<string>(), Latch.makeUnsafe()]
+    const fill = Effect.map(Effect.flip(Effect.forever(outbox.enqueue({ id: 1 }))), ({ _tag }) => _tag)
+    const open = yield* Effect.forkChild(sql.withTransaction(Effect.andThen(Deferred.into(fill, filled), commit.await)))
+    expect([yield* Deferred.await(filled), yield* sql.withTransaction(fill)]).toEqual(["OutboxFull", "OutboxFull"])
+    yield* Effect.andThen(commit.open, Fiber.join(open))
+    expect([yield* fill, (yield* outbox.stats).depth]).toEqual(["OutboxFull", 3])
+  })
 
   test("accepts nothing while its database is down, and carries on when it is back", function* () {
     const { dependency, outbox, breaker } = yield* setUp(forcedOpen)
