@@ -7,6 +7,7 @@ import * as Migrator from "effect/sql/Migrator"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { InvalidPolicy } from "../../src/Errors.ts"
+import { whole } from "../../src/internal/options/fields.ts"
 import {
   type Claim,
   type IdempotencyStore,
@@ -21,6 +22,8 @@ import { supportedClient, tableName } from "../internal/sql.ts"
 export interface Options {
   /** It is created if it is not there. Default: `resilience_idempotency`. */
   readonly table?: string | undefined
+  /** New keys are refused at this many. Other processes' keys are counted at each sweep. Default: 10 million. */
+  readonly maxKeys?: number | undefined
   /** How often expired keys are deleted. Default: 1 minute. */
   readonly sweepEvery?: Duration.Input | undefined
 }
@@ -64,14 +67,8 @@ const verdictOf = (row: Row, claim: Claim): Verdict => {
 const unavailable = Effect.mapError((cause: unknown) => new StoreUnavailable({ cause }))
 
 const make = Effect.fnUntraced(function* (options: Options) {
-  const { table: name = "resilience_idempotency", sweepEvery = 60_000 } = yield* readOptions(
-    "SqlIdempotency",
-    options,
-    {
-      table: tableName,
-      sweepEvery: span
-    }
-  )
+  const given = yield* readOptions("SqlIdempotency", options, { table: tableName, maxKeys: whole(1), sweepEvery: span })
+  const { table: name = "resilience_idempotency", maxKeys = 10_000_000, sweepEvery = 60_000 } = given
   const sql = yield* supportedClient("SqlIdempotency")
   yield* migrate(sql, name)
 
@@ -83,6 +80,11 @@ const make = Effect.fnUntraced(function* (options: Options) {
   })
   const after = (millis: number) => sql`${now} + CAST(${millis} AS BIGINT)`
   const isMine = (claim: Claim) => sql`key = ${claim.key} AND token = ${claim.token}`
+
+  // Counting for each claim would be slow, so this is the last sweep's count with this process's changes since.
+  let keys = 0
+  const recount = Effect.map(sql`SELECT COUNT(*) AS keys FROM ${table}`, ([row]) => (keys = Number(row?.keys)))
+  yield* recount
 
   /** Takes the key if it is new, expired or abandoned, whatever a read said a moment ago. */
   const take = (claim: Claim) => sql`
@@ -106,6 +108,9 @@ const make = Effect.fnUntraced(function* (options: Options) {
       if (Number(row.version) !== version) return yield* Effect.fail(new Error(`Unknown format version ${row.version}`))
       const verdict = verdictOf(row, claim)
       if (verdict._tag !== "Abandoned" || !claim.takeOver) return verdict
+    } else {
+      if (keys >= maxKeys) return { _tag: "Full" }
+      keys++
     }
     return (yield* take(claim)).length === 1 ? { _tag: "Claimed" } : yield* claimKey(claim)
   })
@@ -116,6 +121,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
     WHERE key IN (SELECT key FROM ${table} WHERE expires_at <= ${now} LIMIT ${sql.literal(String(sweepBatch))})
     AND expires_at <= ${now} RETURNING 1`.pipe(
     Effect.repeat({ while: (deleted) => deleted.length === sweepBatch, schedule: Schedule.spaced("10 millis") }),
+    Effect.andThen(recount),
     Effect.ignore({ log: "Warn", message: "SqlIdempotency: expired keys could not be deleted" }),
     Effect.schedule(Schedule.spaced(sweepEvery)),
     Effect.forkScoped
@@ -133,7 +139,11 @@ const make = Effect.fnUntraced(function* (options: Options) {
         unavailable
       ),
     release: (claim) =>
-      sql`DELETE FROM ${table} WHERE ${isMine(claim)} AND response IS NULL`.pipe(Effect.asVoid, unavailable),
+      sql`DELETE FROM ${table} WHERE ${isMine(claim)} AND response IS NULL RETURNING 1`.pipe(
+        Effect.tap((rows) => Effect.sync(() => (keys -= rows.length))),
+        Effect.asVoid,
+        unavailable
+      ),
     transaction: (work) =>
       Effect.mapError(sql.withTransaction(work), (error) =>
         isSqlError(error) ? new StoreUnavailable({ cause: error }) : error

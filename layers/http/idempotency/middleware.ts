@@ -71,7 +71,7 @@ export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed
       if (typeof caller !== "string")
         return yield* Effect.die(new TypeError("Idempotency: `caller` must give a string"))
 
-      const [key, fingerprint] = yield* Requests.identify(request, caller, idempotencyKey, body)
+      const [key, fingerprint] = Requests.identify(request, caller, idempotencyKey, body)
       const claim = { key, fingerprint, token: crypto.randomUUID(), lease, timeToLive, takeOver }
       const flight = fly({ store, settings, claim, handler, render })
       return yield* Effect.provideService(flight, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))

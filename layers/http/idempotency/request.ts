@@ -1,17 +1,15 @@
 // What makes two requests the same one.
 import * as ByteSize from "effect/ByteSize"
-import * as Bytes from "effect/Bytes"
 import * as Effect from "effect/Effect"
-import * as Hex from "effect/encoding/Hex"
+import * as Headers from "effect/http/Headers"
 import * as HttpBody from "effect/http/HttpBody"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpServerError } from "effect/http/HttpServerError"
 import * as HttpServerRequest from "effect/http/HttpServerRequest"
+import * as WireHeaders from "../WireHeaders.ts"
 import { maxKeyLength } from "./problems.ts"
 
 type Request = HttpServerRequest.HttpServerRequest
-
-const encoder = new TextEncoder()
 
 /** The key in a header, which the IETF draft puts in quotes and most clients send bare. */
 export const parseKey = (header: string): string | undefined => {
@@ -39,25 +37,26 @@ export const withBody = (request: Request, body: Uint8Array): Request => {
   const copy = HttpClientRequest.make(method as "POST")(originalUrl, { body: HttpBody.uint8Array(body) })
   return HttpServerRequest.fromClientRequest(copy).modify({
     url,
-    headers,
+    // Server middleware further in would make the caller's deadline the handler's, and its expiry would be stored.
+    headers: Headers.remove(headers, WireHeaders.budget),
     remoteAddress,
     peerAddress,
     ...(protocol === undefined ? {} : { protocol })
   })
 }
 
-const sha256 = async (labels: ReadonlyArray<string>, body: Uint8Array = new Uint8Array()): Promise<string> => {
-  const bytes = Bytes.concat([encoder.encode(JSON.stringify(labels)), body])
-  return Hex.encode(new Uint8Array(await crypto.subtle.digest("SHA-256", bytes)))
-}
+// WebCrypto hashes on another thread, which costs more than the rest of a keyed request. An import would keep this entry,
+// which has the HTTP client too, out of browsers.
+const sha256 = (labels: ReadonlyArray<string>, body: Uint8Array | string = ""): string =>
+  process.getBuiltinModule("node:crypto").createHash("sha256").update(JSON.stringify(labels)).update(body).digest("hex")
 
 /** A client draws a new multipart boundary for each attempt, so it is no part of what is asked. */
-const withoutBoundary = (contentType: string, body: Uint8Array): [contentType: string, body: Uint8Array] => {
+const withoutBoundary = (contentType: string, body: Uint8Array): [contentType: string, body: Uint8Array | string] => {
   const [, type, boundary] = /^(multipart\/[^;]+);.*?\bboundary="?([^";]+)/i.exec(contentType) ?? []
   if (type === undefined) return [contentType, body]
   // This encoding gives each byte a character of its own, so binary parts stay distinct.
   const parts = new TextDecoder("latin1").decode(body).split(`--${boundary}`)
-  return [type, encoder.encode(JSON.stringify(parts))]
+  return [type, JSON.stringify(parts)]
 }
 
 /** Only hashes reach the store, so it holds no caller's name or key, and its keys have one length. */
@@ -66,11 +65,9 @@ export const identify = (
   caller: string,
   idempotencyKey: string,
   body: Uint8Array
-): Effect.Effect<[key: string, fingerprint: string]> => {
+): [key: string, fingerprint: string] => {
   // `url` has lost the prefix of a nested router. The host is left out, since each replica may have its own.
   const [, path = "", query = ""] = /^(?:https?:\/\/[^/]*)?([^?]*)(.*)$/is.exec(request.originalUrl) ?? []
   const [contentType, content] = withoutBoundary(request.headers["content-type"] ?? "", body)
-  return Effect.promise(() =>
-    Promise.all([sha256([caller, request.method, path, idempotencyKey]), sha256([query, contentType], content)])
-  )
+  return [sha256([caller, request.method, path, idempotencyKey]), sha256([query, contentType], content)]
 }

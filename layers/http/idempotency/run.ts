@@ -11,6 +11,7 @@ import * as Schedule from "effect/Schedule"
 import * as Deadline from "../../../src/Deadline.ts"
 import { DeadlineExceeded, isResilienceError } from "../../../src/Errors.ts"
 import { carriedError, firstError } from "../../../src/internal/errors.ts"
+import * as Outcome from "../../../src/Outcome.ts"
 import * as Problem from "../Problem.ts"
 import { Declaration } from "./allowRetry.ts"
 import type { Settings } from "./options.ts"
@@ -46,7 +47,7 @@ const neverStarted = (error: unknown): boolean =>
   (HttpApiSchemaError.is(error) && error.kind !== "Body" && error.kind !== "ResponseHeaders") ||
   HttpApiPayloadTooLarge.is(error)
 
-const failsWith = (answer: Answer, status: number): boolean => Exit.isFailure(answer) || answer.value.status >= status
+const failed = (answer: Answer): boolean => Exit.isFailure(answer) || answer.value.status >= 400
 
 /** The handler, in a scope of its own: that of the request closes when the caller leaves. */
 const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; retryIsSafe: boolean }> => {
@@ -58,7 +59,7 @@ const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; re
     Effect.exit,
     Effect.map((answer) => ({
       answer,
-      retryIsSafe: (declaration.retryIsSafe && failsWith(answer, 400)) || neverStarted(firstError(answer))
+      retryIsSafe: (declaration.retryIsSafe && failed(answer)) || neverStarted(firstError(answer))
     }))
   )
 }
@@ -110,13 +111,13 @@ const runAtomically = Effect.fnUntraced(function* (
   const { store, claim, settings } = job
   const work = Effect.gen(function* () {
     const { answer, retryIsSafe } = yield* attempt(job)
-    // A 5xx may be an error that inner middleware has turned into a response, with the work half done.
-    if (Exit.isFailure(answer) || failsWith(answer, 500) || retryIsSafe)
+    // A 5xx, 408 or 429 may be an error that inner middleware has turned into a response, with the work half done.
+    if (Exit.isFailure(answer) || Outcome.isFailure(Outcome.ofStatus(answer.value.status)) || retryIsSafe)
       return yield* Effect.fail(new RollBack({ answer }))
     const response = Responses.asFinal(answer.value)
     const held = yield* store.complete(claim, yield* Responses.encode(response, settings.maxResponseSize)).pipe(
       // PostgreSQL takes no more statements after one that failed, even if the handler caught it and answered 4xx.
-      Effect.mapError((error) => (failsWith(answer, 400) ? new RollBack({ answer }) : error))
+      Effect.mapError((error) => (failed(answer) ? new RollBack({ answer }) : error))
     )
     return held ? response : yield* Effect.fail(new RollBack({ answer: yield* problemAnswer(Problems.inProgress) }))
   })

@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer } from "effect"
+import { Context, Effect, Fiber, Latch, Layer } from "effect"
 import { HttpServerResponse } from "effect/http"
 import { SqlClient } from "effect/sql"
 import { IdempotencyStore } from "effect-resilience/layers/http"
@@ -33,10 +33,11 @@ describeDatabases("idempotency keys", (database, postgres) => {
 
   storeContract(layer)
 
-  it.live("commits the work with its key; an error, a defect, a 5xx or a timeout undoes both", () =>
+  it.live("commits the work with its key; an error, a defect, a 5xx, a 429 or a timeout undoes both", () =>
     Effect.gen(function* () {
       let run = 0
-      const endings = [Effect.fail("no"), Effect.die("bug"), Effect.succeed(HttpServerResponse.empty({ status: 502 }))]
+      const responses = [502, 429].map((status) => Effect.succeed(HttpServerResponse.empty({ status })))
+      const endings = [Effect.fail("no"), Effect.die("bug"), ...responses]
       for (const ending of endings) {
         const post = yield* replica(
           Effect.andThen(insertCharge(++run), ending as Effect.Effect<never, string>),
@@ -48,7 +49,7 @@ describeDatabases("idempotency keys", (database, postgres) => {
       expect((yield* hung("k")).json).toMatchObject({ status: 504, retryable: true })
       const post = yield* replica(counting(() => insertCharge(++run)).handler, patient)
       expect([(yield* post("k")).replayed, (yield* post("k")).replayed]).toEqual([false, true])
-      expect(yield* charges).toEqual([5])
+      expect(yield* charges).toEqual([6])
     }).pipe(withStore)
   )
 
@@ -73,6 +74,29 @@ describeDatabases("idempotency keys", (database, postgres) => {
       const keys = query((sql) => sql`SELECT key FROM resilience_idempotency`)
       expect(yield* eventually(keys, (rows) => rows.length <= 1)).toEqual([{ key: "kept" }])
     }).pipe(withStore)
+  )
+
+  it.live("refuses new keys at maxKeys, keeps those it has, and has room again when one is freed or expires", () =>
+    Effect.gen(function* () {
+      const start = (sweepEvery: number) =>
+        Effect.map(
+          Layer.build(SqlIdempotency.layer({ maxKeys: 2, sweepEvery })),
+          Context.get(IdempotencyStore.IdempotencyStore)
+        )
+      const verdict = (store: IdempotencyStore.Store, claim = newClaim()) =>
+        Effect.map(store.claim(claim), ({ _tag }) => _tag)
+      const store = yield* start(3_600_000)
+      const [kept, freed] = [newClaim({ key: "kept" }), newClaim()]
+      const verdicts = yield* Effect.forEach([kept, freed, newClaim(), kept], (claim) => verdict(store, claim))
+      expect(verdicts).toEqual(["Claimed", "Claimed", "Full", "Running"])
+      yield* store.release(freed)
+      expect(yield* verdict(store)).toBe("Claimed")
+
+      const other = yield* start(20)
+      expect(yield* verdict(other)).toBe("Full")
+      yield* query((sql) => sql`UPDATE resilience_idempotency SET expires_at = 0 WHERE key = 'kept'`)
+      yield* eventually(verdict(other), (tag) => tag === "Claimed")
+    }).pipe(Effect.scoped, Effect.provide(database))
   )
 
   it.live("replays a stored sample, and fails closed on a later version of its row or its response", () =>

@@ -1,8 +1,9 @@
 // The middleware on real sockets, under HttpRouter and HttpApi.
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
+import { Context, Duration, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
 import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddleware } from "effect/http-api"
+import { Deadline } from "effect-resilience"
 import { Idempotency, IdempotencyStore, RateLimit, ResilientServer, Shutdown } from "effect-resilience/layers/http"
 import { caller, connect, counting, serve, silently } from "./harness.ts"
 
@@ -80,6 +81,18 @@ it.live("a rate limit that refuses before the handler leaves the key free", () =
     yield* post("b")
     expect(yield* post("b")).toMatchObject({ status: 429, replayed: false, json: { retryable: true } })
   })
+)
+
+it.live.each(["outside", "inside"])(
+  "the caller's deadline is not the handler's, with the server's middleware %s",
+  (side) =>
+    Effect.gen(function* () {
+      const seconds = Effect.map(Deadline.remaining, (left) => HttpServerResponse.jsonUnsafe(Duration.toSeconds(left)))
+      const [keyed, server] = [everywhere({ timeout: "1 hour" }), ResilientServer.layer({ deadline: "1 hour" })]
+      const both = side === "outside" ? Layer.provide(keyed, server) : Layer.provide(server, keyed)
+      const post = yield* serve(Layer.merge(HttpRouter.add("POST", "/charges", seconds), both))
+      expect((yield* post("k", { headers: { "x-timeout-ms": "25000" } })).json).toBeGreaterThan(25)
+    })
 )
 
 it.live("a graceful shutdown waits for a handler whose caller has left", () =>
