@@ -13,6 +13,8 @@ const backoffOptions = (backoff: BackoffSettings | undefined): Written | undefin
 const bulkheadOptions = ({ maxConcurrent, adaptive, maxPerTenant, tenants, ...queue }: BulkheadSettings): Written => ({
   maxConcurrent: adaptive ? "adaptive" : maxConcurrent,
   ...adaptive,
+  // Derived from other options, and not one itself.
+  patience: undefined,
   ...queue,
   maxPerTenant: maxPerTenant === Infinity ? undefined : maxPerTenant,
   tenants: tenants.size > 0 ? Object.fromEntries(tenants) : undefined

@@ -9,6 +9,8 @@ export interface Target {
   readonly options: Written
   /** Its business errors as they now stand, wherever they were set. */
   readonly expected: () => Settings["expected"] | undefined
+  /** The breaker that it shares, which also has a say in how its calls are classified. */
+  readonly sharedBreaker?: Target | undefined
   /** Whether settings that are meant for every policy can set this option without changing the error type. */
   readonly hasRoomFor: (option: string) => boolean
   /** Whether the file may add this pattern. */
@@ -41,6 +43,7 @@ export const targetOf = (engine: Engine): Target => {
   return {
     options,
     expected: () => engine.settings.expected,
+    sharedBreaker: shared.circuitBreaker && targetOf(shared.circuitBreaker),
     hasRoomFor,
     canGain: (option) => kind === "Configured" && patterns.includes(option) && !(option in shared),
     leavesToNamesake: (option) =>

@@ -2,6 +2,7 @@
 // file, Kubernetes' swap of a symbolic link further up, and mounts that send no events.
 import * as Effect from "effect/Effect"
 import { realDisk } from "./load.ts"
+import { readTextInBackground } from "./source/documents.ts"
 import type { Disk } from "./source/gather.ts"
 
 /** The text at each path; `undefined` where there is no readable file. */
@@ -38,7 +39,7 @@ export class Watcher {
   nextChange(interval: number): Effect.Effect<Contents> {
     const look = Effect.suspend(() =>
       Effect.forEach([...this.loaded.keys()], (path) =>
-        realDisk.read(path).pipe(
+        readTextInBackground(path).pipe(
           Effect.orElseSucceed(() => undefined),
           Effect.map((text) => [path, text] as const)
         )

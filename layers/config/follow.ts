@@ -5,13 +5,15 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { InvalidPolicy } from "../../src/Errors.ts"
+import { hasBeenCalled } from "../../src/internal/engine/build.ts"
 import { Engine } from "../../src/internal/engine/Engine.ts"
 import { type Registry, registry } from "../../src/internal/engine/Registry.ts"
 import { readPositiveMillis } from "../../src/internal/options/fields.ts"
 import { quoted, shown, unusable } from "./Findings.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
-import { load } from "./load.ts"
+import { type Loaded, load } from "./load.ts"
 import type { Reloader } from "./PolicyFile.ts"
+import { targetOf } from "./Target.ts"
 import { Tuner } from "./Tuner.ts"
 import { type Contents, Watcher } from "./Watcher.ts"
 
@@ -36,6 +38,20 @@ const claim = (members: Registry, label: string): Effect.Effect<unknown, Invalid
     () => Effect.sync(() => followed.delete(members))
   )
 
+/** A call that has run without the file's settings cannot be put right. */
+const refuseIfLate = (members: Registry, file: Loaded): Effect.Effect<void, InvalidPolicyFile> => {
+  const missed = members.members
+    .flatMap((member) =>
+      member instanceof Engine && hasBeenCalled(member) ? [member, ...Object.values(member.declaration.shared)] : []
+    )
+    .filter((used) => used instanceof Engine)
+    .filter((engine) => Object.keys(file.overridesFor(engine.name, targetOf(engine))).length > 0)
+  if (missed.length === 0) return Effect.void
+  const names = shown([...new Set(missed.map(({ name }) => name))].join(", "))
+  const remedy = "give PolicyFile.layer to the policies' Layers with Layer.provide"
+  return Effect.fail(unusable(file.label, `came too late for a call already made through ${names}; ${remedy}`))
+}
+
 const logWarnings = (warnings: ReadonlyArray<string>): Effect.Effect<void> =>
   Effect.forEach(warnings, (warning) => Effect.logWarning(warning), { discard: true })
 
@@ -58,6 +74,7 @@ export const follow: (
     let { warnings } = first
     let rejected: InvalidPolicyFile | undefined
     yield* logWarnings(warnings)
+    yield* refuseIfLate(members, first)
     const tuner = new Tuner(first)
     yield* members.extend((member) => (member instanceof Engine ? tuner.adopt(member) : Effect.void))
 

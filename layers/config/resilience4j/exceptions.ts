@@ -105,7 +105,7 @@ export const classifyOf = (
   })
 }
 
-/** `besideClassify` says that the breaker's lists shape the outcome, which in Resilience4j has no say in retries. */
+/** `besideClassify` says that a breaker's lists may shape the outcome, which in Resilience4j has no say in retries. */
 export const whenOf = (
   retry: Block,
   besideClassify: boolean,
@@ -127,8 +127,10 @@ export const whenOf = (
     if (failure && ignore.matches(failure.traits)) return false
     const chosen = ask<boolean>(fieldOf(target.options.retry, "when"), exit)
     if (chosen !== undefined) return chosen
-    if (failure === undefined || ask(target.options.classify, exit) !== undefined) return undefined
-    if (failure.outcome === "ignored" || isExpected(target, exit)) return false
+    const judges = target.sharedBreaker ? [target, target.sharedBreaker] : [target]
+    if (failure === undefined || judges.some(({ options }) => ask(options.classify, exit) !== undefined))
+      return undefined
+    if (failure.outcome === "ignored" || judges.some((judge) => isExpected(judge, exit))) return false
     if (listed.isEmpty) return failure.outcome === "transient" || failure.outcome === "overloaded"
     return failure.isDefect ? listed.namesItself(failure.traits) : listed.matches(failure.traits)
   })

@@ -36,7 +36,10 @@ const translate = (blocks: Blocks, order: string, target: Target, findings: Find
     {},
     {
       timeout,
-      retry: retry && { ...options.retryOptions(retry, findings), when: whenOf(retry, !!classify, target, findings) },
+      retry: retry && {
+        ...options.retryOptions(retry, findings),
+        when: whenOf(retry, !!(classify ?? target.sharedBreaker), target, findings)
+      },
       circuitBreaker: circuitbreaker && options.breakerOptions(circuitbreaker, findings),
       bulkhead: bulkhead ? options.bulkheadOptions(bulkhead) : queued,
       rateLimit: ratelimiter && options.rateLimitOptions(ratelimiter, findings),

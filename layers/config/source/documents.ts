@@ -1,7 +1,8 @@
 // From a path to parsed documents of a bounded size.
-import { createReadStream } from "node:fs"
+import { closeSync, createReadStream, openSync, readSync } from "node:fs"
 import { extname } from "node:path"
 import { buffer } from "node:stream/consumers"
+import type { UnknownError } from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Jsonc from "effect/encoding/Jsonc"
 import * as Yaml from "effect/encoding/Yaml"
@@ -23,12 +24,10 @@ const messageOf = (error: unknown): string => shown(error instanceof Error ? err
 
 const isProperties = (path: string): boolean => extname(path).toLowerCase() === ".properties"
 
-/** Stops one byte past the limit, so that the size of what the path names does not matter. */
-export const readText = (path: string): Effect.Effect<string, InvalidPolicyFile> =>
-  Effect.tryPromise({
-    try: (signal) => buffer(createReadStream(path, { end: limits.bytes, signal })),
-    catch: (error) => unusable(path, `cannot be read: ${messageOf(error)}`)
-  }).pipe(
+/** `read` stops one byte past the limit, so that the size of what the path names does not matter. */
+const textOf = (path: string, read: Effect.Effect<Buffer, UnknownError>): Effect.Effect<string, InvalidPolicyFile> =>
+  read.pipe(
+    Effect.mapError(({ cause }) => unusable(path, `cannot be read: ${messageOf(cause)}`)),
     Effect.filterOrFail(
       (bytes) => bytes.length <= limits.bytes,
       () => unusable(path, "is larger than the limit of 1 MiB")
@@ -41,6 +40,33 @@ export const readText = (path: string): Effect.Effect<string, InvalidPolicyFile>
       (text) => !text.includes("\0"),
       () => unusable(path, "holds NUL bytes, as UTF-16 and binary files do; save it as UTF-8")
     )
+  )
+
+const readBytes = (path: string): Buffer => {
+  const [file, bytes] = [openSync(path, "r"), Buffer.allocUnsafe(limits.bytes + 1)]
+  try {
+    for (let size = 0; ; ) {
+      const added = readSync(file, bytes, size, bytes.length - size, null)
+      size += added
+      if (added === 0 || size === bytes.length) return bytes.subarray(0, size)
+    }
+  } finally {
+    closeSync(file)
+  }
+}
+
+/** Without yielding, so that a file is in force before any Layer beside it has done I/O and gone on to make a call. */
+export const readText = (path: string): Effect.Effect<string, InvalidPolicyFile> =>
+  textOf(
+    path,
+    Effect.try(() => readBytes(path))
+  )
+
+/** For a running program, which a slow mount must not stall. */
+export const readTextInBackground = (path: string): Effect.Effect<string, InvalidPolicyFile> =>
+  textOf(
+    path,
+    Effect.tryPromise((signal) => buffer(createReadStream(path, { end: limits.bytes, signal })))
   )
 
 const parseProperties = (text: string): Array<unknown> => {

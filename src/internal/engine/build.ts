@@ -29,6 +29,20 @@ export interface Blueprint {
 const asWritten = (found: Problem, section: string | undefined): Problem =>
   found.option.startsWith(`${section}.`) ? { ...found, option: found.option.slice(`${section}.`.length) } : found
 
+const uncalled = new WeakSet<Engine>()
+
+/** Whether a call has started under this policy, so that a Layer which comes only now has come too late for it. */
+export const hasBeenCalled = (engine: Engine): boolean => !uncalled.has(engine)
+
+const watchForFirstCall = (engine: Engine): void => {
+  uncalled.add(engine)
+  const undo = engine.wholeCall.decorate((inner) => (call, next) => {
+    uncalled.delete(engine)
+    undo()
+    return inner(call, next)
+  })
+}
+
 /** Checks the options, applies the environment's, and starts an engine that closes with the scope. */
 export const build: (blueprint: Blueprint) => Effect.Effect<Engine, InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
   function* ({ kind, name, options, makers, section, perKey = false, found = [] }) {
@@ -36,20 +50,37 @@ export const build: (blueprint: Blueprint) => Effect.Effect<Engine, InvalidPolic
     const declaration = new Declaration(kind, named ? name : kind, options)
     const environment = yield* environmentOverrides(declaration.name, declaration.options)
     const resolved = declaration.resolve(environment)
-    const problems = [
+    // The environment may set part of a section whose rest is in a file. The policy then starts from its code alone.
+    const initial = Result.orElse(resolved, () => declaration.resolve())
+    const beside = [
       ...found,
       ...(named ? [] : [problem("name", name, "a string that is not empty")]),
-      ...(Predicate.isBoolean(perKey) ? [] : [problem("perKey", perKey, "true or false")]),
-      ...(Result.isFailure(resolved) ? resolved.failure.problems.map((found) => asWritten(found, section)) : [])
+      ...(Predicate.isBoolean(perKey) ? [] : [problem("perKey", perKey, "true or false")])
     ]
-    if (Result.isFailure(resolved) || problems.length > 0) {
-      return yield* new InvalidPolicy({ policy: declaration.name, problems })
-    }
+    const unresolved = Result.isFailure(resolved) ? resolved.failure.problems : []
+    const refuse = (problems: ReadonlyArray<Problem>): InvalidPolicy =>
+      new InvalidPolicy({
+        policy: declaration.name,
+        problems: [...beside, ...problems.map((found) => asWritten(found, section))]
+      })
+    if (Result.isFailure(initial) || beside.length > 0) return yield* refuse(unresolved)
 
-    const engine = new Engine(declaration, environment, resolved.success, makers)
+    const engine = new Engine(declaration, environment, initial.success, makers)
+    watchForFirstCall(engine)
     const { circuitBreaker, bulkhead, rateLimit } = engine.patterns
     for (const pattern of [circuitBreaker, bulkhead, rateLimit]) if (pattern && perKey === true) pattern.perKey = true
-    yield* (yield* registry).join(engine)
+    yield* Effect.mapError((yield* registry).join(engine), (error) => {
+      // What was wrong before a file was applied, and still is, is not the file's doing.
+      const lasting = unresolved.filter((early) =>
+        error.problems.some(({ option, value }) => option === early.option && value === early.value)
+      )
+      return lasting.length > 0 ? refuse(lasting) : error
+    })
+    if (unresolved.length > 0) {
+      // A file's Layer that is merged beside this one has yet to start.
+      yield* Effect.yieldNow
+      if (engine.settings === initial.success) return yield* refuse(unresolved)
+    }
     yield* Effect.addFinalizer(() =>
       Effect.withFiberSucceed((fiber) => {
         engine.close()

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Logger } from "effect"
 import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/http"
-import { Policy } from "effect-resilience"
+import { CircuitBreaker, Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
 import { instance, warningsOf, withEnvironment, write } from "./files.ts"
 
@@ -107,6 +107,35 @@ describe("exception lists", () => {
       expect(retried).toEqual(expect.arrayContaining(["connection", "500", "other"]))
       expect(retried).not.toContain("404")
     })
+  )
+
+  it.effect("applies a shared breaker's lists through a policy, and keeps them from deciding what is retried", () =>
+    Effect.gen(function* () {
+      const circuitBreaker = yield* CircuitBreaker.make({ name: "shop", expected: ["Other"] })
+      const shop = yield* Policy.make({ name: "shop", idempotent: true, retry: {}, circuitBreaker })
+      const attemptsAt = (call: Effect.Effect<unknown, unknown>) => {
+        let attempts = 0
+        const counted = Effect.andThen(
+          Effect.sync(() => attempts++),
+          call
+        )
+        return Effect.map(Effect.exit(shop.protect(counted)), () => attempts)
+      }
+      expect([yield* attemptsAt(calls.connection), yield* attemptsAt(calls.other)]).toEqual([2, 1])
+      expect(yield* circuitBreaker.state).toBe("Closed")
+      yield* attemptsAt(calls.timeout)
+      expect(yield* circuitBreaker.state).toBe("Open")
+    }).pipe(
+      Effect.provide(
+        PolicyFile.layer(
+          write({
+            "application.yml":
+              instance("circuitbreaker", "slidingWindowSize: 2, recordExceptions: [TimeoutException]") +
+              instance("retry", "maxAttempts: 2, waitDuration: 0")
+          })
+        )
+      )
+    )
   )
 
   it.effect("still opens when no listed name is sure to match, and says so", () =>

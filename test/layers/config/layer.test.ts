@@ -51,6 +51,51 @@ describe("start-up", () => {
   )
 
   type File = ReturnType<typeof PolicyFile.layer>
+  const partial = "resilience.shop.circuitBreaker.slowCall.after: 1s\nresilience.open.rateLimit: { limit: 5, per: 1s }"
+  const both = Layer.merge(Shop.layer, Open.layer)
+
+  it.effect.each([
+    ["provide", (file: File) => Layer.provide(both, file)],
+    ["mergeAll", (file: File) => Layer.mergeAll(both, file)],
+    ["mergeAll, reversed", (file: File) => Layer.mergeAll(file, both)]
+  ] as const)("lets the environment set part of a section that only the file has, through %s", ([, wire]) =>
+    Effect.gen(function* () {
+      expect((yield* settings).circuitBreaker?.slowCall).toEqual({ after: 1000, rate: 0.3 })
+      expect(engineOf(yield* Open).settings.rateLimit?.limits).toMatchObject([{ limit: 9, per: 1000 }])
+    }).pipe(
+      Effect.provide(wire(PolicyFile.layer(fileOf(partial)))),
+      withEnvironment({ RESILIENCE_SHOP_CIRCUIT_BREAKER_SLOW_CALL_RATE: "0.3", RESILIENCE_OPEN_RATE_LIMIT_LIMIT: "9" })
+    )
+  )
+
+  it.effect("stops for an environment that nothing completes or mends, and does not blame the file", () =>
+    Effect.gen(function* () {
+      const message = (layer: Layer.Layer<Open, Error>, limit: string) =>
+        Effect.flip(Effect.provide(Effect.void, layer)).pipe(
+          Effect.map(({ message }) => message),
+          withEnvironment({ RESILIENCE_OPEN_RATE_LIMIT_LIMIT: limit })
+        )
+      const under = (text: string) => Layer.provide(Open.layer, PolicyFile.layer(fileOf(text)))
+      expect(yield* message(Open.layer, "9")).toContain("rateLimit.per is missing")
+      expect(yield* message(under("resilience: {}"), "9")).toContain("rateLimit.per is missing")
+      expect(yield* message(under(partial), "many")).toMatch(/rateLimit\.limit is "many"[^(]*$/)
+    })
+  )
+
+  it.effect("is in force for a call made during start-up, or stops it", () =>
+    Effect.gen(function* () {
+      const timeouts: Array<number> = []
+      const call = Shop.protect(Effect.map(settings, ({ timeout }) => timeouts.push(timeout)))
+      const warmUp = Layer.provide(Layer.effectDiscard(call), Shop.layer)
+      const file = (text = "resilience.shop.timeout: 2s") => PolicyFile.layer(fileOf(text))
+      yield* Effect.provide(Effect.void, Layer.mergeAll(file(), warmUp))
+      expect(timeouts).toEqual([2000])
+      const late = yield* Effect.flip(Effect.provide(Effect.void, Layer.mergeAll(warmUp, file())))
+      expect(late.message).toMatch(/too late for a call already made through shop.*Layer\.provide/)
+      yield* Effect.provide(Effect.void, Layer.mergeAll(warmUp, file("resilience.other.timeout: 2s")))
+    })
+  )
+
   it.effect.each([
     ["provide", (file: File) => Layer.provide(Shop.layer, file)],
     ["provideMerge", (file: File) => Layer.provideMerge(Shop.layer, file)],
