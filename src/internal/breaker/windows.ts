@@ -44,13 +44,15 @@ export class Window {
   }
 }
 
+const markIn = (entry: number): Mark => entry & 3
+
 /** The last `calls` calls, none older than `time`. Each is one number: its millisecond and its mark. */
 class LastCalls extends Window {
   private readonly entries = new Ring()
 
   override add(mark: Mark, shape: WindowSettings, time: Time): void {
     const size = shape.calls as number
-    while (this.entries.size >= size) this.count(this.entries.shift() % 4, -1)
+    while (this.entries.size >= size) this.count(markIn(this.entries.shift()), -1)
     this.entries.push((shape.time === undefined ? 0 : Math.floor(time.now()) * 4) + mark, size)
     this.count(mark, 1)
     this.expire(shape, time)
@@ -59,13 +61,13 @@ class LastCalls extends Window {
   override expire(shape: WindowSettings, time: Time): void {
     if (shape.time === undefined) return
     const oldest = Math.floor(time.now() - shape.time) * 4
-    while (this.entries.size > 0 && this.entries.get(0) < oldest) this.count(this.entries.shift() % 4, -1)
+    while (this.entries.size > 0 && this.entries.get(0) < oldest) this.count(markIn(this.entries.shift()), -1)
   }
 
   override amend(shape: WindowSettings, time: Time): void {
     for (let position = this.entries.size - 1; position >= Math.max(0, this.entries.size - 100); position--) {
       const entry = this.entries.get(position)
-      if (entry % 4 !== succeeded) continue
+      if (markIn(entry) !== succeeded) continue
       this.entries.set(position, entry + failed)
       this.failed++
       return

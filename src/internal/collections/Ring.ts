@@ -17,7 +17,10 @@ export class Ring {
   push(value: number, expectedMax = Number.POSITIVE_INFINITY): void {
     if (this.size === this.slots.length) {
       const length = Math.max(this.size + 1, Math.min(expectedMax, this.size * 2))
-      this.slots = Array.from({ length }, (_, position) => (position < this.size ? this.get(position) : 0))
+      // Filled with NaN so that the engine stores plain doubles, and not a heap object for each.
+      const slots = new Array<number>(length).fill(Number.NaN)
+      for (let position = 0; position < this.size; position++) slots[position] = this.get(position)
+      this.slots = slots
       this.head = 0
     }
     this.set(this.size++, value)

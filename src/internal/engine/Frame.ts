@@ -5,6 +5,11 @@ import type { AnyEffect } from "./Stage.ts"
 /** Sees how an effect ended. Returns what to go on with, or `undefined` to let that result stand. */
 export type Then = (exit: Exit.Exit<unknown, unknown>) => AnyEffect | undefined
 
+interface Step {
+  readonly run: Then
+  next: Step | undefined
+}
+
 /** The steps after one that throws must still run, since they give things back. */
 const attempt = (step: Then, exit: Exit.Exit<unknown, unknown>): AnyEffect | undefined => {
   try {
@@ -20,16 +25,17 @@ const attempt = (step: Then, exit: Exit.Exit<unknown, unknown>): AnyEffect | und
  */
 export class Frame {
   readonly effect: AnyEffect
-  private readonly steps: Array<Then>
-  private done = 0
+  private first: Step | undefined
+  private last: Step
 
-  constructor(effect: AnyEffect, first: Then) {
-    this.steps = [first]
+  constructor(effect: AnyEffect, then: Then) {
+    this.first = this.last = { run: then, next: undefined }
     this.effect = this.follow(effect)
   }
 
-  add(step: Then): void {
-    this.steps.push(step)
+  add(then: Then): void {
+    this.last.next = { run: then, next: undefined }
+    this.last = this.last.next
   }
 
   private follow(effect: AnyEffect): AnyEffect {
@@ -40,9 +46,11 @@ export class Frame {
   }
 
   private resume(exit: Exit.Exit<unknown, unknown>): AnyEffect {
-    while (this.done < this.steps.length) {
-      const next = attempt(this.steps[this.done++] as Then, exit)
-      if (next !== undefined) return this.done < this.steps.length ? this.follow(next) : next
+    for (let step = this.first; step; step = step.next) {
+      const replacement = attempt(step.run, exit)
+      if (replacement === undefined) continue
+      this.first = step.next
+      return step.next ? this.follow(replacement) : replacement
     }
     return exit
   }

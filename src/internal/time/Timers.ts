@@ -63,7 +63,7 @@ export class Timers {
       this.cancel(timer)
       return
     }
-    timer.order = (this.started++ % depthWeight) - depth * depthWeight
+    timer.order = this.started++ - depth * depthWeight
     this.pending.set(timer, at)
     // An overdue sleeper may never wake: worker platforms drop a request's timers when the request ends.
     if (at < this.wakeAt || now > this.wakeAt + napMillis) this.sleep(Math.min(at, now + napMillis), now, true)
