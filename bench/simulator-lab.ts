@@ -1,5 +1,6 @@
 // Does the simulator tell the truth? The lab runs over real HTTP while its risk service slows down, and the same policy
 // file is simulated against the same course of events. Goal: success rate and calls sent agree within 10%.
+// It needs a quiet machine: a lab that is short of CPU sheds calls, which the simulator does not model.
 import { fileURLToPath } from "node:url"
 import { ConfigProvider, Effect } from "effect"
 import { Policy } from "effect-resilience"
@@ -13,10 +14,10 @@ import { RiskPolicy } from "../examples/lab/Risk.ts"
 
 const rate = 200
 const phases = [
-  { title: "healthy", from: 0, until: 2, delayMs: healthy.delayMs },
-  { title: "takes 300 ms", from: 2, until: 6, delayMs: 300 },
-  { title: "takes 5 s", from: 6, until: 15, delayMs: 5000 },
-  { title: "recovered", from: 15, until: 22, delayMs: healthy.delayMs }
+  { title: "healthy", from: 0, until: 3, delayMs: healthy.delayMs },
+  { title: "takes 5 s", from: 3, until: 12, delayMs: 5000 },
+  { title: "recovered", from: 12, until: 19, delayMs: healthy.delayMs },
+  { title: "takes 300 ms", from: 19, until: 22, delayMs: 300 }
 ]
 // The real run is a single draw, so the breaker's jitter would decide the comparison.
 const env = { RESILIENCE_RISK_CIRCUIT_BREAKER_OPEN_FOR: "5s" }
