@@ -70,6 +70,12 @@ const schema = Schema.Struct({
   keepResultsFor: Schema.optional(duration("of 0 or more", "or Infinity"))
 })
 
+/** A job outlives any `effect/sql` transaction that it is submitted in. Each client has keys of its own for those. */
+const withoutTransactions = <R>(context: Context.Context<R>): Context.Context<R> =>
+  Context.makeUnsafe(
+    new Map([...context.mapUnsafe].filter(([key]) => !key.startsWith("effect/sql/SqlClient/Transaction")))
+  )
+
 /** Nobody may be waiting for a job, so its failure is logged. */
 const asJob = <A, E, R>(work: Effect.Effect<A, E, R>, queue: string, id: string) =>
   Effect.yieldNow.pipe(
@@ -105,7 +111,7 @@ export const make = <A = unknown, E = unknown>(
     const submit = <R>(work: Effect.Effect<A, E, R>) =>
       Effect.contextWith((context: Context.Context<Exclude<R, Scope.Scope>>) =>
         Effect.map(
-          workers.submit((id) => Effect.runForkWith(context)(asJob(work, name, id))),
+          workers.submit((id) => Effect.runForkWith(withoutTransactions(context))(asJob(work, name, id))),
           ({ id, result }): Job<A, E> => ({ id, await: Deferred.await(result) })
         )
       )

@@ -2,6 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Latch, Layer } from "effect"
 import { HttpServerResponse } from "effect/http"
 import { SqlClient } from "effect/sql"
+import { WorkQueue } from "effect-resilience"
 import { IdempotencyStore } from "effect-resilience/layers/http"
 import { SqlIdempotency } from "effect-resilience/layers/sql"
 import { describeDatabases } from "../../support/databases.ts"
@@ -60,6 +61,19 @@ describeDatabases("idempotency keys", (database, postgres) => {
         HttpServerResponse.empty({ status: 409 })
       )
       expect((yield* (yield* replica(conflict, patient))("k")).status).toBe(409)
+    }).pipe(withStore)
+  )
+
+  it.live("leaves a handler's background job outside its transaction", () =>
+    Effect.gen(function* () {
+      const queue = yield* WorkQueue.make({ name: "exports", workers: 1 })
+      const answered = Latch.makeUnsafe()
+      const jobs: Array<WorkQueue.Job<unknown, unknown>> = []
+      const submit = Effect.map(queue.submit(Effect.andThen(answered.await, insertCharge(1))), (job) => jobs.push(job))
+      expect((yield* (yield* replica(counting(() => submit).handler, patient))("k")).status).toBe(201)
+      yield* answered.open
+      yield* Effect.forEach(jobs, (job) => job.await)
+      expect(yield* charges).toEqual([1])
     }).pipe(withStore)
   )
 
