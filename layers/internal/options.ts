@@ -1,13 +1,12 @@
-// Checks the options of a Layer as a policy's are checked: every wrong one is listed in one `InvalidPolicy`.
+// Fields that several Layers have, and a short way to put a flat set of them through `checkOptions`.
 import * as ByteSize from "effect/ByteSize"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Record from "effect/Record"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { InvalidPolicy } from "../../src/Errors.ts"
+import type { InvalidPolicy } from "../../src/Errors.ts"
+import { checkOptions } from "../../src/internal/options/check.ts"
 import * as F from "../../src/internal/options/fields.ts"
-import { decodeOptions } from "../../src/internal/options/problems.ts"
 
 /** In milliseconds. */
 export const span: F.Field<number> = F.duration("above 0", "finite")
@@ -37,8 +36,5 @@ export const readOptions = <Known extends Fields>(
   )
   const given = Object.entries(options ?? {}).filter(([, value]) => value !== undefined)
   const written = Object.fromEntries([...required.map((option) => [option, undefined]), ...given])
-  return Result.match(decodeOptions(schema, written), {
-    onFailure: (problems) => Effect.fail(new InvalidPolicy({ policy: name, problems })),
-    onSuccess: (decoded) => Effect.succeed(decoded as never)
-  })
+  return Effect.fromResult(checkOptions(name, schema, written)) as Effect.Effect<never, InvalidPolicy>
 }
