@@ -1,6 +1,8 @@
+// Only PostgreSQL's clock runs here, so no time limit of ours can pass because the machine is busy.
 import { expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Redacted } from "effect"
 import { SqlClient } from "effect/sql"
+import { TestClock } from "effect/testing"
 import { Deadline } from "effect-resilience"
 import { Database, layer, placeOrder, poolSize, transaction } from "../../examples/recipes/postgres.ts"
 import { describeWithPostgres } from "../support/postgres.ts"
@@ -27,12 +29,15 @@ describeWithPostgres("the PostgreSQL recipe", (postgres) => {
       return { finish: Effect.andThen(release.open, Fiber.join(fiber)) }
     })
 
-  it.live("refuses what the pool cannot serve, and recovers", () =>
+  it.effect("refuses what the pool cannot serve, and recovers", () =>
     Effect.gen(function* () {
       const { finish } = yield* occupy((wait) => transaction(() => wait))
-      const refusals = yield* Effect.replicateEffect(Effect.flip(transaction(statementTimeout)), 20, {
-        concurrency: "unbounded"
-      })
+      const callers = yield* Effect.replicateEffect(
+        Effect.forkChild(Effect.flip(transaction(statementTimeout)), { startImmediately: true }),
+        20
+      )
+      yield* TestClock.adjust("100 millis")
+      const refusals = yield* Effect.forEach(callers, Fiber.join)
       expect(refusals.map((error) => error._tag === "BulkheadFull" && error.reason).toSorted()).toEqual([
         ...Array(12).fill("QueueFull"),
         ...Array(8).fill("WaitedTooLong")
@@ -42,16 +47,15 @@ describeWithPostgres("the PostgreSQL recipe", (postgres) => {
     }).pipe(Effect.provide(database))
   )
 
-  it.live("sets statement_timeout from the time that is left, for one transaction only", () =>
+  it.effect("sets statement_timeout from the time that is left, for one transaction only", () =>
     Effect.gen(function* () {
-      const millis = yield* Deadline.within(transaction(statementTimeout), "3 seconds")
-      expect(millis).toBeGreaterThan(0)
-      expect(millis).toBeLessThanOrEqual(2_950)
+      expect(yield* Deadline.within(transaction(statementTimeout), "3 seconds")).toBe(2_950)
+      expect(yield* transaction(statementTimeout)).toBe(4_950)
       expect(yield* SqlClient.SqlClient.use(statementTimeout)).toBe(0)
     }).pipe(Effect.provide(database))
   )
 
-  it.live("has PostgreSQL stop a slow statement, even one that the client cannot interrupt", () =>
+  it.effect("has PostgreSQL stop a slow statement, even one that the client cannot interrupt", () =>
     Effect.gen(function* () {
       const reasons: Array<string> = []
       const slow = transaction((sql) =>
@@ -60,12 +64,12 @@ describeWithPostgres("the PostgreSQL recipe", (postgres) => {
           Effect.uninterruptible
         )
       )
-      yield* Effect.exit(Deadline.within(slow, "1500 millis"))
+      yield* Effect.exit(Deadline.within(slow, "150 millis"))
       expect(reasons).toEqual(["StatementTimeoutError"])
     }).pipe(Effect.provide(database))
   )
 
-  it.live("holds no connection while remote calls wait", () =>
+  it.effect("holds no connection while remote calls wait", () =>
     Effect.gen(function* () {
       yield* createOrders
       const { finish } = yield* occupy((wait, index) => placeOrder(`${index}`, (key) => Effect.as(wait, `for ${key}`)))
@@ -80,7 +84,7 @@ describeWithPostgres("the PostgreSQL recipe", (postgres) => {
     }).pipe(Effect.provide(database))
   )
 
-  it.live("counts no broken constraint against the database", () =>
+  it.effect("counts no broken constraint against the database", () =>
     Effect.gen(function* () {
       yield* createOrders
       yield* Effect.replicateEffect(Effect.ignore(transaction((sql) => sql`INSERT INTO orders VALUES ('same')`)), 20)
