@@ -6,7 +6,7 @@ import { CircuitBreaker, RateLimiter } from "effect-resilience"
 import { RedisSharing } from "effect-resilience/layers/redis"
 import { RateLimiterRedis } from "rate-limiter-flexible"
 import { createClient } from "redis"
-import { call, dependency, type Setup, withEffect, withPromises } from "../calls/contestant.ts"
+import { call, type Setup, withEffect, withPromises } from "../calls/contestant.ts"
 
 const limit = 1e9
 
@@ -33,15 +33,14 @@ const limiters = (keys: number): Row["contestants"] => {
     withEffect(
       Effect.map(
         RateLimiter.make({ name: burst.burst ? "bucket" : "window", limit, per: "1 minute", ...burst }),
-        (limiter) => () => limiter.protectWith({ key: nextKey() })(call)
+        (limiter) => () => limiter.protectWith({ key: nextKey() })(Effect.void)
       ),
       sharing(url)
     )
   const effect = (algorithm: "fixed-window" | "token-bucket") => (url: string) =>
     withEffect(
       EffectLimiter.RateLimiter.useSync(
-        (limiter) => () =>
-          Effect.andThen(limiter.consume({ key: nextKey(), limit, window: "1 minute", algorithm }), call)
+        (limiter) => () => limiter.consume({ key: nextKey(), limit, window: "1 minute", algorithm })
       ),
       EffectLimiter.layer.pipe(
         Layer.provide(EffectLimiter.layerStoreRedis({ prefix: `${algorithm}:` })),
@@ -54,7 +53,7 @@ const limiters = (keys: number): Row["contestants"] => {
     "rate-limiter-flexible, fixed window": (url) => async () => {
       const storeClient = await createClient({ url }).connect()
       const limiter = new RateLimiterRedis({ storeClient, useRedisPackage: true, points: limit, duration: 60 })
-      return withPromises(() => limiter.consume(nextKey()).then(dependency))
+      return withPromises(() => limiter.consume(nextKey()))
     },
     "Effect, fixed window": effect("fixed-window"),
     "Effect, token bucket": effect("token-bucket")

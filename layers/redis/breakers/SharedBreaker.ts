@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
 import type { Link } from "../link/Link.ts"
 import { Board, everyKey } from "./Board.ts"
+import { Leases } from "./Leases.ts"
 import { Orders } from "./Orders.ts"
 import { Probes } from "./Probes.ts"
 import { Verdicts } from "./Verdicts.ts"
@@ -12,6 +13,7 @@ export class SharedBreaker {
   readonly board: Board
   private readonly orders: Orders
   private readonly verdicts: Verdicts
+  private readonly leases: Leases
   private readonly probes: Probes
   private readonly undo: ReadonlyArray<() => void>
 
@@ -23,7 +25,8 @@ export class SharedBreaker {
     })
     this.verdicts = new Verdicts(breaker, this.board, replica)
     this.orders = new Orders(breaker, this.board, (target) => this.verdicts.forget(target))
-    this.probes = new Probes(breaker, this.board, this.verdicts, replica)
+    this.leases = new Leases(breaker, this.board, this.verdicts, replica)
+    this.probes = new Probes(breaker, link, this.verdicts, this.leases)
     breaker.onOrder = (mode, key) => this.orders.give(key ?? everyKey, mode)
     this.undo = [
       breaker.slot.decorate((inner) => (call, next) => this.probes.run(call, next, inner)),
@@ -42,6 +45,7 @@ export class SharedBreaker {
     if (!this.board.link.up) return
     this.orders.catchUp()
     this.verdicts.catchUp()
+    this.leases.catchUp()
   }
 
   close(): void {

@@ -14,13 +14,12 @@ export interface Outage {
   readonly verdict: Verdict
   /** On this replica's clock. */
   readonly forgetAt: number
-  /** This replica's calls that are asking for a probe slot, and that hold one. */
+  /** How many of this replica's calls are asking for a probe slot. */
   asking: number
-  probing: number
 }
 
 /** Keeps spans that stand for "never" within what Redis can count. */
-export const storable = (millis: number): number => Math.ceil(Math.min(millis, Duration.toMillis("365 days")))
+const storable = (millis: number): number => Math.ceil(Math.min(millis, Duration.toMillis("365 days")))
 
 /** By then any schedule has reached its cap. */
 const maxRounds = 64
@@ -99,7 +98,7 @@ export class Verdicts {
     const { _tag } = circuit.state
     if (_tag === "Closed" || _tag === "Open" || _tag === "HalfOpen") {
       const wait = Math.max(0, verdict.openUntil - now)
-      outages.set(key, { key, verdict, forgetAt: board.link.now() + wait + keptFor.verdict, asking: 0, probing: 0 })
+      outages.set(key, { key, verdict, forgetAt: board.link.now() + wait + keptFor.verdict, asking: 0 })
       this.untold.delete(key)
       circuit.open("Shared", fiber, undefined, wait)
     }

@@ -47,6 +47,7 @@ export type Operation =
       readonly lease: number
       readonly slots: number
     }
+  | { readonly op: "renew"; readonly id: number; readonly token: string; readonly lease: number }
   /** With no `tally`, gives the slot back. */
   | { readonly op: "report"; readonly id: number; readonly token: string; readonly tally: Tally | undefined }
   /** With no `openFor`, closes. */
@@ -176,7 +177,8 @@ elseif op ~= "read" then
   local probes, tally = record.probes or {}, record.tally or { calls = 0, failed = 0, slow = 0 }
   local running = countLive(probes)
   record.probes, record.tally, answer.tally = probes, tally, tally
-  if op == "probe" and now >= record.verdict.openUntil and running + tally.calls < request.slots then
+  local free = op == "probe" and now >= record.verdict.openUntil and running + tally.calls < request.slots
+  if free or (op == "renew" and probes[request.token]) then
     probes[request.token] = now + request.lease
     save(record, request.lease + ${keptFor.verdict})
   elseif op == "report" and probes[request.token] then

@@ -35,14 +35,14 @@ export class Lane extends KeyedState {
   /** Calls that have had no answer yet. They come after those that wait. */
   readonly arrivals: Line<Ticket> = new Line()
   /** Pairs of cost and time, to go with the next question. */
-  readonly refunds: Array<number> = []
+  refunds: Array<number> | undefined = undefined
   /** What to do once the next answer is in. */
   afterAnswer: Array<() => void> | undefined = undefined
   /** Whether it has a question to ask, and whether it has one out. */
   due = false
   asking = false
   /** Until when Redis's last refusal is recent enough to refuse others by. */
-  spentUntil = Number.NEGATIVE_INFINITY
+  spentUntil: number | undefined = undefined
   timer: Timer | undefined = undefined
   /** How often that timer has fired since a call was last admitted. */
   racesLost = 0
@@ -70,8 +70,16 @@ export class Lane extends KeyedState {
 
   /** Calls that were charged together are refunded together. */
   addRefund(cost: number, chargedAt: number): void {
+    this.refunds ??= []
     const earlier = this.refunds.at(-1) === chargedAt ? this.refunds.splice(-2)[0] : undefined
     this.refunds.push(cost + (earlier ?? 0), chargedAt)
+  }
+
+  /** Takes the first few. */
+  takeRefunds(count: number): ReadonlyArray<number> {
+    const taken = this.refunds?.splice(0, 2 * count) ?? []
+    if (this.refunds?.length === 0) this.refunds = undefined
+    return taken
   }
 
   onAnswer(action: () => void): void {

@@ -34,7 +34,7 @@ export class Queues {
 
   /** The refusal of a call that need not be put to Redis. */
   refuseAtOnce(lane: Lane, call: Call, cost: number): Verdict | undefined {
-    if (lane.spentUntil === Number.NEGATIVE_INFINITY || !this.link.up) return undefined
+    if (lane.spentUntil === undefined || !this.link.up) return undefined
     const now = this.link.now()
     return now < lane.spentUntil ? this.turnAway(lane, call, cost, this.waitFor(lane, cost, now), now) : undefined
   }
@@ -130,7 +130,7 @@ export class Queues {
     }
     if (lane.timer) link.timers.set(lane.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
     const ready = lane.arrivals.size > 0 || (first !== undefined && wait === 0 && !needsTurn)
-    if (ready || lane.refunds.length > 0) this.wake(lane)
+    if (ready || lane.refunds) this.wake(lane)
   }
 
   private waitFor(lane: Lane, cost: number, now: number): number {

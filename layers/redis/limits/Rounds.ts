@@ -4,14 +4,17 @@ import type { Link, Moment, Reply } from "../link/Link.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Lane, waitFor } from "./Lane.ts"
 import { Queues } from "./Queues.ts"
-import { chargeLimits, requestOf } from "./script.ts"
+import { chargeLimits, endOfKey, type Refunds, requestOf } from "./script.ts"
 import type { Charge, Ticket, Verdict } from "./Ticket.ts"
 
 // One command must not hold Redis for long, nor so many be out that the last would time out behind the others.
-const maxKeysInCommand = 64
+const maxKeysInCommand = 128
 const maxRunsInCommand = 1_024
 const maxRefundsInAsk = 8
 const maxCommandsOut = 4
+
+/** More keys than this go in two commands, so that Redis works on one while this process reads the other's answer. */
+const worthSplitting = 64
 
 const admitted: Verdict = Effect.succeed(true)
 
@@ -26,13 +29,16 @@ type Decided = Array<readonly [Ticket, Verdict]>
 
 const laneOf = ({ lane }: Question): Lane => lane
 
-const runsOf = (tickets: ReadonlyArray<Ticket>): Array<number> => {
-  const runs: Array<number> = []
+/** Returns how many runs it took. */
+const appendRuns = (runs: Array<number>, tickets: ReadonlyArray<Ticket>): number => {
+  const start = runs.length
+  let previous: number | undefined
   for (const { cost } of tickets) {
-    if (runs.at(-2) === cost) runs[runs.length - 1] = (runs.at(-1) as number) + 1
+    if (cost === previous) runs[runs.length - 1] = (runs[runs.length - 1] as number) + 1
     else runs.push(cost, 1)
+    previous = cost
   }
-  return runs
+  return (runs.push(endOfKey) - 1 - start) / 2
 }
 
 /** Gathers the calls of one turn of the event loop into a command, and hands out its answers. */
@@ -64,7 +70,7 @@ export class Rounds {
   refund({ lane, cost }: Ticket, { by, at }: Charge): void {
     if (by === "redis") lane.addRefund(cost, at)
     else for (const gauge of this.gaugesOf(lane)) gauge.refundLocally(cost, at)
-    lane.spentUntil = Number.NEGATIVE_INFINITY
+    lane.spentUntil = undefined
     this.wake(lane)
   }
 
@@ -84,30 +90,30 @@ export class Rounds {
     const common = queues.common.gauges
     const keys = common.map((gauge) => gauge.redisKey)
     const questions: Array<Question> = []
-    const asks: Array<number> = []
+    const runs: Array<number> = []
+    const refunds: Refunds = []
     let runsLeft = maxRunsInCommand
+    const lanes = this.commandsOut === 0 && this.due.length > worthSplitting ? this.due.length / 2 : this.due.length
     for (const lane of this.due) {
       lane.due = false
       lane.asking = true
       const tickets = queues.candidates(lane, runsLeft, now)
-      const runs = runsOf(tickets)
-      runsLeft -= runs.length / 2
+      runsLeft -= appendRuns(runs, tickets)
       for (const gauge of lane.gauges) keys.push(gauge.redisKey)
       questions.push({ lane, tickets, gauges: lane.gauges })
-      const refunds = lane.refunds.length > 0 ? lane.refunds.splice(0, 2 * maxRefundsInAsk) : []
-      asks.push(runs.length, ...runs, refunds.length, ...refunds)
-      if (keys.length >= maxKeysInCommand || runsLeft === 0) break
+      if (lane.refunds) refunds.push([questions.length, lane.takeRefunds(maxRefundsInAsk)])
+      if (questions.length >= lanes || keys.length >= maxKeysInCommand || runsLeft === 0) break
     }
     this.due.splice(0, questions.length)
 
     this.commandsOut++
-    link.ask(chargeLimits, keys, requestOf(limiter.limits(true), limiter.limits(false), asks), (reply) => {
+    link.ask(chargeLimits, keys, requestOf(limiter.limits(true), limiter.limits(false), runs, refunds), (reply) => {
       this.commandsOut--
       if (this.due.length > 0) this.sendSoon()
       if (reply) this.apply(reply, questions, common)
       else this.decideAlone(questions.map(laneOf))
     })
-    // The rest go in the next turn. Redis then answers each command by itself, and works on one while we read another.
+    // The rest go in the next turn: Redis answers commands that arrive together only when it has run them all.
     if (this.due.length > 0) this.sendSoon()
   }
 
@@ -120,8 +126,10 @@ export class Rounds {
     const charge: Charge = { by: "redis", at: redisTime }
     const granted: Array<Ticket> = []
     let line = 0
+    let counts = questions.reduce((values, { gauges }) => values + gauges.length, common.length)
+    for (const gauge of common) gauge.note(lines[line++] as string, read)
     for (const { tickets, gauges } of questions) {
-      const count = Number(lines[line++])
+      const count = Number(lines[counts++])
       for (const gauge of gauges) gauge.note(lines[line++] as string, read)
       for (let index = 0; index < count; index++) {
         const ticket = tickets[index] as Ticket
@@ -129,7 +137,6 @@ export class Rounds {
         else this.refund(ticket, charge)
       }
     }
-    for (const gauge of common) gauge.note(lines[line++] as string, read)
     this.conclude(questions.map(laneOf), granted, [], at)
   }
 
@@ -141,7 +148,7 @@ export class Rounds {
     const refused: Decided = []
     for (const lane of lanes) {
       // They would be out of date by the time that Redis is back.
-      lane.refunds.length = 0
+      lane.refunds = undefined
       if (whenAway === "local") this.chargeLocally(lane, now, granted)
       else if (whenAway === "allow") for (const ticket of lane.all()) granted.push(this.grant(ticket, undefined))
       else {

@@ -81,7 +81,7 @@ export class SharedLimiter implements StandIn {
     }
     const known = lanes.peek(key)
     if (known && known === rounds.resuming.lane) return Effect.succeed(read(known.gauges, rounds.resuming))
-    if (known && link.now() < known.spentUntil) return Effect.succeed(read(known.gauges))
+    if (known?.spentUntil !== undefined && link.now() < known.spentUntil) return Effect.succeed(read(known.gauges))
     return Effect.callback((resume) => {
       const lane = lanes.peek(key) ?? new Lane(key, this.gaugesFor(key, false, []))
       lane.onAnswer(() => resume(Effect.succeed(read(lane.gauges))))
@@ -133,7 +133,7 @@ export class SharedLimiter implements StandIn {
       const rejection = call.admission?.recheck(call)
       return rejection ? call.refuse(rejection) : decided ? next(call) : inner(call, next)
     }
-    return Effect.onExitPrimitive(Effect.flatMap(ticket.awaitVerdict(), proceed), () => {
+    return call.after(Effect.flatMap(ticket.awaitVerdict(), proceed), () => {
       // Only an interruption leaves it undecided.
       queues.dismiss(ticket, Effect.interrupt)
       if (call.attempts > attempts && !handedBack) limiter.counts.permitted++

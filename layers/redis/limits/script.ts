@@ -7,16 +7,22 @@ import { makeScript, type Script } from "../link/script.ts"
 
 const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [limit, per * 1000, burst ?? 0]
 
+/** Charges to undo: the place of a key in the request, from 1, and pairs of cost and time. */
+export type Refunds = Array<readonly [place: number, pairs: ReadonlyArray<number>]>
+
 /**
- * `asks` is flat, since every table costs the script time. For each key it has two lists of pairs, each after its
- * length: cost and count, for calls in order, which are granted up to the first that does not fit every limit; and
- * cost and time, for charges to undo. The Redis keys are those of the common limits, and then each key's own.
+ * `runs` is flat, since every table costs the script time. For each key it has pairs of cost and count, and then -1:
+ * calls in order, which are granted up to the first that does not fit every limit. The Redis keys that go with it are
+ * those of the common limits, and then each key's own.
  */
 export const requestOf = (
   common: ReadonlyArray<LimitSettings>,
   own: ReadonlyArray<LimitSettings>,
-  asks: ReadonlyArray<number>
-): unknown => [common.length, [...common, ...own].map(terms), asks]
+  runs: ReadonlyArray<number>,
+  refunds: Refunds
+): unknown => [common.length, [...common, ...own].map(terms), runs, refunds]
+
+export const endOfKey = -1
 
 /** The entries of a value, oldest first. */
 export const entriesOf = (value: string): Array<{ readonly at: number; readonly cost: number }> => {
@@ -27,123 +33,121 @@ export const entriesOf = (value: string): Array<{ readonly at: number; readonly 
   return [...entries, { at: lastAt, cost }].filter((entry) => entry.cost > 0)
 }
 
-/** Says, for each ask, how many calls it grants and then its own limits' values; and last the common limits' values. */
+/** Says the value of each Redis key, and then how many calls it grants to each key of the request. */
 export const chargeLimits: Script = makeScript(`
-local commonCount, meters, asks = request[1], request[2], request[3]
-local stored, written, opened = redis.call("MGET", unpack(KEYS)), {}, 0
-local floor, find, sub, format, tonumber = math.floor, string.find, string.sub, string.format, tonumber
-local nowText, texts = lines[1], {}
+local commonCount, limits, runs, refunds = request[1], request[2], request[3], request[4]
+local keys, call, find, floor, tonumber = KEYS, redis.call, string.find, math.floor, tonumber
+local stored, written, nowText = call("MGET", unpack(keys)), {}, lines[1]
+local opened, place, cursor = 0, 0, 1
+said = said + #keys
 
--- Formatting is the slowest thing here, and the same few numbers come again and again.
-local function text(n)
-  local known = texts[n]
-  if known then return known end
-  texts[n] = format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n)
-  return texts[n]
+-- Formatting is slow, and the same few numbers come again and again.
+local text = setmetatable({}, { __index = function(known, n)
+  known[n] = string.format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n)
+  return known[n]
+end })
+
+-- Takes charges back from the oldest entries that can hold them, none of them older than the horizon.
+local function refund(list, horizon, spent, last, older)
+  for i = 1, #list, 2 do
+    local takenAt = list[i + 1]
+    local left = takenAt > horizon and list[i] or 0
+    older = string.gsub(older, " (%d+) (%S+)", function(at, held)
+      held = tonumber(held) or 0
+      local back = tonumber(at) >= takenAt and math.min(left, held) or 0
+      left, spent = left - back, spent - back
+      return held > back and " " .. at .. " " .. text[held - back] or ""
+    end)
+    local back = math.min(left, last)
+    spent, last = math.max(0, spent - back), last - back
+  end
+  return spent, last, older
 end
 
--- One table for each limit, loaded with each key's value in turn.
-for m, terms in ipairs(meters) do
-  local limit, per, burst = terms[1], terms[2], terms[3]
-  meters[m] = {
-    limit = limit, per = per, isBucket = burst > 0, capacity = burst > 0 and burst or limit, key = "",
-    existed = false, changed = false, spent = 0, at = now, atText = nowText, last = 0, older = "", newer = ""
-  }
+local function grant(room)
+  local charge, granted, stopped = 0, 0, room < 0
+  while runs[cursor] >= 0 do
+    local cost, count = runs[cursor], runs[cursor + 1]
+    local fit = stopped and 0 or charge + cost * count <= room and count or math.max(0, floor((room - charge) / cost))
+    charge, granted, stopped, cursor = charge + fit * cost, granted + fit, fit < count, cursor + 2
+  end
+  cursor = cursor + 1
+  say(text[granted])
+  return charge
 end
 
--- A value that is missing or cannot be read is a limit with nothing spent.
-local function open(meter)
+local charge
+local function chargeEachKey(room)
+  local total = 0
+  while runs[cursor] do
+    place = place + 1
+    total = total + charge(commonCount + 1, room - total)
+  end
+  return total
+end
+
+-- Reads one limit, lets the limits after it narrow the room, and on the way back is charged what was granted. So all
+-- of a call's limits are charged, or none.
+function charge(index, room)
   opened = opened + 1
-  local key = KEYS[opened]
-  local value, _, from, spent, at, atText, last = written[key] or stored[opened]
-  meter.key, meter.existed, meter.changed, meter.older, meter.newer = key, value ~= false, false, "", ""
+  local slot, key, terms = opened, keys[opened], limits[index]
+  local limit, per, burst = terms[1], terms[2], terms[3]
+  local value, changed, older, newer = written[key] or stored[slot], false, "", ""
+  local _, from, spent, at, atText, last
   if value then
     _, from, spent, atText, last = find(value, "^(%d%S*) (%d+) (%d%S*)")
     spent, at, last = tonumber(spent), tonumber(atText), tonumber(last)
   end
-  if not (spent and last) or (not meter.isBucket and at <= now - meter.per) then
+
+  if not (spent and last) or (burst == 0 and at <= now - per) then
+    -- A value that is missing or cannot be read is a limit with nothing spent.
     spent, at, atText, last = 0, now, nowText, 0
   elseif at > now then
     -- Redis's clock has stepped back. What was spent then counts as spent now.
-    at, atText, last, meter.changed = now, nowText, spent, true
-  elseif meter.isBucket then
-    spent = math.max(0, spent - (now - at) * meter.limit / meter.per)
+    at, atText, last, changed = now, nowText, spent, true
+  elseif burst > 0 then
+    spent = math.max(0, spent - (now - at) * limit / per)
     at, atText, last = now, nowText, spent
-  else
+  elseif from < #value then
     while true do
       local _, stop, entryAt, cost = find(value, "^ (%d+) (%S+)", from + 1)
-      if not stop or tonumber(entryAt) > now - meter.per then break end
+      if not stop or tonumber(entryAt) > now - per then break end
       spent, from = math.max(0, spent - (tonumber(cost) or 0)), stop
     end
-    meter.older = sub(value, from + 1)
+    older = string.sub(value, from + 1)
   end
-  meter.spent, meter.at, meter.atText, meter.last = spent, at, atText, last
-end
 
-local function take(meter, cost)
-  -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.
-  -- That bounds the log, and holds back no more than that 64th. Nothing is ever freed early.
-  local eighth = meter.per / 8
-  local shares = meter.at == now or (meter.last * 64 < meter.limit and meter.at > now - now % eighth)
-  if meter.last > 0 and not shares then
-    meter.newer, meter.last = " " .. meter.atText .. " " .. text(meter.last), 0
+  for i = 1, #refunds do
+    if index <= commonCount or refunds[i][1] == place then
+      spent, last, older = refund(refunds[i][2], burst > 0 and 0 or now - per, spent, last, older)
+      changed = true
+    end
   end
-  meter.spent, meter.last, meter.changed = meter.spent + cost, meter.last + cost, true
-  meter.at, meter.atText = now, nowText
-end
 
-local function refund(meter, cost, takenAt)
-  if not meter.isBucket and takenAt <= now - meter.per then return end
-  local left = cost
-  meter.older = string.gsub(meter.older .. meter.newer, " (%d+) (%S+)", function(at, held)
-    held = tonumber(held) or 0
-    if left == 0 or tonumber(at) < takenAt then return end
-    local back = math.min(left, held)
-    left = left - back
-    return held > back and " " .. at .. " " .. text(held - back) or ""
-  end)
-  local back = math.min(left, meter.last)
-  meter.spent, meter.last = math.max(0, meter.spent - (cost - left) - back), meter.last - back
-  meter.newer, meter.changed = "", true
-end
+  local left = (burst > 0 and burst or limit) - spent + 1e-9
+  if left < room then room = left end
+  local cost = index == commonCount and chargeEachKey(room) or limits[index + 1] and charge(index + 1, room) or grant(room)
 
-local function close(meter)
-  local value = text(meter.spent) .. " " .. meter.atText .. " " .. text(meter.last) .. meter.older .. meter.newer
-  local matters = meter.isBucket and meter.spent * meter.per / meter.limit or meter.at - now + meter.per
+  if cost > 0 then
+    -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.
+    -- That bounds the log, and holds back no more than that 64th. Nothing is ever freed early.
+    local shares = at == now or (last * 64 < limit and at > now - now % (per / 8))
+    if last > 0 and not shares then newer, last = " " .. atText .. " " .. text[last], 0 end
+    spent, at, atText, last, changed = spent + cost, now, nowText, last + cost, true
+  end
+
+  local current = text[spent] .. " " .. atText .. " " .. text[last] .. older .. newer
+  local matters = burst > 0 and spent * per / limit or at - now + per
   local millis = matters < 2^52 and floor(matters / 1000) + 2 or 2^43
-  if meter.changed then
-    written[meter.key] = value
-    redis.call("PSETEX", meter.key, text(millis), value)
-  elseif meter.existed and redis.call("PTTL", meter.key) < math.max(0, millis - 5) then
-    redis.call("PEXPIRE", meter.key, text(millis))
+  if changed then
+    written[key] = current
+    call("PSETEX", key, text[millis], current)
+  elseif value and call("PTTL", key) < math.max(0, millis - 5) then
+    call("PEXPIRE", key, text[millis])
   end
-  say(value)
+  lines[slot + 1] = current
+  return cost
 end
 
-local meterCount, cursor = #meters, 1
-for m = 1, commonCount do open(meters[m]) end
-while asks[cursor] do
-  local runsFrom, runsTo = cursor + 1, cursor + asks[cursor]
-  cursor = runsTo + 2 + asks[runsTo + 1]
-  local room, charge, granted = math.huge, 0, 0
-  for m = 1, meterCount do
-    local meter = meters[m]
-    if m > commonCount then open(meter) end
-    for i = runsTo + 2, cursor - 1, 2 do refund(meter, asks[i], asks[i + 1]) end
-    local left = meter.capacity - meter.spent + 1e-9
-    if left < room then room = left end
-  end
-  for i = runsFrom, runsTo, 2 do
-    local cost, count = asks[i], asks[i + 1]
-    local fit = charge + cost * count <= room and count or room < charge and 0 or floor((room - charge) / cost)
-    granted, charge = granted + fit, charge + fit * cost
-    if fit < count then break end
-  end
-  say(text(granted))
-  for m = 1, meterCount do
-    if charge > 0 then take(meters[m], charge) end
-    if m > commonCount then close(meters[m]) end
-  end
-end
-for m = 1, commonCount do close(meters[m]) end
+if commonCount > 0 then charge(1, math.huge) else chargeEachKey(math.huge) end
 `)

@@ -1,54 +1,13 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Duration, Effect, Fiber, Stream } from "effect"
+import { Duration, Effect, Fiber, Stream } from "effect"
 import { CircuitBreaker } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
-import { command, eventually, type ReplicaOptions, startFleet, whileDown } from "./support.ts"
-
-type Breaker = CircuitBreaker.CircuitBreaker
-
-const fail = (breaker: Breaker, key?: string) => Effect.flip(breaker.protectWith({ key })(Effect.fail("down")))
-const reach = (state: CircuitBreaker.State, breakers: ReadonlyArray<CircuitBreaker.Controls>) =>
-  Effect.forEach(breakers, (breaker) => eventually(Effect.map(breaker.state, (now) => now === state)))
-
-/** Calls until the breaker lets one through, and leaves that one running until its verdict is given. */
-const startProbe = Effect.fnUntraced(function* (breaker: Breaker) {
-  const started = yield* Deferred.make<void>()
-  const verdict = yield* Deferred.make<void, "down">()
-  const work = Effect.andThen(Deferred.succeed(started, undefined), Deferred.await(verdict))
-  const admitted = Effect.match(breaker.protect(work), {
-    onSuccess: () => true,
-    onFailure: (error) => error === "down"
-  })
-  const fiber = yield* Effect.forkChild(eventually(admitted))
-  yield* Effect.timeout(Deferred.await(started), "20 seconds")
-  const end = (exit: Effect.Effect<void, "down">) => Effect.andThen(Deferred.complete(verdict, exit), Fiber.join(fiber))
-  return { fiber, pass: end(Effect.void), fail: end(Effect.fail("down")) }
-})
+import { fail, reach, startBreakers, startProbe } from "./circuits.ts"
+import { command, eventually, type ReplicaOptions, whileDown } from "./support.ts"
 
 describeWithRedis("shared circuit breakers", (redis) => {
-  const fleetOf = Effect.fnUntraced(function* (
-    size: number,
-    given: CircuitBreaker.Options = {},
-    sharing?: ReplicaOptions
-  ) {
-    const make = CircuitBreaker.make({
-      name: "risk",
-      window: { consecutive: 1 },
-      probes: 1,
-      openFor: "1 hour",
-      ...given
-    })
-    const fleet = yield* startFleet(redis(), size, sharing)
-    const breakers = yield* fleet.each(make)
-    const hash = `${fleet.prefix}v1:{breaker}:risk`
-    return {
-      ...fleet,
-      breakers,
-      hash,
-      newcomer: Effect.flatMap(fleet.join, ({ run }) => run(make)),
-      record: Effect.map(command<string>(redis(), "HGET", hash, "circuit"), (json) => JSON.parse(json) ?? {})
-    }
-  })
+  const fleetOf = (size: number, given?: CircuitBreaker.Options, sharing?: ReplicaOptions) =>
+    startBreakers(redis(), size, given, sharing)
 
   // Most of their time is spent waiting for the next poll.
   describe.concurrent("while Redis is up", () => {
@@ -108,70 +67,6 @@ describeWithRedis("shared circuit breakers", (redis) => {
         yield* fail(breakers[0], key)
         yield* reach("Open", [breakers[1].forKey(key)])
         expect([yield* breakers[1].state, yield* breakers[1].forKey("us").state]).toEqual(["Closed", "Closed"])
-      })
-    )
-
-    it.live("rations probes over the fleet, and closes everywhere when they pass, wherever they ran", () =>
-      Effect.gen(function* () {
-        const { breakers } = yield* fleetOf(3, { openFor: 50, probes: 2 }, { quorum: 1 })
-        const [a, b, c] = breakers
-        yield* fail(a)
-        yield* reach("HalfOpen", breakers)
-        const probes = [yield* startProbe(a), yield* startProbe(b)]
-        for (const breaker of [a, b, c]) {
-          const calls = yield* Effect.replicateEffect(fail(breaker), 20, { concurrency: "unbounded" })
-          expect(calls).not.toContain("down")
-        }
-        yield* probes[0].pass
-        expect(yield* fail(c)).not.toBe("down")
-        yield* probes[1].pass
-        yield* reach("Closed", breakers)
-      })
-    )
-
-    it.live("lengthens the wait with each failed round, whichever replica probed", () =>
-      Effect.gen(function* () {
-        const openFor = { initial: 10, factor: 2, jitter: "none" } as const
-        const { breakers, record } = yield* fleetOf(2, { openFor }, { quorum: 1 })
-        yield* fail(breakers[0])
-        yield* reach("HalfOpen", breakers)
-        for (const round of [1, 2, 3]) {
-          yield* (yield* startProbe(breakers[round % 2])).fail
-          yield* eventually(Effect.map(record, ({ verdict }) => verdict.round === round))
-          const { verdict } = yield* record
-          expect(verdict.openUntil - verdict.at).toBe(10 * 2 ** round)
-        }
-      })
-    )
-
-    it.live("frees the slot of a probe that is interrupted", () =>
-      Effect.gen(function* () {
-        const { breakers } = yield* fleetOf(2, { openFor: 20, probeTimeout: "1 hour" }, { quorum: 1 })
-        yield* fail(breakers[0])
-        yield* reach("HalfOpen", breakers)
-        // Once while it asks for its slot, and once while it runs.
-        yield* Fiber.interrupt(yield* Effect.forkChild(breakers[0].protect(Effect.never), { startImmediately: true }))
-        yield* Fiber.interrupt((yield* startProbe(breakers[0])).fiber)
-        yield* (yield* startProbe(breakers[1])).pass
-        yield* reach("Closed", breakers)
-      })
-    )
-
-    it.live("ignores the late result of a probe whose lease has ended", () =>
-      Effect.gen(function* () {
-        const { breakers, record } = yield* fleetOf(2, { openFor: 20, probeTimeout: 500 }, { quorum: 1 })
-        yield* fail(breakers[0])
-        yield* reach("HalfOpen", breakers)
-        const late = yield* startProbe(breakers[0])
-        yield* eventually(Effect.isSuccess(breakers[1].protect(Effect.void)))
-        yield* reach("Closed", breakers)
-        const closed = yield* record
-        yield* late.fail
-        // Commands keep their order, so the report is in by the time that this is.
-        yield* breakers[0].forKey("later").disable
-        yield* reach("Disabled", [breakers[1].forKey("later")])
-        expect(yield* record).toEqual(closed)
-        expect(yield* breakers[0].state).toBe("Closed")
       })
     )
 

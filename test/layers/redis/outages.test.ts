@@ -1,4 +1,3 @@
-import { NodeRedis } from "@effect/platform-node"
 import { expect, it } from "@effect/vitest"
 import { Duration, Effect, Fiber, Layer } from "effect"
 import { Redis } from "effect/persistence"
@@ -12,6 +11,7 @@ import {
   type ReplicaOptions,
   refusal,
   startReplica,
+  tampering,
   whileDown,
   whileHung
 } from "./support.ts"
@@ -157,45 +157,37 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     })
   )
 
-  /** A client whose scripts can be made slow, each time that it is built. */
-  const slowable = () => {
-    const built: Array<{ delay: number }> = []
-    const wrap = (real: Redis.Redis["Service"]): typeof real => {
-      const client = { delay: 0 }
-      built.push(client)
-      const delayed: typeof real.eval =
-        (script) =>
-        (...params) =>
-          Effect.delay(real.eval(script)(...params), client.delay)
-      return { ...real, eval: delayed }
-    }
-    const real = NodeRedis.layer({ url: redis().url })
-    return { built, client: Layer.provide(Layer.effect(Redis.Redis, Effect.map(Redis.Redis, wrap)), real) }
-  }
-
   it.live("stays away from a Redis that is slow, and tries it with no caller's time", () =>
     Effect.gen(function* () {
-      const { built, client } = slowable()
+      let delay = 0
+      const client = tampering(redis(), (send) => Effect.delay(send, delay))
       const { limiter, becomes, status } = yield* start({ client, timeout: 200 })
-      built[0].delay = 600
+      delay = 600
       expect(yield* admitted(limiter.protect, 1)).toBe(1)
       const { failures } = yield* status
       yield* eventually(Effect.map(status, (now) => now.failures > failures))
       expect(yield* admitted(limiter.protect, 100)).toBe(24)
       expect(yield* status).toMatchObject({ sharing: false, localDecisions: 101 })
-      built[0].delay = 0
+      delay = 0
       yield* becomes(true)
     })
   )
 
   it.live("replaces a connection that has gone silent", () =>
     Effect.gen(function* () {
-      const { built, client } = slowable()
+      let silent = false
+      const reconnect = Effect.sync(() => {
+        silent = false
+      })
+      const client = Layer.tap(
+        tampering(redis(), (send) => (silent ? Effect.never : send)),
+        () => reconnect
+      )
       const { limiter, becomes } = yield* start({ client })
-      built[0].delay = Number.POSITIVE_INFINITY
+      silent = true
       yield* limiter.protect(Effect.void)
       yield* becomes(true)
-      expect(built.length).toBeGreaterThan(1)
+      expect(silent).toBe(false)
     })
   )
 })

@@ -34,6 +34,8 @@ describeWithRedis("replicas in separate processes", (redis) => {
         const record = JSON.parse(yield* command<string>(redis(), "HGET", `${prefix}v1:{breaker}:risk`, "circuit"))
         const [leaseEnds] = Object.values<number>(record.probes)
 
+        expect(leaseEnds - (yield* redisMicros(redis())) / 1000).toBeLessThanOrEqual(5_000)
+
         const breaker = yield* (yield* startReplica(redis(), { prefix })).run(
           CircuitBreaker.make({ name: "risk", probes: 1 })
         )

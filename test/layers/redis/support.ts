@@ -1,5 +1,6 @@
 import { NodeRedis } from "@effect/platform-node"
 import { Context, Effect, Exit, Layer, Logger, Result, Schedule, Scope } from "effect"
+import { Redis } from "effect/persistence"
 import type { RateLimited } from "effect-resilience"
 import { RedisSharing } from "effect-resilience/layers/redis"
 import type { RedisServer } from "../../support/redis.ts"
@@ -53,6 +54,20 @@ export const startFleet = (redis: RedisServer, size: number, options: ReplicaOpt
     each: <A, E>(make: Effect.Effect<A, E, Scope.Scope>) => Effect.forEach(replicas, ({ run }) => run(make)),
     join: startReplica(redis, shared)
   }))
+}
+
+type Send = Effect.Effect<unknown, Redis.RedisError>
+
+/** A client that puts each script call through `tamper`, with the last of its arguments. */
+export const tampering = (redis: RedisServer, tamper: (send: Send, request: string) => Send) => {
+  const wrap = (real: Redis.Redis["Service"]): typeof real => ({
+    ...real,
+    eval:
+      (script) =>
+      (...params) =>
+        tamper(real.eval(script)(...params), String(params.at(-1)))
+  })
+  return Layer.provide(Layer.effect(Redis.Redis, Effect.map(Redis.Redis, wrap)), NodeRedis.layer({ url: redis.url }))
 }
 
 type Protect = <A>(effect: Effect.Effect<A>) => Effect.Effect<A, RateLimited>

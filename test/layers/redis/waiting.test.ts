@@ -1,11 +1,9 @@
-import { NodeRedis } from "@effect/platform-node"
 import { expect, it } from "@effect/vitest"
-import { Effect, Exit, Fiber, Layer, Scope } from "effect"
-import { Redis } from "effect/persistence"
+import { Effect, Exit, Fiber, Scheduler, Scope } from "effect"
 import { Deadline, Policy, RateLimiter } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
 import { hourly, millis, reload, remaining, startPair, waiting } from "./limiters.ts"
-import { admitted, command, eventually, redisMicros, refusal, startFleet, whileHung } from "./support.ts"
+import { admitted, command, eventually, redisMicros, refusal, startFleet, tampering, whileHung } from "./support.ts"
 
 describeWithRedis("waiting for a shared rate limit", (redis) => {
   const pair = (options: RateLimiter.Options) => startPair(redis(), options)
@@ -30,17 +28,8 @@ describeWithRedis("waiting for a shared rate limit", (redis) => {
   it.live("asks less and less often for room that other replicas keep taking", () =>
     Effect.gen(function* () {
       // Every answer says that the bucket is empty, and that the next token is a millisecond away.
-      const alwaysEmpty = (real: Redis.Redis["Service"]): typeof real => ({
-        ...real,
-        eval:
-          (script) =>
-          (...params) =>
-            Effect.map(real.eval(script)(...params), (reply) =>
-              String(reply).replace(/^(\d+)\n[01]\n.*/, "$1\n0\n1 $1 1")
-            )
-      })
-      const rigged = Layer.effect(Redis.Redis, Effect.map(Redis.Redis, alwaysEmpty))
-      const client = Layer.provide(rigged, NodeRedis.layer({ url: redis().url }))
+      const alwaysEmpty = (reply: unknown) => String(reply).replace(/^(\d+)\n.+\n[01]$/, "$1\n1 $1 1\n0")
+      const client = tampering(redis(), (send) => Effect.map(send, alwaysEmpty))
       const { each, replicas } = yield* startFleet(redis(), 1, { client })
       const [a] = yield* each(RateLimiter.make({ name: "sms", limit: 1_000, per: 1_000, burst: 1, maxWait: 600 }))
       expect((yield* refusal(a.protect)).reason).toBe("Spent")
@@ -122,6 +111,25 @@ describeWithRedis("waiting for a shared rate limit", (redis) => {
       })
     )
   }
+
+  it.live("charges exactly the calls that started, at whichever step they are interrupted", () =>
+    Effect.gen(function* () {
+      const all = { limit: 1_000, per: "1 hour", acrossKeys: true } as const
+      const { a, b } = yield* pair({ ...hourly, limit: 1_000, also: { all } })
+      for (let ops = 3; ops <= 64; ops++) {
+        for (const turns of [0, 1, 2, 4, 8]) {
+          const call = Effect.provideService(a.protect(Effect.never), Scheduler.MaxOpsBeforeYield, ops)
+          const fiber = yield* Effect.forkChild(call, { startImmediately: true })
+          yield* Effect.replicateEffect(Effect.yieldNow, turns)
+          yield* Fiber.interrupt(fiber)
+        }
+        yield* a.quotas()
+      }
+      const { permitted, waiting } = yield* a.snapshot
+      expect(waiting).toBe(0)
+      yield* eventually(Effect.map(remaining(b), (left) => left.every((units) => units === 1_000 - permitted)))
+    })
+  )
 
   it.live("gives back the charge of a call whose breaker opened meanwhile", () =>
     Effect.gen(function* () {
