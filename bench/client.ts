@@ -11,9 +11,9 @@ import { Policy } from "effect-resilience"
 import { Correlation, ResilientClient } from "effect-resilience/layers/http"
 
 const inFlight = 32
-const requestsPerRound = 960
-const warmUpMillis = 4_000
-const measureMillis = 7_000
+const requestsPerRound = 480
+const warmUpMillis = 5_000
+const measureMillis = 6_000
 
 const transports = {
   fetch: NodeHttpClient.layerFetch,

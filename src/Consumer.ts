@@ -11,7 +11,7 @@ import { type InvalidPolicy, isRefusal } from "./Errors.ts"
 import { engineOf } from "./internal/engine/handle.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { callback, duration, field, whole } from "./internal/options/fields.ts"
-import { type PolicyOrService, resolvePolicy } from "./internal/stream/policyOrService.ts"
+import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
 import type { Policy } from "./Policy.ts"
 
 export interface Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4> {

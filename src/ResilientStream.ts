@@ -11,7 +11,7 @@ import { engineOf } from "./internal/engine/handle.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { callback, duration } from "./internal/options/fields.ts"
 import type { CallOptions } from "./internal/options/types.ts"
-import { type PolicyOrService, resolvePolicy } from "./internal/stream/policyOrService.ts"
+import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
 import { Subscription } from "./internal/stream/Subscription.ts"
 
 export interface Options<A, E = never, R = never> extends CallOptions {

@@ -7,7 +7,7 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { type InvalidPolicy, isResilienceError } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
-import { type PolicyOrService, resolvePolicy } from "../../../src/internal/stream/policyOrService.ts"
+import { type PolicyOrService, resolvePolicy } from "../../../src/internal/policyOrService.ts"
 import { Exchange } from "./Exchange.ts"
 import { type CallOptions, CurrentCallOptions, type Options, type Settings, settingsOf } from "./options.ts"
 

@@ -109,8 +109,11 @@ describe.each(transports)("over $name", (transport) => {
         HttpClient.followRedirects(),
         ResilientClient.withPolicy(policy)
       )
-      expect(yield* Effect.flip(client.post(url))).toMatchObject({ reason: { _tag: "TransportError" } })
-      expect(seen).toHaveLength(1)
+      for (const redirect of ["follow", "manual"] as const) {
+        const post = Effect.provideService(client.post(url), FetchHttpClient.RequestInit, { redirect })
+        expect(yield* Effect.flip(post)).toMatchObject({ reason: { _tag: "TransportError" } })
+      }
+      expect(seen).toHaveLength(2)
     }))
 
   test("a one-shot body is sent once, and a replayable one again in full", () =>

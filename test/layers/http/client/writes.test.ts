@@ -1,11 +1,12 @@
 // A write must take effect once, and its caller must hear what became of it.
+import { inspect } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber } from "effect"
+import { Effect, Exit, Fiber, Scope } from "effect"
 import { FetchHttpClient, HttpClient, HttpClientRequest } from "effect/http"
 import { TestClock } from "effect/testing"
 import { Policy } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
-import { clientWith, eventually, peer, reply, retrying, stoppedPeer, transports } from "./peer.ts"
+import { clientWith, eventually, hang, peer, reply, retrying, stoppedPeer, transports } from "./peer.ts"
 
 const keyed = { headers: { "idempotency-key": "k" } }
 const writes = { ...retrying, idempotent: false } as const
@@ -62,6 +63,21 @@ it.effect.each([
 )
 
 describe.each(transports)("over $name", ({ layer }) => {
+  it.effect("a POST is not repeated when a client underneath sent it before its connection was refused", () =>
+    Effect.gen(function* () {
+      // The server takes the POST, and goes down without answering.
+      const server = yield* Scope.fork(yield* Effect.scope)
+      const { url, seen } = yield* Scope.provide(peer(hang), server)
+      const policy = yield* Policy.make(writes)
+      const twice = HttpClient.retry(yield* HttpClient.HttpClient, { times: 1 })
+      const call = yield* Effect.forkChild(Effect.flip(ResilientClient.withPolicy(twice, policy).post(url)))
+      yield* eventually(() => seen.length === 1)
+      yield* Scope.close(server, Exit.void)
+      expect(inspect((yield* Fiber.join(call)).cause)).toContain("ECONNREFUSED")
+      expect((yield* policy.snapshot).retry?.retries).toBe(0)
+    }).pipe(Effect.provideService(FetchHttpClient.RequestInit, { redirect: "manual" }), Effect.provide(layer))
+  )
+
   it.effect("a POST is not repeated when it was another request's connection that was refused", () =>
     Effect.gen(function* () {
       const [{ url, seen }, stopped] = [yield* peer(reply(201)), yield* stoppedPeer]
