@@ -12,8 +12,8 @@ import { Correlation, ResilientClient } from "effect-resilience/layers/http"
 
 const inFlight = 32
 const requestsPerRound = 480
-const warmUpMillis = 5_000
-const measureMillis = 6_000
+const warmUpMillis = 4_500
+const measureMillis = 5_000
 
 const transports = {
   fetch: NodeHttpClient.layerFetch,
