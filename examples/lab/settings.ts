@@ -5,7 +5,7 @@ const beside = (path: string) => fileURLToPath(new URL(path, import.meta.url))
 
 export const port = Config.Int("PORT").pipe(Config.withDefault(8080))
 export const adminPort = Config.Int("ADMIN_PORT").pipe(Config.withDefault(8081))
-/** Needed to force a breaker from the dashboard. */
+/** Needed for `POST /resilience/force` on the admin port. */
 export const adminToken = Config.Redacted("ADMIN_TOKEN").pipe(Config.withDefault(undefined))
 /** Without one, the lab starts a fake. */
 export const riskUrl = Config.option(Config.String("RISK_URL"))

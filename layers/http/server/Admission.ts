@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
-import type { AdapterOptions } from "../../../src/internal/engine/Call.ts"
+import type { AdapterOptions, Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import type { Problem } from "../Problem.ts"
 import { problemOf, refuse } from "./answer.ts"
@@ -55,9 +55,8 @@ export class Admission implements AdapterOptions {
     this.started = true
   }
 
-  readonly keepPermit = (letGo: LetGo): void => {
-    // The handler still owns the permit at this point, so letting go early has nothing to run.
-    if (this.released) letGo()
-    else this.letGo = letGo
+  readonly takePermit = (_: Call, letGo: LetGo): boolean => {
+    if (!this.released) this.letGo = letGo
+    return !this.released
   }
 }

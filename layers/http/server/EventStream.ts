@@ -3,7 +3,6 @@ import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Bulkhead from "../../../src/Bulkhead.ts"
@@ -11,8 +10,8 @@ import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
+import { readOptions, span } from "../../internal/options.ts"
 import { Admission } from "./Admission.ts"
-import { checkOptions } from "./checkOptions.ts"
 import { Exchange } from "./Exchange.ts"
 import { type Event, eventBody } from "./eventBody.ts"
 
@@ -38,14 +37,7 @@ export interface EventStream {
   ) => Effect.Effect<HttpServerResponse.HttpServerResponse, never, R | Scope.Scope>
 }
 
-const { optionalKey: optional } = Schema
-
-const OwnOptions = Schema.Struct({
-  maxConnections: optional(F.whole(1)),
-  heartbeat: optional(F.duration("above 0", "finite")),
-  buffer: optional(F.whole(1)),
-  maxLag: optional(F.duration("above 0", "finite"))
-})
+const fields = { maxConnections: F.whole(1), heartbeat: span, buffer: F.whole(1), maxLag: span }
 
 const responseOptions = {
   contentType: "text/event-stream",
@@ -62,7 +54,7 @@ const responseOptions = {
  */
 export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
   function* ({ name = "events", ...options }: Options = {}) {
-    const { maxConnections = 1_000, ...pacing } = yield* checkOptions(name, OwnOptions, options)
+    const { maxConnections = 1_000, ...pacing } = yield* readOptions(name, options, fields)
     const connections = engineOf(yield* Bulkhead.make({ name, maxConcurrent: maxConnections }))
 
     const open = Effect.fnUntraced(function* <E, R>(events: Stream.Stream<Event, E, R>) {

@@ -2,15 +2,14 @@
 import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
-import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import * as RateLimiter from "../../../src/RateLimiter.ts"
+import { readOptions } from "../../internal/options.ts"
 import { Admission } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
-import { checkOptions } from "./checkOptions.ts"
 import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
 import { withQuotas } from "./quotaHeaders.ts"
 
@@ -23,7 +22,7 @@ export interface Options<E = never, R = never> extends Omit<RateLimiter.Options,
   readonly cost?: ((request: HttpServerRequest) => number) | undefined
 }
 
-const OwnOptions = Schema.Struct({ by: byField, cost: Schema.optionalKey(F.callback("a function of the request")) })
+const fields = { by: byField, cost: F.callback("a function of the request") }
 
 /**
  * Middleware that answers 429 past the limit, and tells every caller where it stands in the `RateLimit` headers.
@@ -38,7 +37,7 @@ export const make = <E = never, R = never>({
   ...options
 }: Options<E, R>): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
   Effect.gen(function* () {
-    yield* checkOptions(name, OwnOptions, { by, cost })
+    yield* readOptions(name, { by, cost }, fields)
     const limiter = yield* RateLimiter.make({ ...options, name })
     const engine = engineOf(limiter)
 

@@ -90,14 +90,11 @@ export const answer = <E>(cause: Cause.Cause<E>, context: Context.Context<never>
     : Effect.flatMap(response, (response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
 }
 
-/** The response that the server would send for a failure. `retryable: false` is for one that will be replayed. */
-export const answerFor = (
-  cause: Cause.Cause<unknown>,
-  options?: { readonly retryable?: false }
-): Effect.Effect<Response> =>
+/** The response that the server would send for a failure. */
+export const answerFor = (cause: Cause.Cause<unknown>): Effect.Effect<Response> =>
   Effect.contextWith((context: Context.Context<never>) => {
     const problem = problemOfCause(cause, context)
     return problem === undefined
       ? Effect.map(HttpServerError.causeResponse(cause), ([response]) => response)
-      : Problem.respond({ ...problem, ...options })
+      : Problem.respond(problem)
   })

@@ -11,11 +11,10 @@ import type { InvalidPolicy, ResilienceError } from "../../../src/Errors.ts"
 import type { Compartment } from "../../../src/internal/bulkhead/Compartment.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
-import { span } from "../../internal/options.ts"
+import { readOptions, span } from "../../internal/options.ts"
 import type { Problem } from "../Problem.ts"
 import { Admission } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
-import { checkOptions } from "./checkOptions.ts"
 import { LoopDelay } from "./LoopDelay.ts"
 import * as problems from "./problems.ts"
 
@@ -35,10 +34,10 @@ export type Gate<E2, R2> = <E, R>(
   admission: Admission
 ) => Effect.Effect<HttpServerResponse, E | E2, R | R2 | HttpServerRequest | Scope.Scope>
 
-const OwnOptions = Schema.Struct({
-  maxEventLoopDelay: Schema.optionalKey(span),
-  perCaller: Schema.optionalKey(Schema.Struct({ maxConcurrent: F.whole(1), by: Schema.optionalKey(byField) }))
-})
+const fields = {
+  maxEventLoopDelay: span,
+  perCaller: Schema.Struct({ maxConcurrent: F.whole(1), by: Schema.optional(byField) })
+}
 
 const describeCapacity = (refusal: ResilienceError): Problem =>
   refusal._tag === "BulkheadFull" && refusal.reason === "TenantAtCap" ? problems.tooManyAtOnce : problems.overloaded
@@ -70,7 +69,7 @@ export const makeGate = <E2, R2>({
   ...options
 }: GuardOptions<E2, R2> & { readonly name: string }): Effect.Effect<Gate<E2, R2>, InvalidPolicy, Scope.Scope> =>
   Effect.gen(function* () {
-    const own = yield* checkOptions(options.name, OwnOptions, { perCaller, maxEventLoopDelay })
+    const own = yield* readOptions(options.name, { perCaller, maxEventLoopDelay }, fields)
     const gate = capacityGate(yield* Bulkhead.make({ ...options, maxConcurrent }), own.maxEventLoopDelay ?? 50)
     if (perCaller === undefined) return gate
 

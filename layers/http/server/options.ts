@@ -13,12 +13,12 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { type Registry, registry } from "../../../src/internal/engine/Registry.ts"
+import { checkOptions } from "../../../src/internal/options/check.ts"
 import * as F from "../../../src/internal/options/fields.ts"
-import { isSection } from "../../../src/internal/options/merge.ts"
+import { isSection, merge, type Written } from "../../../src/internal/options/merge.ts"
 import { Workers } from "../../../src/internal/workQueue/Workers.ts"
 import * as Priority from "../../../src/Priority.ts"
 import { byteSize } from "../../internal/options.ts"
-import { checkOptions } from "./checkOptions.ts"
 import type { GuardOptions } from "./gate.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
 import type { ShutdownPlan } from "./Lifecycle.ts"
@@ -133,11 +133,15 @@ const wait = F.duration("of 0 or more", "finite")
 
 const Shutdown = Struct({ shutdown: Struct({ pause: optional(wait), grace: optional(wait), jobs: optional(effect) }) })
 
+/** Merging drops the options that are `undefined`, at any depth. */
+const check = <A>(schema: F.Field<A>, written: Written): Effect.Effect<A, InvalidPolicy> =>
+  Effect.fromResult(checkOptions("server", schema, merge({}, written)))
+
 const unlessOff = <A>(section: A | false): A | undefined => (section === false ? undefined : section)
 
 export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPolicy> =>
   Effect.map(
-    checkOptions("server", Server, { ...options, guard: unlessOff(options.guard), health: unlessOff(options.health) }),
+    check(Server, { ...options, guard: unlessOff(options.guard), health: unlessOff(options.health) }),
     ({ deadline = 30_000, routes = {}, trustedProxies = [], writeIdleTimeout = 30_000, maxResponseSize, health }) => ({
       deadline,
       routes,
@@ -160,7 +164,7 @@ const onEveryQueue = (
   })
 
 export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =>
-  Effect.zipWith(checkOptions("server", Shutdown, { shutdown }), registry, ({ shutdown }, registry) => ({
+  Effect.zipWith(check(Shutdown, { shutdown }), registry, ({ shutdown }, registry) => ({
     pauseMillis: shutdown.pause ?? 5_000,
     graceMillis: shutdown.grace ?? 20_000,
     jobs: shutdown.jobs ?? onEveryQueue(registry, (queue) => queue.drain),
