@@ -86,6 +86,7 @@ local function decode(value)
   local readable, record = pcall(cjson.decode, value)
   return readable and type(record) == "table" and record or {}
 end
+local function timeOf(part) return part and part.at or 0 end
 local function isCircuit(name) return string.sub(name, 1, 7) == "circuit" end
 local all = decode(redis.call("HGET", key, "all")).order
 
@@ -137,7 +138,7 @@ if field ~= "all" and hasExpired(record) then record = {} end
 local isOpen = record.verdict and record.verdict.openUntil
 
 if op == "order" then
-  local latest = math.max(all and all.at or 0, record.order and record.order.at or 0)
+  local latest = math.max(timeOf(all), timeOf(record.order))
   answer.at = request.at or math.max(now, latest + 1)
   if answer.at <= latest then
     answer.result = "stale"
@@ -150,8 +151,8 @@ if op == "order" then
       local fields = redis.call("HGETALL", key)
       for i = 1, #fields, 2 do
         local other = isCircuit(fields[i]) and decode(fields[i + 1])
-        local changedAt = other and math.max(other.order and other.order.at or 0, other.verdict and other.verdict.at or 0)
-        if other and (not request.at or changedAt <= order.at) then redis.call("HDEL", key, fields[i]) end
+        local newer = other and request.at and math.max(timeOf(other.order), timeOf(other.verdict)) > order.at
+        if other and not newer then redis.call("HDEL", key, fields[i]) end
       end
     end
     publish()
@@ -167,7 +168,8 @@ elseif op == "vote" then
     -- A vote lasts a little longer than the wait, so that the next failed probe renews it in time.
     local lasts = request.openFor > 0 and request.openFor + 1000 or 0
     votes[request.replica], record.votes = now + lasts, votes
-    if countLive(votes) >= request.quorum and lasts > 0 then pronounce(record, request.openFor, 0) else save(record, lasts) end
+    local carried = countLive(votes) >= request.quorum and lasts > 0
+    if carried then pronounce(record, request.openFor, 0) else save(record, lasts) end
   end
 elseif op ~= "read" and not (isOpen and record.verdict.id == request.id) then
   answer.result = "stale"

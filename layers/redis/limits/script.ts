@@ -126,7 +126,10 @@ function charge(index, room)
 
   local left = (burst > 0 and burst or limit) - spent + 1e-9
   if left < room then room = left end
-  local cost = index == commonCount and chargeEachKey(room) or limits[index + 1] and charge(index + 1, room) or grant(room)
+  local cost
+  if index == commonCount then cost = chargeEachKey(room)
+  elseif limits[index + 1] then cost = charge(index + 1, room)
+  else cost = grant(room) end
 
   if cost > 0 then
     -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.

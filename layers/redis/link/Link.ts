@@ -91,7 +91,7 @@ export class Link {
     this.timers.stopIfIdle()
   })
 
-  /** Calls `onReply` once, later, within the timeout: with the reply, or with nothing, and then the link is down. */
+  /** Calls `onReply` once, later: with the reply or, by the timeout, with nothing, and then the link is down. */
   ask(
     script: Script,
     keys: ReadonlyArray<string>,

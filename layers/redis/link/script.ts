@@ -6,8 +6,8 @@ export type Script = Redis.Script<{
 }>
 
 /**
- * Every script takes JSON as `request`, has Redis's time in microseconds as `now`, and answers by adding to
- * `lines`, as `say` does. The reply is that time and those lines in one string, which a client reads faster than an array.
+ * Every script takes JSON as `request`, has Redis's time in microseconds as `now`, and answers with `say`, which fills
+ * `lines` after the `said` that it has. The reply is the time and those lines in one string, which is quick to read.
  *
  * A command that sat in a buffer while Redis was away has since been decided without it. Past `notAfter` it therefore
  * does nothing, and says nothing.
