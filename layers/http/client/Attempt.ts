@@ -20,6 +20,18 @@ export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
 export type LetGo = () => Effect.Effect<void> | undefined
 
 /**
+ * The node:http transport stops its upload's fiber when the connection closes, and that can be all that it reports.
+ * Our own interruption never reaches a failure handler, and `Effect.interrupt` names its fiber.
+ */
+const isStrayInterruption = (cause: Cause.Cause<unknown>): boolean =>
+  Cause.hasInterruptsOnly(cause) && Cause.interruptors(cause).size === 0
+
+const connectionClosed = (request: HttpClientRequest): HttpClientError.HttpClientError =>
+  new HttpClientError.HttpClientError({
+    reason: new HttpClientError.TransportError({ request, description: "the connection closed" })
+  })
+
+/**
  * One sending of a request. Most end with their whole response in memory, and leave nothing behind. One whose body is
  * still arriving keeps its connection and its permit, in `rest`.
  */
@@ -63,6 +75,7 @@ export class Attempt {
   }
 
   private failed(request: HttpClientRequest, cause: Cause.Cause<unknown>, fiber: AnyFiber): Sending {
+    if (isStrayInterruption(cause)) return Effect.fail(connectionClosed(request))
     const error = Cause.squash(cause)
     if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
     if (holdsOneRequest(this.connection) && failedToConnect(request, error, fiber.context)) this.unsent = error

@@ -106,32 +106,38 @@ export class Download {
     return Effect.suspend(() => (this.ending === undefined ? Fiber.interrupt(this.pump) : Effect.void))
   }
 
+  // A reader lifts the limit on an unread body, so each attaches in the same step that arranges its clean-up.
   get bytes(): Effect.Effect<Uint8Array, Failure> {
-    return Effect.withFiber((fiber) => {
-      if (this.reader === "stream") return this.alreadyStreamed()
-      this.maxSize = maxSizeOf(fiber)
-      this.attach("whole")
-      const whole = (): Effect.Effect<Uint8Array, Failure> => {
-        if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
-        if (this.ending !== undefined && Exit.isFailure(this.ending)) return Effect.failCause(this.ending.cause)
-        if (this.chunks.length !== 1) this.chunks = [concat(this.chunks, this.size)]
-        return Effect.succeed(this.chunks[0] as Uint8Array)
-      }
-      if (this.pump.pollUnsafe() !== undefined) return whole()
-      return Effect.flatMap(
-        Effect.onInterrupt(Fiber.await(this.pump), () => this.abandon),
-        whole
-      )
-    })
+    return Effect.withFiber((fiber) =>
+      Effect.callback((resume) => {
+        if (this.reader === "stream") return resume(this.alreadyStreamed())
+        this.maxSize = maxSizeOf(fiber)
+        this.attach("whole")
+        this.pump.addObserver(() => resume(Effect.suspend(() => this.whole())))
+        return this.abandon
+      })
+    )
   }
 
   get stream(): Stream.Stream<Uint8Array, Failure> {
-    return Stream.suspend(() => {
-      if (this.reader === "stream") return Stream.fromEffect(this.alreadyStreamed())
-      if (this.reader === "whole") return Stream.fromEffect(this.bytes)
-      this.attach("stream")
-      return Stream.ensuring(Stream.fromPull(Effect.succeed(this.take())), this.abandon)
+    const claim = Effect.sync(() => {
+      const first = this.reader === "none"
+      if (first) this.attach("stream")
+      return first
     })
+    const claimed = Effect.acquireRelease(claim, (first) => (first ? this.abandon : Effect.void))
+    return Stream.unwrap(
+      Effect.map(claimed, (first) =>
+        first ? Stream.fromPull(Effect.succeed(this.take())) : Stream.fromEffect(this.bytes)
+      )
+    )
+  }
+
+  private whole(): Effect.Effect<Uint8Array, Failure> {
+    if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
+    if (this.ending !== undefined && Exit.isFailure(this.ending)) return Effect.failCause(this.ending.cause)
+    if (this.chunks.length !== 1) this.chunks = [concat(this.chunks, this.size)]
+    return Effect.succeed(this.chunks[0] as Uint8Array)
   }
 
   private take(): Effect.Effect<Arr.NonEmptyReadonlyArray<Uint8Array>, Failure | Cause.Done> {

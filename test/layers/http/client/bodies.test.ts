@@ -282,20 +282,30 @@ describe.each(transports)("over $name", (transport) => {
     }))
 })
 
-it.effect("no permit is lost wherever the caller is interrupted", () =>
+const readers = {
+  whole: (response: HttpClientResponse.HttpClientResponse) => Effect.asVoid(response.text),
+  stream: (response: HttpClientResponse.HttpClientResponse) => Stream.runDrain(response.stream)
+}
+
+// With no timeout, nothing but the reader's own clean-up ends a body that it has begun to read.
+it.effect.each([
+  ["whole", 1000],
+  ["whole", false],
+  ["stream", false]
+] as const)("no permit is lost wherever the caller is interrupted (read: %s, timeout: %s)", ([reader, timeout]) =>
   Effect.gen(function* () {
     const endless = HttpClient.make((request) =>
       Effect.sync(() => HttpClientResponse.fromWeb(request, new Response(new ReadableStream())))
     )
-    const policy = yield* Policy.make({ name: "peer", timeout: 1000, ...one })
-    const read = Effect.flatMap(ResilientClient.withPolicy(endless, policy).get("http://localhost"), (_) => _.text)
+    const policy = yield* Policy.make({ name: "peer", timeout, ...one })
+    const read = Effect.flatMap(ResilientClient.withPolicy(endless, policy).get("http://localhost"), readers[reader])
     for (let ops = 3; ops <= 64; ops++) {
-      for (let turns = 0; turns < 60 / ops + 3; turns++) {
+      for (let turns = 0; turns < 150 / ops + 3; turns++) {
         const fiber = yield* Effect.forkChild(Effect.provideService(read, Scheduler.MaxOpsBeforeYield, ops))
         yield* Effect.replicateEffect(Effect.yieldNow, turns)
         yield* Fiber.interrupt(fiber)
         // A caller that left between the headers and its read is one that never reads.
-        if ((yield* inFlight(policy)) !== 0) yield* TestClock.adjust(1000)
+        if ((yield* inFlight(policy)) !== 0) yield* TestClock.adjust(timeout || 60_000)
         for (let left = 1000; left > 0 && (yield* inFlight(policy)) !== 0; left--) yield* Effect.yieldNow
         expect(yield* inFlight(policy), `${ops} ops, ${turns} turns`).toBe(0)
       }

@@ -177,6 +177,23 @@ describe.each(transports)("over $name", (transport) => {
     }))
 })
 
+it.effect(
+  "a transport whose own upload fiber was stopped has broken its connection, and has not interrupted the caller",
+  () =>
+    Effect.gen(function* () {
+      const broken = HttpClient.make(() =>
+        Effect.flatMap(Effect.forkDetach(Effect.never), (upload) => {
+          upload.interruptUnsafe()
+          return Fiber.join(upload)
+        })
+      )
+      const policy = yield* Policy.make(retrying)
+      const exit = yield* Effect.exit(ResilientClient.withPolicy(broken, policy).get("http://localhost"))
+      expect(yield* retriesOf(policy)).toBe(2)
+      expect(yield* Effect.flip(exit)).toMatchObject({ reason: { _tag: "TransportError" } })
+    })
+)
+
 describe("a pool of two connections", () => {
   const pools = [
     { name: "undici", layer: NodeHttpClient.layerUndiciOptions({ connections: 2 }) },
