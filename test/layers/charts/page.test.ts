@@ -1,5 +1,5 @@
-import { renderPage } from "effect-resilience/layers/charts"
 import { expect, it, vi } from "vitest"
+import { renderPage } from "../../../layers/charts/index.ts"
 import { describeWith } from "../../support/programs.ts"
 import { useBrowser } from "./browser.ts"
 

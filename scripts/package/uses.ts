@@ -1,0 +1,65 @@
+// What a user does with an installed copy.
+import assert from "node:assert/strict"
+import { copyFileSync, existsSync, globSync, readFileSync, writeFileSync } from "node:fs"
+import { basename, join } from "node:path"
+import { entries, manifest, root } from "../manifest.ts"
+import { type Compilers, compile } from "./compilers.ts"
+import { npmInstall, run, step } from "./steps.ts"
+
+const asDeveloped = (name: string): string => {
+  const range = Reflect.get(manifest.devDependencies, name)
+  return range === undefined ? name : `${name}@${range}`
+}
+
+const everyEntry = entries.map(({ specifier }, index) => `export * as entry${index} from "${specifier}"`).join("\n")
+
+const snippetsIn = (page: string): Array<string> =>
+  Array.from(page.matchAll(/^[ \t]*```ts\n([\s\S]*?)^[ \t]*```$/gm), ([, source = ""]) => source)
+
+export const install = (app: string, source: string): void =>
+  step("install, with only effect beside it", () => {
+    writeFileSync(join(app, "package.json"), JSON.stringify({ private: true, type: "module" }))
+    npmInstall(app, source, asDeveloped("effect"))
+    assert(!existsSync(join(app, "node_modules/@effect")), "An optional peer was installed")
+  })
+
+/** Run this before any other package is installed. */
+export const checkBare = (app: string): void => {
+  const command = (...args: Array<string>) => run(app, join(app, "node_modules/.bin/effect-resilience"), ...args)
+  copyFileSync(join(root, "examples/lab/policies.yml"), join(app, "policies.yml"))
+  step("load every entry", () => run(app, process.execPath, "--input-type=module", "--eval", everyEntry))
+  step("effect-resilience check", () => {
+    assert(command("--version").includes(manifest.version))
+    assert.equal(JSON.parse(command("check", "policies.yml", "--json")).policies.risk.timeout, 800)
+  })
+  step("effect-resilience simulate --html", () => {
+    command("simulate", "policies.yml", "--policy", "risk", "--scenario", "slowdown", "--html", "report.html")
+    assert(readFileSync(join(app, "report.html"), "utf8").includes("var uPlot"), "The report has no plotting library")
+  })
+  step("serve the dashboard", () => {
+    copyFileSync(join(import.meta.dirname, "consumer/dashboard.ts"), join(app, "dashboard.ts"))
+    run(app, process.execPath, "dashboard.ts")
+  })
+}
+
+export const checkReadme = (app: string, readme: string, compilers: Compilers): void => {
+  const [example] = snippetsIn(readme)
+  assert(example, "The README has no example")
+  step("install Node's types", () => npmInstall(app, asDeveloped("@types/node")))
+  const files = { "readme.ts": example, "entries.ts": everyEntry }
+  compile(app, "compile every entry, and run the README's example", files, compilers, () =>
+    run(app, process.execPath, "out/readme.js")
+  )
+}
+
+export const checkManual = (app: string, compilers: Compilers): void => {
+  const pages = globSync("docs/*.md", { cwd: root })
+  const files = Object.fromEntries(
+    pages.flatMap((page) =>
+      snippetsIn(readFileSync(join(root, page), "utf8")).map((source, at) => [`${basename(page)}.${at + 1}.ts`, source])
+    )
+  )
+  const others = Object.keys(manifest.devDependencies).filter((name) => name.startsWith("@effect/"))
+  step("install what the manual uses", () => npmInstall(app, ...[...others, "vitest"].map(asDeveloped)))
+  compile(app, `compile the manual's ${Object.keys(files).length} examples`, files, compilers)
+}
