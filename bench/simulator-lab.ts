@@ -1,6 +1,7 @@
 // Does the simulator tell the truth? The lab runs over real HTTP while its risk service slows down, and the same policy
 // file is simulated against the same course of events. Goal: success rate and calls sent agree within 10%.
-// It needs a quiet machine: a lab that is short of CPU sheds calls, which the simulator does not model.
+// It needs a quiet machine: a lab that is short of CPU sheds calls, which the simulator does not model. And
+// uneven arrivals, real or simulated (`"poisson"`), make this breaker recover about one timeout later than even ones.
 import { fileURLToPath } from "node:url"
 import { ConfigProvider, Effect } from "effect"
 import { Policy } from "effect-resilience"
@@ -94,5 +95,6 @@ for (const { name, script, run } of sides) {
   for (const [index, { title }] of phases.entries()) {
     printRow(`${name}, ${title}`, measured[index] as Figures, simulated[index] as Figures)
   }
+  printRow(`${name}, the slow-risk case: the first two`, total(measured.slice(0, 2)), total(simulated.slice(0, 2)))
   printRow(`${name}, in all`, total(measured), total(simulated))
 }
