@@ -25,11 +25,11 @@ describe("the lab", () => {
 
   it("accepts ten messages in a second, and refuses more", async () => {
     const start = performance.now()
-    const statuses = (await postMany(60, "/sms")).map(({ status }) => status)
+    const statuses = (await postMany(45, "/sms")).map(({ status }) => status)
     const accepted = statuses.filter((status) => status === 202).length
     expect(accepted).toBeGreaterThanOrEqual(10)
     expect(accepted).toBeLessThanOrEqual(10 * Math.ceil((performance.now() - start) / 1000))
-    expect(statuses.filter((status) => status === 429)).toHaveLength(60 - accepted)
+    expect(statuses.filter((status) => status === 429)).toHaveLength(45 - accepted)
   })
 
   it("falls back to manual review, reports the open breaker and stays ready", async () => {

@@ -1,10 +1,8 @@
 /** Overload control, deadlines, one error contract, health routes and a graceful shutdown, for a whole server. */
-
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
-import * as HttpServer from "effect/http/HttpServer"
+import type * as HttpServer from "effect/http/HttpServer"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -15,6 +13,7 @@ import { problemOf } from "./answer.ts"
 import { Lifecycle } from "./Lifecycle.ts"
 import { type Options, planOf, type ShutdownOptions } from "./options.ts"
 import { makePipeline } from "./pipeline.ts"
+import { roomyServer } from "./roomyServer.ts"
 
 export type { Dependency } from "./health.ts"
 export type { Middleware } from "./Middleware.ts"
@@ -40,24 +39,6 @@ type Needs<R> = Exclude<
 
 const given = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.isEffect(options) ? (options as Effect.Effect<A, E, R>) : Effect.succeed(options as A)
-
-/**
- * Effect copies the whole of a context on the ninth addition to it, and a request makes about a dozen. This gives the
- * server's context room for them all.
- */
-const roomyServer: Layer.Layer<HttpServer.HttpServer, never, HttpServer.HttpServer> = Layer.effect(
-  HttpServer.HttpServer,
-  HttpServer.HttpServer.useSync((server) =>
-    HttpServer.make({
-      address: server.address,
-      serve: (app, middleware) =>
-        Effect.updateContext(
-          server.serve(app, middleware as HttpMiddleware.HttpMiddleware),
-          (context: Context.Context<Scope.Scope>) => Context.makeUnsafe<unknown>(context.mapUnsafe, { maxDepth: 24 })
-        )
-    })
-  )
-)
 
 const install = (options: Options, lifecycle: Lifecycle): Layer.Layer<never, InvalidPolicy, HttpRouter.HttpRouter> =>
   HttpRouter.use((router) =>

@@ -76,7 +76,7 @@ const watched = (body: Body, limits: WriteLimits, scope: Scope.Scope): Body =>
         // Waiting for the handler's next chunk is not the client's doing.
         timers.cancel(stall)
         return Effect.flatMap(pull, (chunks) => {
-          const joined = Bytes.concat(chunks)
+          const joined = chunks.length === 1 ? chunks[0] : Bytes.concat(chunks)
           total += joined.length
           if (total > limits.maxBytes) return Effect.die(tooLarge(limits))
           pieces = piecesOf(joined).reverse()
