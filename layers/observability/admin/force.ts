@@ -7,6 +7,7 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
 import { controlsOf } from "../../../src/internal/breaker/controls.ts"
 import * as Problem from "../../http/Problem.ts"
 import type { Observer } from "../watch/Observer.ts"
@@ -18,7 +19,7 @@ const actions = { open: "forceOpen", closed: "disable", automatic: "reset" } as 
 const Query = Schema.Struct({
   name: Schema.String,
   state: Schema.Literals(["open", "closed", "automatic"]),
-  key: Schema.optionalKey(Schema.String)
+  key: Schema.optionalKey(Schema.NonEmptyString)
 })
 
 const refuse = (status: number, code: string, title: string) =>
@@ -32,6 +33,11 @@ const hasToken = (request: HttpServerRequest, token: Redacted.Redacted<string>):
     digest(request.headers.authorization?.match(/^bearer +(.*)$/i)?.[1] ?? ""),
     digest(Redacted.value(token))
   )
+
+/** Whether some policy's calls all use one circuit of it, which an order for their key would not reach. */
+const ignoresKeys = (breaker: Breaker, { engines }: Observer): boolean =>
+  !breaker.perKey &&
+  [...engines].some((engine) => engine !== breaker.owner && engine.patterns.circuitBreaker === breaker)
 
 /** Handles `POST …?name=risk&state=open`. The name is a breaker's, or that of a policy that uses one. */
 export const force = (
@@ -52,9 +58,12 @@ export const force = (
       return yield* refuse(400, "bad-query", "Give name, state (open, closed or automatic) and, for one key, key")
     }
     const { name, state, key } = query.success
-    const engines = [...observer.policies.keys()].filter((engine) => engine.name === name)
+    const engines = [...observer.engines].filter((engine) => engine.name === name)
     const breakers = new Set(engines.flatMap((engine) => engine.patterns.circuitBreaker ?? []))
     if (breakers.size === 0) return yield* refuse(404, "no-such-breaker", "No policy of that name has a breaker")
+    if (key !== undefined && [...breakers].some((breaker) => ignoresKeys(breaker, observer))) {
+      return yield* refuse(409, "not-per-key", "That breaker is shared without perKey, so it cannot be set for one key")
+    }
 
     const controls = Array.from(breakers, (breaker) => controlsOf(breaker, key))
     yield* Effect.forEach(controls, (control) => control[actions[state]], { discard: true })

@@ -9,6 +9,7 @@ import { componentPanels } from "./componentPanels.ts"
 import { Durations } from "./Durations.ts"
 import { lineOf } from "./eventLines.ts"
 import { History } from "./History.ts"
+import { LatestCalls } from "./LatestCalls.ts"
 import { policyPanel } from "./policyPanel.ts"
 import type { View } from "./view.ts"
 
@@ -81,10 +82,16 @@ class Dashboard {
     const { clock } = this.observer
     const { name } = watch.engine
     const durations = new Durations()
+    const latestCalls = new LatestCalls()
     const take = () => {
       const reading = watch.read()
       const troubled = reading.circuitBreaker?.state === "Closed" ? [] : keysNotClosed(watch, nowOf(clock))
-      return { ...reading, latency: durations.take(), troubledKeys: troubled.slice(0, keysNamed).map(({ key }) => key) }
+      return {
+        ...reading,
+        latency: durations.take(),
+        lastFailures: latestCalls.note(reading.tally, nowOf(clock)),
+        troubledKeys: troubled.slice(0, keysNamed).map(({ key }) => key)
+      }
     }
     const history = new History(this.claimId(name), name, policyPanel, take, nowOf(clock))
     return { history, events: journal.own, stop: watch.onDuration(durations.add) }

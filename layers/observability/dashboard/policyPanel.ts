@@ -1,10 +1,12 @@
 import { makeBasics } from "../../charts/browser/kit.ts"
 import type { CallKind, PolicyReading } from "../watch/readings.ts"
 import type { Percentiles } from "./Durations.ts"
+import type { LastFailures } from "./LatestCalls.ts"
 import { fact, type Interval, type Panel, type Plot, rate, type Summary, status } from "./Panel.ts"
 
 export interface Reading extends PolicyReading {
   readonly latency: Percentiles
+  readonly lastFailures: LastFailures | undefined
   /** A few of the keys whose breaker is not closed. */
   readonly troubledKeys: ReadonlyArray<string>
 }
@@ -118,10 +120,10 @@ const troubleShare = 0.05
 type Verdict = Pick<Summary, "status" | "explanation">
 
 const judgeTraffic = (interval: Interval<Reading>): Verdict => {
-  const { circuitBreaker } = interval.now
+  const { circuitBreaker, lastFailures } = interval.now
   const total = allCalls(interval) ?? 0
   const share = (amount: number | undefined) => (amount ?? 0) / total
-  const failing = share(calls("failed", "timeout")(interval))
+  const failing = total > 0 ? share(calls("failed", "timeout")(interval)) : (lastFailures?.share ?? 0)
   // A breaker that has just closed is no longer refusing.
   const refusing = share(calls("refused")(interval)) - share(rate<Reading>((r) => r.circuitBreaker?.refused)(interval))
   const trouble = (word: string, explanation: string): Verdict => ({
@@ -131,8 +133,13 @@ const judgeTraffic = (interval: Interval<Reading>): Verdict => {
     ),
     explanation
   })
-  if (failing > troubleShare)
-    return trouble("Failing", `${format(failing, "fraction")} of calls are failing or timing out.`)
+  if (failing > troubleShare) {
+    const which =
+      total > 0
+        ? "calls are failing or timing out"
+        : `the last calls, ${lastFailures?.secondsAgo} s ago, failed or timed out`
+    return trouble("Failing", `${format(failing, "fraction")} of ${which}.`)
+  }
   if (refusing > troubleShare)
     return trouble("Refusing", `${format(refusing, "fraction")} of calls are being refused to keep within its limits.`)
   const [label, tone, explanation] =

@@ -50,6 +50,8 @@ export class Observer {
   readonly clock: Clock.Clock
   readonly events: Hub<Event> = new Hub()
   readonly recent: Recent
+  /** Every policy, whether or not it is among the `maxPolicies` that are in `policies`. */
+  readonly engines: Set<Engine> = new Set()
   readonly policies: Map<Engine, Watched> = new Map()
   readonly components: Set<Component> = new Set()
   /** Events are stamped for the stream only while somebody is reading it. */
@@ -65,7 +67,7 @@ export class Observer {
   }
 
   watch(member: Member): Scoped {
-    if (member instanceof Engine) return this.watchPolicy(member)
+    if (member instanceof Engine) return Effect.andThen(this.list(member), this.watchPolicy(member))
     return isComponent(member) ? this.watchComponent(member) : Effect.void
   }
 
@@ -87,6 +89,13 @@ export class Observer {
         stop()
         exporter.close()
       }
+    })
+  }
+
+  private list(engine: Engine): Scoped {
+    return during(() => {
+      this.engines.add(engine)
+      return () => this.engines.delete(engine)
     })
   }
 

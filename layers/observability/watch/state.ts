@@ -2,6 +2,7 @@
 import { nowOf } from "../../../schedules/internal/time.ts"
 import type { BreakerState } from "../../../src/Events.ts"
 import { nameAt } from "../../../src/internal/breaker/machine.ts"
+import { breakerSnapshot } from "../../../src/internal/breaker/snapshot.ts"
 import { shorten } from "../events/errors.ts"
 import type { RecentEvent } from "../events/Journal.ts"
 import type { Observer } from "./Observer.ts"
@@ -55,12 +56,12 @@ export const stateOf = ({ policies, components, clock }: Observer): State => ({
   }))
 })
 
-export const healthOf = ({ policies }: Observer): Health => {
-  const breakers = [...policies.values()].flatMap(({ watch }) => {
-    const { name, circuitBreaker, shared } = watch.read()
-    if (circuitBreaker === undefined || shared.circuitBreaker !== undefined) return []
-    const { state, failureRate, slowCallRate } = circuitBreaker
-    return [{ name, state, failureRate, slowCallRate }]
+export const healthOf = ({ engines, clock }: Observer): Health => {
+  const breakers = [...engines].flatMap((engine) => {
+    const { circuitBreaker } = engine.patterns
+    if (circuitBreaker?.owner !== engine) return []
+    const { state, failureRate, slowCallRate } = breakerSnapshot(circuitBreaker, nowOf(clock))
+    return [{ name: engine.name, state, failureRate, slowCallRate }]
   })
   const refusing = breakers.some(({ state }) => state === "Open" || state === "HalfOpen" || state === "ForcedOpen")
   return { status: refusing ? "degraded" : "up", breakers }

@@ -107,6 +107,36 @@ describe("forcing a breaker", () => {
     }).pipe(Effect.provide(observed()))
   )
 
+  it.effect("refuses to be for one key where the calls of a shared breaker would not notice", () =>
+    Effect.gen(function* () {
+      const { request } = yield* serveAdmin({ token })
+      const outcomes = yield* Effect.forEach([false, true], (perKey) =>
+        Effect.gen(function* () {
+          const circuitBreaker = yield* CircuitBreaker.make({ name: "db", perKey })
+          const policy = yield* Policy.make({ name: "reads", circuitBreaker })
+          const { status } = yield* request("/resilience/force?name=reads&state=open&key=eu", post())
+          return [status, yield* Effect.isFailure(policy.protectWith({ key: "eu" })(Effect.void))]
+        }).pipe(Effect.scoped)
+      )
+      expect(outcomes).toEqual([
+        [409, false],
+        [200, true]
+      ])
+    }).pipe(Effect.provide(observed()))
+  )
+
+  it.effect("reaches a policy past maxPolicies, as the health details do", () =>
+    Effect.gen(function* () {
+      const { request } = yield* serveAdmin({ token })
+      yield* Effect.andThen(Policy.make({ name: "first" }), risk)
+      yield* request("/resilience/force?name=risk&state=open", post())
+      expect((yield* request("/resilience/health")).json).toEqual({
+        status: "degraded",
+        breakers: [{ name: "risk", state: "ForcedOpen" }]
+      })
+    }).pipe(Effect.provide(observed({ maxPolicies: 1 })))
+  )
+
   it.effect("changes nothing for a wrong token, name, state or parameter", () =>
     Effect.gen(function* () {
       const { request } = yield* serveAdmin({ token })
@@ -116,9 +146,10 @@ describe("forcing a breaker", () => {
         request("/resilience/force?name=risk&state=open", post(`${token}!`)),
         request("/resilience/force?name=rsik&state=open", post()),
         request("/resilience/force?name=risk&state=ajar", post()),
-        request("/resilience/force?name=risk&state=open&kee=eu", post())
+        request("/resilience/force?name=risk&state=open&kee=eu", post()),
+        request("/resilience/force?name=risk&state=open&key=", post())
       ])
-      expect(answers.map(({ status }) => status)).toEqual([401, 401, 404, 400, 400])
+      expect(answers.map(({ status }) => status)).toEqual([401, 401, 404, 400, 400, 400])
       expect(yield* policy.circuitBreaker.state).toBe("Closed")
     }).pipe(Effect.provide(observed()))
   )

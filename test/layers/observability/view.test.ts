@@ -76,6 +76,25 @@ describe("the dashboard's view", () => {
     }).pipe(Effect.provide(observed()))
   )
 
+  it.effect("does not call a failing policy well between its rare calls", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make({ name: "reports", circuitBreaker: {} })
+      const view = yield* viewer
+      const verdictAfter = (seconds: number, call: Effect.Effect<unknown, unknown>) =>
+        times(1, call).pipe(
+          Effect.andThen(times(seconds, tick)),
+          Effect.andThen(view()),
+          Effect.map(({ detail }) => `${detail?.status.label}: ${detail?.explanation}`)
+        )
+      const idle = "Closed: No calls in the last few seconds."
+      expect(yield* verdictAfter(21, policy.protect(down))).toBe(
+        "Closed, failing: 100% of the last calls, 20 s ago, failed or timed out."
+      )
+      expect(yield* verdictAfter(10, policy.protect(Effect.void))).toBe(idle)
+      expect(yield* verdictAfter(61, policy.protect(down))).toBe(idle)
+    }).pipe(Effect.provide(observed()))
+  )
+
   it.effect("says when an outbox, Redis or the policy file is in trouble", () =>
     Effect.gen(function* () {
       const readings = {
