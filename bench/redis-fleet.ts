@@ -1,5 +1,5 @@
-// Four copies of the lab on one Redis, with clocks 30 s apart and default settings: how much of a limit they admit, what
-// a stopped Redis costs a call, and how soon an opening reaches the copies that saw no failure. It fails on a miss.
+// Four copies of the lab on one Redis, with clocks 30 s apart and default settings: how much of a limit they admit,
+// what a stopped Redis costs a call, and how soon an opening reaches copies that saw no failure. It fails on a miss.
 import { setTimeout as sleep } from "node:timers/promises"
 import type { Copy } from "../examples/lab/demo/copies.ts"
 import { drive } from "../examples/lab/demo/load.ts"

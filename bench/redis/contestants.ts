@@ -1,4 +1,4 @@
-// Each library on its own connection to the same Redis, in its own style, with limits so high that every call is granted.
+// Each library on its own connection to the same Redis, in its own style, with limits that grant every call.
 import { NodeRedis } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
 import { CircuitBreaker as EffectBreaker, RateLimiter as EffectLimiter } from "effect/persistence"
