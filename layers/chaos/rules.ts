@@ -5,7 +5,7 @@ import { InvalidPolicy } from "../../src/Errors.ts"
 import * as F from "../../src/internal/options/fields.ts"
 import { decodeOptions, type Problem, problem } from "../../src/internal/options/problems.ts"
 
-const { optional } = Schema
+const optional = Schema.optional
 
 const endings = ["error", "defect", "hang", "result", "status"] as const
 const maxFaults = 100

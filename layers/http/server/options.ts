@@ -82,7 +82,8 @@ export interface Settings {
   readonly health: HealthSettings | undefined
 }
 
-const { optionalKey: optional, Struct } = Schema
+const optional = Schema.optionalKey
+const Struct = Schema.Struct
 
 const timeLimit = F.field('a duration above 0, such as "2 seconds", or false', false, (input) =>
   input === false ? Number.POSITIVE_INFINITY : F.readPositiveMillis(input)

@@ -10,7 +10,9 @@ import * as F from "./fields.ts"
 import { isSection } from "./merge.ts"
 import { otherMember } from "./problems.ts"
 
-const { optionalKey: optional, Struct } = Schema
+// Not destructured: that would make a bundler keep the whole of Schema, some 200 kB.
+const optional = Schema.optionalKey
+const Struct = Schema.Struct
 
 export type Inspector<Result> = (exit: Exit.Exit<unknown, unknown>) => Result | undefined
 export type AnySchedule = Schedule.Schedule<unknown>

@@ -23,7 +23,8 @@ export const limits = {
   duration: 86_400_000
 } as const
 
-const { optional, Struct } = Schema
+const optional = Schema.optional
+const Struct = Schema.Struct
 
 const between = (min: number, max: number) =>
   F.field(`a number from ${min} to ${max}`, false, (input) => {
