@@ -1,7 +1,7 @@
 /** How much work matters. When there is not room for everything, the lowest priority is shed first. */
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
-import { CurrentStanding, type Priority, priorities } from "./internal/standing.ts"
+import { badPriority, CurrentStanding, type Priority, priorities } from "./internal/standing.ts"
 
 export type { Priority }
 
@@ -18,8 +18,11 @@ export const all: typeof priorities = priorities
 export const set: {
   (priority: Priority): <A, E, R>(self: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
   <A, E, R>(self: Effect.Effect<A, E, R>, priority: Priority): Effect.Effect<A, E, R>
-} = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, priority: Priority) =>
-  Effect.updateService(self, CurrentStanding, ({ tenant }) => ({ priority, tenant }))
+} = dual(
+  2,
+  <A, E, R>(self: Effect.Effect<A, E, R>, priority: Priority) =>
+    badPriority("Priority.set", priority) ??
+    Effect.updateService(self, CurrentStanding, ({ tenant }) => ({ priority, tenant }))
 )
 
 export const current: Effect.Effect<Priority> = CurrentStanding.useSync(({ priority }) => priority)

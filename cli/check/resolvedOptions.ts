@@ -39,7 +39,11 @@ export const resolvedOptions = (settings: Settings): Written => {
       deadline: deadline === Infinity ? undefined : deadline,
       retry: retry && { ...retry, schedule: undefined, backoff: backoffOptions(retry.backoff) },
       budget: budget ?? ((retry ?? hedge) && false),
-      circuitBreaker: circuitBreaker && { ...circuitBreaker, openFor: backoffOptions(circuitBreaker.openFor.backoff) },
+      circuitBreaker: circuitBreaker && {
+        ...circuitBreaker,
+        probeFollowsTimeout: undefined,
+        openFor: backoffOptions(circuitBreaker.openFor.backoff)
+      },
       bulkhead: bulkhead && bulkheadOptions(bulkhead),
       rateLimit: rateLimit && rateLimitOptions(rateLimit)
     }

@@ -1,9 +1,16 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { InvalidPolicy } from "../Errors.ts"
+import { problem } from "./options/problems.ts"
 
 /** Highest first. A priority's position is its rank. */
 export const priorities = ["critical", "high", "normal", "low"] as const
 
 export type Priority = (typeof priorities)[number]
+
+/** 0 for the highest priority. */
+export type Rank = 0 | 1 | 2 | 3
+export type PerRank = [number, number, number, number]
 
 /** Who a call is for, and how much it matters. One reference holds both, so a call looks it up once. */
 export interface Standing {
@@ -15,8 +22,14 @@ export const CurrentStanding: Context.Reference<Standing> = Context.Reference<St
   defaultValue: () => ({ priority: "normal", tenant: undefined })
 })
 
-export const normalRank: number = priorities.indexOf("normal")
+export const normalRank = priorities.indexOf("normal") as Rank
 
-/** Only a cast can bring a priority that is not one of ours. It counts as normal. */
-export const rankOf = (priority: Priority): number =>
-  priority === "normal" || !priorities.includes(priority) ? normalRank : priorities.indexOf(priority)
+/** The defect for a priority that is not one of ours, which only untyped code can give. */
+export const badPriority = (policy: string, priority: Priority | undefined): Effect.Effect<never> | undefined =>
+  priority === undefined || priorities.includes(priority)
+    ? undefined
+    : Effect.die(new InvalidPolicy({ policy, problems: [problem("priority", priority, priorities.join(", "))] }))
+
+/** A server may take a priority from a request's own words. One that is not ours then counts as normal. */
+export const rankOf = (priority: Priority): Rank =>
+  priority === "normal" || !priorities.includes(priority) ? normalRank : (priorities.indexOf(priority) as Rank)

@@ -36,8 +36,8 @@ export class Leases {
   }
 
   /** The lease must be ended, whatever the result. With no result Redis may have granted it, so it counts as held. */
-  ask(outage: Outage, onResult: (result: Answer["result"] | undefined) => void): Lease {
-    const { probes: slots, probeTimeout } = this.breaker.settings
+  ask(outage: Outage, probeTimeout: number, onResult: (result: Answer["result"] | undefined) => void): Lease {
+    const { probes: slots } = this.breaker.settings
     const now = this.board.link.now()
     const token = `${this.replica}/${this.asked++}`
     const lease: Lease = {

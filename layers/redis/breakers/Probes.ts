@@ -45,7 +45,9 @@ export class Probes {
 
     const attempts = call.attempts
     const answered = Deferred.makeUnsafe<Answer["result"] | undefined>()
-    const lease = leases.ask(outage, (result) => Deferred.doneUnsafe(answered, Effect.succeed(result)))
+    const lease = leases.ask(outage, breaker.probeTimeoutFor(call), (result) =>
+      Deferred.doneUnsafe(answered, Effect.succeed(result))
+    )
     const proceed = (result: Answer["result"] | undefined): AnyEffect => {
       if (result === "busy") this.hold(outage, circuit, call)
       return result === "done" || result === undefined ? inner(call, next) : this.run(call, next, inner)

@@ -34,7 +34,7 @@ export class Admission {
     this.lease = makeTimer(() => {
       if (circuit.state === this.state) circuit.open("ProbeTimedOut", call.fiber, call)
     })
-    call.timers.set(this.lease, call.now() + breaker.settings.probeTimeout, call.now())
+    call.timers.set(this.lease, call.now() + breaker.probeTimeoutFor(call), call.now())
   }
 
   /** A probe is one attempt: it is neither retried nor hedged. */

@@ -60,6 +60,12 @@ export class Breaker extends Pattern {
     })
   }
 
+  /** How long this call may run as a probe. */
+  probeTimeoutFor({ timeout }: Call): number {
+    const { probeTimeout, probeFollowsTimeout } = this.settings
+    return probeFollowsTimeout && Number.isFinite(timeout) ? Math.max(probeTimeout, timeout) : probeTimeout
+  }
+
   count(kind: CallKind, call: Call): void {
     this.counts[kind]++
     this.onCounted?.(kind, call.elapsed)

@@ -40,9 +40,8 @@ export class Compartment extends Pattern {
     const lane = this.lanes.acquire(this.keyOf(call), call)
     if (lane === undefined) return this.refuse(call, "TooManyKeys")
     const share = (call.tenant === undefined ? lane.shares : lane.sharesOrNew())?.enter(call)
-    if (!this.queues && lane.reservedAbove(call) && lane.inFlight < lane.limit)
-      return this.turnAway(lane, share, call, "Shed")
-    if (lane.contended || share?.atCap) return this.enqueue(lane, share, call, next)
+    const reserved = !this.queues && lane.reservedAbove(call)
+    if (reserved || lane.contended || share?.atCap) return this.enqueue(lane, share, call, next)
     // Counted before the Semaphore answers, since another fiber may run in between and must see the cap.
     if (share) share.inFlight++
     if (lane.takeAtHand()) return new Holding(lane, share, call, lane.grant(call, share)).run(next)
@@ -59,7 +58,9 @@ export class Compartment extends Pattern {
   /** Whether a hedge could start now without taking what another call needs. */
   hasSpare(call: Call): boolean {
     const lane = this.lanes.peek(this.keyOf(call))
-    return lane === undefined || (lane.inFlight < lane.limit && lane.queued === 0 && lane.adaptive?.congested !== true)
+    if (lane === undefined) return true
+    if (lane.shares?.isAtCap(call) || (!this.queues && lane.reservedAbove(call))) return false
+    return lane.inFlight < lane.limit && lane.queued === 0 && lane.adaptive?.congested !== true
   }
 
   refuse(call: Call, reason: BulkheadFull["reason"]): Effect.Effect<never, unknown> {
@@ -92,6 +93,8 @@ export class Compartment extends Pattern {
   }
 
   private seat(lane: Lane, entered: Share | undefined, call: Call, next: Run): AnyEffect {
+    if (!this.queues && lane.inFlight < lane.limit && lane.reservedAbove(call))
+      return this.turnAway(lane, entered, call, "Shed")
     if (!this.queues || call.speculative) return this.turnAway(lane, entered, call, "NoPermit")
     if (this.owner.closed || call.host.closed) {
       lane.leave(entered)

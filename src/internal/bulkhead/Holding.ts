@@ -27,7 +27,6 @@ export class Holding {
 
   run(next: Run): AnyEffect {
     const { call } = this
-    if (call.options.keepPermit) call.options.keepPermit(this.addOwner())
     if (call.options.scope === undefined || call.attemptScope === undefined) {
       return call.after(next(call), (exit) => this.ended(exit))
     }

@@ -27,9 +27,6 @@ export class Lane extends KeyedState {
   adaptive: AdaptiveLimit | undefined
   /** Made when first needed: for a tenant, or a call that has to wait. */
   shares: Shares | undefined = undefined
-  readonly tryTake: Effect.Effect<boolean>
-  /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
-  readonly serve: Effect.Effect<void>
   private readonly bulkhead: Compartment
   private readonly permits: Semaphore.Semaphore
   /** Permits that have been taken from the Semaphore and are not in use. */
@@ -44,8 +41,16 @@ export class Lane extends KeyedState {
     this.adaptive = adaptive && new AdaptiveLimit(adaptive)
     this.limit = this.adaptive?.limit ?? maxConcurrent
     this.permits = Semaphore.makeUnsafe(this.limit)
-    this.tryTake = this.permits.takeIfAvailable(1)
-    this.serve = Effect.suspend(() => {
+  }
+
+  // These two are made when asked for, which a steady load never does: kept, they would add much to every idle key.
+  get tryTake(): Effect.Effect<boolean> {
+    return this.permits.takeIfAvailable(1)
+  }
+
+  /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
+  get serve(): Effect.Effect<void> {
+    return Effect.suspend(() => {
       this.handOut()
       return this.contended ? Effect.flatMap(this.tryTake, (taken) => this.serveWith(taken)) : Effect.void
     })
@@ -100,7 +105,7 @@ export class Lane extends KeyedState {
     this.inFlight++
     if (share === undefined && this.adaptive === undefined) return plainPermit
     const since = call.now()
-    const charged = share ? this.sharesOrNew().charge(share) : 0
+    const charged = share ? this.sharesOrNew().charge(share, call.rank) : 0
     const demand = this.adaptive && this.shares?.demand
     if (demand?.shifted()) this.adaptive?.relearn(since)
     // A lower limit squeezes only the greedy. Sampling everyone would change the mix, and pass that off as latency.
@@ -127,7 +132,7 @@ export class Lane extends KeyedState {
     if (share) {
       share.inFlight--
       call.tick()
-      this.shares?.settle(share, charged, call.now() - since)
+      this.shares?.settle(share, call.rank, charged, call.now() - since)
     }
     if (this.inFlight + this.atHand >= this.limit) return Effect.andThen(this.permits.release(1), this.serve)
     this.atHand++
@@ -152,10 +157,10 @@ export class Lane extends KeyedState {
   }
 
   tune(): Effect.Effect<void> {
-    const { settings } = this.bulkhead
-    this.shares?.tune(settings)
-    if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
+    const { settings, lanes } = this.bulkhead
+    this.shares?.tune(settings, lanes.maxKeys)
     this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
+    if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
     return this.follow() ?? this.resize(this.adaptive?.limit ?? settings.maxConcurrent)
   }
 

@@ -1,4 +1,5 @@
 import { KeyedState } from "../collections/KeyTable.ts"
+import type { PerRank } from "../standing.ts"
 import type { Backlog } from "./WaitingRoom.ts"
 
 /** One tenant's standing in a lane. Calls that name no tenant share one. */
@@ -6,8 +7,8 @@ export class Share extends KeyedState {
   weight = 1
   cap = Number.POSITIVE_INFINITY
   inFlight = 0
-  /** The time that it has held permits, divided by its weight. The waiting tenant with least is served next. */
-  usage = 0
+  /** By rank: the time that it has held permits, divided by its weight. The waiting tenant with least is served next. */
+  readonly usage: PerRank = [0, 0, 0, 0]
   /** What its calls usually take. A permit is charged this at once, and corrected when it comes back. */
   typicalHold: number | undefined = undefined
   /** How many calls it has made lately, as of the lane's call number `calledAt`. */

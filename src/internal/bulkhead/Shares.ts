@@ -1,6 +1,7 @@
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call } from "../engine/Call.ts"
 import type { BulkheadSettings } from "../options/settings.ts"
+import type { PerRank, Rank } from "../standing.ts"
 import { Demand } from "./Demand.ts"
 import { Share } from "./Share.ts"
 import { WaitingRoom } from "./WaitingRoom.ts"
@@ -11,8 +12,11 @@ export class Shares {
   readonly demand: Demand
   private readonly tenants: KeyTable<Share>
   private settings: BulkheadSettings
-  /** The usage of whoever was served last. A tenant that was idle starts here, so it cannot save up. */
-  private floor = 0
+  /**
+   * The usage of whoever was served last. A tenant that was idle starts here, so it cannot save up. Each priority keeps
+   * its own accounts, since a higher one is served whatever its usage, and would lift everyone below to the same figure.
+   */
+  private readonly floor: PerRank = [0, 0, 0, 0]
 
   constructor(settings: BulkheadSettings, maxTenants: number) {
     this.settings = settings
@@ -24,11 +28,16 @@ export class Shares {
   enter(call: Call): Share {
     const share = this.tenants.acquire(call.tenant, call) ?? this.tenants.unkeyed
     this.demand.called(share)
-    if (share.usage < this.floor) {
-      share.usage = this.floor
+    const { rank } = call
+    if (share.usage[rank] < this.floor[rank]) {
+      share.usage[rank] = this.floor[rank]
       this.room.reorder(share)
     }
     return share
+  }
+
+  isAtCap(call: Call): boolean {
+    return this.tenants.peek(call.tenant)?.atCap === true
   }
 
   leave(share: Share): void {
@@ -36,22 +45,23 @@ export class Shares {
   }
 
   /** Returns the charge, for `settle`. */
-  charge(share: Share): number {
+  charge(share: Share, rank: Rank): number {
     const estimate = this.demand.holdOf(share)
-    this.floor = Math.max(this.floor, share.usage)
-    share.usage += estimate / share.weight
+    this.floor[rank] = Math.max(this.floor[rank], share.usage[rank])
+    share.usage[rank] += estimate / share.weight
     this.room.reorder(share)
     return estimate
   }
 
-  settle(share: Share, charged: number, held: number): void {
-    share.usage += (held - charged) / share.weight
+  settle(share: Share, rank: Rank, charged: number, held: number): void {
+    share.usage[rank] += (held - charged) / share.weight
     this.demand.held(share, held)
     this.room.reorder(share)
   }
 
-  tune(settings: BulkheadSettings): void {
+  tune(settings: BulkheadSettings, maxTenants: number): void {
     this.settings = settings
+    this.tenants.maxKeys = maxTenants
     for (const share of this.tenants.all()) this.room.reorder(this.configure(share))
   }
 

@@ -1,6 +1,6 @@
 import { Heap, type HeapNode } from "../collections/Heap.ts"
 import { Line, type Place } from "../collections/Line.ts"
-import { priorities } from "../standing.ts"
+import { priorities, type Rank } from "../standing.ts"
 import type { Seat } from "./Seat.ts"
 import type { Share } from "./Share.ts"
 
@@ -10,7 +10,7 @@ export class Backlog implements HeapNode {
   order = 0
   index = -1
   readonly share: Share
-  readonly rank: number
+  readonly rank: Rank
   readonly seats: Line<Seat> = new Line()
   /** When it was last empty. */
   since = 0
@@ -20,7 +20,7 @@ export class Backlog implements HeapNode {
   /** Its entry among the backlogs of its rank by length, longest first. */
   readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
 
-  constructor(share: Share, rank: number) {
+  constructor(share: Share, rank: Rank) {
     this.share = share
     this.rank = rank
   }
@@ -51,7 +51,7 @@ export class WaitingRoom {
   }
 
   /** Returns the way out, to be taken once. */
-  join(seat: Seat, share: Share, rank: number): () => void {
+  join(seat: Seat, share: Share, rank: Rank): () => void {
     const backlog = share.backlogs[rank] ?? new Backlog(share, rank)
     share.backlogs[rank] = backlog
     if (backlog.seats.size === 0) {
@@ -88,6 +88,6 @@ export class WaitingRoom {
       return
     }
     backlog.order = this.turns++
-    eligible.set(backlog, backlog.share.usage)
+    eligible.set(backlog, backlog.share.usage[backlog.rank])
   }
 }

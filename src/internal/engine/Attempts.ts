@@ -24,9 +24,7 @@ export const scopeAttempt: Stage = (call, next) => {
   if (call.options.scope === undefined) return next(call)
   const scope = Scope.forkUnsafe(call.options.scope)
   call.attemptScope = scope
-  return Effect.onExitPrimitive(next(call), (exit) =>
-    Exit.isFailure(exit) && !call.options.protocol?.holdsResources?.(exit) ? Scope.close(scope, exit) : undefined
-  )
+  return Effect.onExitPrimitive(next(call), (exit) => (Exit.isFailure(exit) ? Scope.close(scope, exit) : undefined))
 }
 
 /** The innermost stage: runs the work, under the timeout and the deadline. */

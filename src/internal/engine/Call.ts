@@ -14,7 +14,7 @@ import type { Settings } from "../options/settings.ts"
 import type { CallOptions } from "../options/types.ts"
 import type { Report } from "../retry/report.ts"
 import type { Progress } from "../retry/Series.ts"
-import { CurrentStanding, rankOf, type Standing } from "../standing.ts"
+import { CurrentStanding, type Rank, rankOf, type Standing } from "../standing.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
 import { Timers, timerSlack } from "../time/Timers.ts"
 import { classify } from "./classify.ts"
@@ -44,11 +44,8 @@ export interface Protocol {
   readonly classify?: (exit: AnyExit) => Outcome | undefined
   /** In milliseconds. */
   readonly retryAfter?: (exit: AnyExit) => number | undefined
-  readonly maxRetryAfter?: number | undefined
   /** Stops a retry whatever the outcome or `when` say: the peer has retried, or the request cannot be sent twice. */
   readonly forbidsRetry?: (exit: AnyExit) => "AlreadyRetried" | "NotIdempotent" | undefined
-  /** Whether this failure holds something that the caller may still read, so that its attempt's scope must stay open. */
-  readonly holdsResources?: (exit: AnyExit) => boolean
   readonly onRetryStopped?: (exit: AnyExit, report: Report) => void
 }
 
@@ -59,8 +56,6 @@ export interface AdapterOptions extends CallOptions {
    * which holds its permit and is the work's `Scope`. That of a failed or discarded attempt closes at once.
    */
   readonly scope?: Scope.Scope | undefined
-  /** A lighter way than `scope` to keep the bulkhead's permit. Run what `letGo` returns once, uninterruptibly. */
-  readonly keepPermit?: ((letGo: () => Effect.Effect<void> | undefined) => void) | undefined
   /**
    * A lighter way than `scope` to keep the bulkhead's permit. It is asked as an attempt ends. If it says yes, it must
    * later call `letGo` once, and run what that returns uninterruptibly.
@@ -169,8 +164,7 @@ export class Call {
     return Math.min(this.deadline, this.timeLimit.stopsAt) - this.now()
   }
 
-  /** 0 for the highest priority. */
-  get rank(): number {
+  get rank(): Rank {
     this.standing ??= this.fiber.getRef(CurrentStanding)
     return rankOf(this.options.priority ?? this.standing.priority)
   }

@@ -6,6 +6,7 @@ import type { InvalidPolicy } from "../../Errors.ts"
 import type { PolicyEvent } from "../../Events.ts"
 import type { Written } from "../options/merge.ts"
 import type { Settings } from "../options/settings.ts"
+import { badPriority } from "../standing.ts"
 import { Attempts, scopeAttempt } from "./Attempts.ts"
 import { type AdapterOptions, Call, type Host } from "./Call.ts"
 import type { Declaration, Kind } from "./Declaration.ts"
@@ -50,6 +51,8 @@ export class Engine implements Host, Member {
   run<A, E, R>(work: Effect.Effect<A, E, R>, options: AdapterOptions): Effect.Effect<A, E, R> {
     return Effect.uninterruptibleMask((restore) => {
       if (this.closed) return Effect.interrupt
+      const invalid = badPriority(this.name, options.priority)
+      if (invalid) return invalid
       const fiber = Fiber.getCurrent() as Fiber.Fiber<unknown, unknown>
       return this.pipeline(new Call(this, work as AnyEffect, options, fiber, restore))
     }) as Effect.Effect<A, E, R>

@@ -49,6 +49,7 @@ export class Race implements Timer {
   }
 
   fire(): void {
+    if (this.over) return
     const { call, runners } = this
     call.tick()
     const newest = runners.at(-1)?.call
@@ -84,10 +85,12 @@ export class Race implements Timer {
     if (runner.call) this.hedger.observe(this.history, runner.call, succeeded || outrun)
     if (this.over || (!succeeded && this.runners.some((other) => other.exit === undefined))) return
     this.over = true
+    // The breaker hears only of the winner, so one that says something of the dependency comes before one that does not.
+    const candidates = [runner, ...this.runners]
     this.winner =
-      succeeded || !wasRefused(exit)
-        ? runner
-        : (this.runners.find((other) => !wasRefused(other.exit ?? exit)) ?? runner)
+      candidates.find((other) => other.call !== undefined && other.call.outcome !== "ignored") ??
+      candidates.find((other) => !wasRefused(other.exit ?? exit)) ??
+      runner
     if (succeeded && runner !== this.runners[0]) this.hedger.counts.won++
     Deferred.doneUnsafe(this.result, this.winner.exit ?? exit)
   }

@@ -44,6 +44,8 @@ export interface BreakerSettings {
   readonly probes: number
   readonly openFor: Waits
   readonly probeTimeout: number
+  /** Whether `probeTimeout` is the default, which gives way to a longer timeout of a policy that shares the breaker. */
+  readonly probeFollowsTimeout: boolean
   readonly initialState: "Closed" | "ForcedOpen" | "Disabled" | "MetricsOnly"
 }
 
@@ -152,6 +154,7 @@ const breakerSettings = (breaker: Section<"circuitBreaker">, timeout: number): B
   probes: breaker.probes ?? 3,
   openFor: openForWaits(breaker.openFor),
   probeTimeout: breaker.probeTimeout ?? Math.max(30_000, Number.isFinite(timeout) ? timeout : 0),
+  probeFollowsTimeout: breaker.probeTimeout === undefined,
   initialState: breaker.initialState ?? "Closed"
 })
 

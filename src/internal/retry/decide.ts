@@ -31,13 +31,12 @@ export const obstacle = (
   asked: number,
   settings: RetrySettings
 ): RetryStopReason | undefined => {
-  const { protocol } = call.options
-  const forbidden = protocol?.forbidsRetry?.(exit)
+  const forbidden = call.options.protocol?.forbidsRetry?.(exit)
   if (forbidden) return forbidden
   if (!call.idempotent && call.ran && call.outcome !== "unsent") return "NotIdempotent"
   if (Exit.isFailure(exit) && reportOf(exit.cause)?.spent) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
-  if (asked > (protocol?.maxRetryAfter ?? settings.maxRetryAfter)) return "RetryAfterTooLong"
+  if (asked > settings.maxRetryAfter) return "RetryAfterTooLong"
   return undefined
 }
 
