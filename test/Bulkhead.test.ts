@@ -3,10 +3,7 @@ import { Context, Deferred, Effect } from "effect"
 import { Bulkhead, Deadline } from "effect-resilience"
 import * as H from "./core/harness.ts"
 
-const { advance, delayed, dependency, ok, start, startMany, test } = H
-
-const reasons = (calls: Array<{ result: unknown; error: Record<string, unknown> | undefined }>) =>
-  H.tally(calls.map(({ result, error }) => error?.reason ?? result))
+const { advance, delayed, dependency, ok, reasons, start, startMany, test } = H
 
 describe("permits", () => {
   test("by default 25 calls run and none waits", function* () {

@@ -2,6 +2,8 @@
 import { it } from "@effect/vitest"
 import { Cause, Clock, Data, Duration, Effect, Exit, Fiber, Random, type Scope, Stream } from "effect"
 import { TestClock } from "effect/testing"
+import { engineOf } from "../../src/internal/engine/handle.ts"
+import { VirtualTime } from "../../src/simulator/internal/VirtualTime.ts"
 
 export class Boom extends Data.TaggedError("Boom")<{ readonly attempt?: number; readonly retryAfter?: number }> {}
 export class NotFound extends Data.TaggedError("NotFound") {}
@@ -116,3 +118,38 @@ export const record = Effect.fnUntraced(function* <A>(stream: Stream.Stream<A>) 
 
 export const pick = <A>(choices: ReadonlyArray<A>) =>
   Effect.map(Random.next, (chance) => choices[Math.floor(chance * choices.length)] as A)
+
+/** A failure with an HTTP status. 429 and 503 count as `"overloaded"`. */
+export const status = (code: number) => Effect.fail({ _tag: `Http${code}`, status: code })
+
+/** How many calls were refused for each reason, or had each result. */
+export const reasons = (calls: ReadonlyArray<{ result: unknown; error: Record<string, unknown> | undefined }>) =>
+  tally(calls.map(({ result, error }) => error?.reason ?? result))
+
+/** Applies overrides, as a policy file does. */
+export const reload = (policy: { readonly protect: unknown }, overrides: Record<string, unknown>) =>
+  Effect.suspend(() => Effect.flatten(Effect.fromResult(engineOf(policy).prepare(overrides))))
+
+/** Runs on the simulator's clock, which jumps from timer to timer by itself: for thousands of calls. */
+export const simulated = (name: string, body: Body) =>
+  it.effect(name, () => new VirtualTime().run(Random.withSeed(Effect.scoped(Effect.gen(body)), name), Effect.void))
+
+/** Starts the call every `every` ms for `during` ms, whether or not earlier ones have ended, and gives their results. */
+export const offer = Effect.fnUntraced(function* (
+  every: number,
+  during: number,
+  call: Effect.Effect<unknown, unknown>
+) {
+  const fibers = []
+  for (let time = 0; time < during; time += every) {
+    fibers.push(yield* Effect.forkChild(resultOf(call), { startImmediately: true }))
+    yield* Effect.sleep(every)
+  }
+  return yield* Fiber.joinAll(fibers)
+})
+
+/** Has this many callers each make the call again and again, for `during` ms. */
+export const keepBusy = (callers: number, during: number, call: Effect.Effect<unknown, unknown>) =>
+  Effect.replicateEffect(Effect.forever(Effect.catch(call, () => Effect.sleep(10))), callers, {
+    concurrency: "unbounded"
+  }).pipe(Effect.timeoutOption(during), Effect.asVoid)

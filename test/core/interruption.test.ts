@@ -100,6 +100,43 @@ describe("an interruption at any yield", () => {
   })
   sweep("leaves no fiber or timer of a timeout, a deadline or a shield", timed, delayed(100, ok))
 
+  const crowded = (bulkhead: Bulkhead.Options, meanwhile?: Bulkhead.Options) =>
+    Effect.gen(function* () {
+      const made = yield* Bulkhead.make({ ...bulkhead, maxWait: 9_000, maxKeys: 2 })
+      const as = (tenant: string) => made.protectWith({ tenant, priority: "high" })
+      const others = [yield* H.launch(as("a")(Effect.sleep(100))), yield* H.launch(made.protect(ok))]
+      if (meanwhile) yield* H.launch(delayed(50, H.reload(made, { bulkhead: meanwhile })))
+      const check = Effect.fnUntraced(function* () {
+        expect(others.map(({ result }) => result)).toEqual([undefined, "ok"])
+        expect(yield* made.snapshot).toMatchObject({ inFlight: 0, queued: 0 })
+        yield* hasOneSlot(as("a"))
+      })
+      return { protect: as("a"), check }
+    })
+  sweep("returns a tenant's place under its cap", crowded({ maxPerTenant: 1 }), ok)
+  sweep("returns an adaptive limit's permit", crowded({ maxConcurrent: "adaptive", maxLimit: 1 }), ok)
+  sweep("returns a permit taken before a reload", crowded({ maxConcurrent: 3 }, { maxConcurrent: 1 }), delayed(100, ok))
+
+  const hedged = Effect.gen(function* () {
+    const policy = yield* Policy.make({
+      name: "p",
+      idempotent: true,
+      maxKeys: 1,
+      hedge: { after: 100 },
+      throttle: {},
+      circuitBreaker: {},
+      bulkhead: { maxConcurrent: 2 }
+    })
+    const check = Effect.fnUntraced(function* () {
+      yield* noTimer()
+      expect(yield* policy.snapshot).toMatchObject({ bulkhead: { inFlight: 0 }, circuitBreaker: { failed: 0 } })
+      const first = yield* H.launch(policy.protectWith({ key: "b" })(Effect.never))
+      yield* Effect.andThen(hasOneSlot(policy.protectWith({ key: "b" })), first.interrupt)
+    })
+    return { protect: policy.protectWith({ key: "a" }), check }
+  })
+  sweep("leaves no attempt of a hedged call running or holding anything", hedged, Effect.never, ok)
+
   for (const order of ["retry-inside", "retry-outside"] as const) {
     const whole = Effect.gen(function* () {
       const policy = yield* Policy.make({

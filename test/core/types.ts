@@ -47,6 +47,17 @@ expectTypeOf(errorsOf(made(Policy.make({ name, rateLimit })).protect(work))).toE
 >()
 expectTypeOf(errorsOf(made(Policy.make({ name, bulkhead: undefined })).protect(work))).toEqualTypeOf<[Own | Timed]>()
 
+const adaptive = made(Policy.make({ ...Policy.adaptive, name, idempotent: true }))
+expectTypeOf(errorsOf(adaptive.protect(work))).toEqualTypeOf<
+  [Own | Timed | R.CircuitOpen | R.BulkheadFull | R.Throttled]
+>()
+expectTypeOf(errorsOf(made(Policy.make({ name, throttle: {} })).protect(work))).toEqualTypeOf<
+  [Own | Timed | R.Throttled]
+>()
+const hedgedOnly = made(Policy.make({ name, idempotent: true, hedge: {}, throttle: false }))
+expectTypeOf(errorsOf(hedgedOnly.protect(work))).toEqualTypeOf<[Own | Timed]>()
+expectTypeOf(work.pipe(R.Priority.set("low"), R.Tenant.set("a"))).toEqualTypeOf<typeof work>()
+
 // What may be on counts as on.
 const maybe = made(Policy.make({ name, timeout: flag ? false : 100, bulkhead: flag ? {} : undefined }))
 expectTypeOf(errorsOf(maybe.protect(work))).toEqualTypeOf<[Own | Timed | R.BulkheadFull]>()
@@ -103,6 +114,14 @@ Policy.Service<Risk>()(name, { retry: {} })
 Policy.Service<Risk>()(name, Effect.succeed({ retry: {} }))
 // @ts-expect-error the same alone
 Retry.make({})
+// @ts-expect-error hedge without idempotent
+Policy.make({ name, hedge: {} })
+// @ts-expect-error the preset without idempotent
+Policy.make({ ...Policy.adaptive, name })
+// @ts-expect-error a priority that is not one of ours
+Risk.protectWith({ priority: "urgent" })
+// @ts-expect-error a misspelt option of a tenant
+Policy.make({ name, bulkhead: { tenants: { a: { weight: 1, wieght: 2 } } } })
 // @ts-expect-error a misspelt option
 Policy.make({ name, timeuot: 1 })
 // @ts-expect-error a misspelt option in a section
