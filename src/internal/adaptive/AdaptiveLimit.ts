@@ -1,9 +1,24 @@
-// Finds how many calls a dependency can work on at once. docs/overload.md explains the method; here are its terms:
-// - the baseline is the latency with no queue at the dependency, and inflation is the latency as a multiple of it;
-// - the knee is throughput × baseline: by Little's law, the concurrency beyond which calls only queue.
 import type { LimitReason } from "../../Events.ts"
 import type { AdaptiveSettings } from "../options/settings.ts"
 import { Round } from "./Round.ts"
+import {
+  alarming,
+  type Calm,
+  clamp,
+  dip,
+  findingOf,
+  gain,
+  type Limiting,
+  leastLatency,
+  type Measuring,
+  maxMeasurements,
+  normal,
+  quickness,
+  raised,
+  rest,
+  settlingSamples,
+  tolerance
+} from "./rules.ts"
 import { Throughput } from "./Throughput.ts"
 
 export type Sample = "success" | "error" | "timeout" | "overloaded" | "cancelled"
@@ -16,47 +31,7 @@ export interface Flight {
   readonly round: Round | undefined
 }
 
-/** When calm, the dependency may become this many times slower without being suspected of congestion. */
-const tolerance = 5
-/** Under congestion the limit is this multiple of the knee: enough of a queue to keep every worker busy. */
-const gain = 1.4
-/** A measurement runs at this multiple of the knee, where nothing should queue. */
-const dip = 0.7
-/** Inflations: none to speak of, clearly some, and too much to wait for the end of a round. */
-const normal = 1.15
-const raised = 2
-const alarming = 3
-/** A success this many times quicker than the baseline is another kind of call. */
-const quickness = 20
-/** Differences below a millisecond are the platform's noise, not a queue. */
-const leastLatency = 1
-const maxMeasurements = 4
-const settlingRounds = 8
-/** The time between measurements, as a multiple of the time that one takes. It grows while they agree. */
-const rest = { least: 10, most: 40 }
-
-type Point = { readonly concurrency: number; readonly latency: number }
-/** `lightest` is the round with least concurrency since the latency rose, and `atLimit` the last, if it was at the limit. */
-type Calm = { readonly _tag: "Calm"; lightest?: Point | undefined; atLimit?: Point | undefined }
-type Limiting = {
-  readonly _tag: "Limiting"
-  readonly measuredLimit: number
-  readonly measureAt: number
-  limitedAt: number
-  normalRounds: number
-}
-/** `rate` is the throughput before the dip, and `last` the latency of the previous measurement in it. */
-type Measuring = {
-  readonly _tag: "Measuring"
-  readonly suspected: boolean
-  rate: number
-  last: number
-  measurements: number
-}
-
-const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
-
-/** Plain logic: the bulkhead reports each attempt, and applies `limit`. */
+/** Finds how many calls a dependency can work on at once. The bulkhead reports each attempt, and applies `limit`. */
 export class AdaptiveLimit {
   settings: AdaptiveSettings
   limit: number
@@ -66,6 +41,8 @@ export class AdaptiveLimit {
   baseline = 0
   /** Whether there is evidence of congestion, and not merely a lack of permits. */
   congested = false
+  /** The time of day, less the monotonic time. */
+  clockOffset = 0
   private mode: Calm | Limiting | Measuring = { _tag: "Calm" }
   private round: Round | undefined = undefined
   private readonly throughput = new Throughput()
@@ -74,10 +51,9 @@ export class AdaptiveLimit {
   private idleSince = Number.NEGATIVE_INFINITY
   private comparableAt = 0
   private cutAt = Number.NEGATIVE_INFINITY
-  private rest = rest.least
-  /** The latency of calm rounds, smoothed, and how many there have been. */
+  /** The latency of calm rounds, smoothed, and how many attempts they have had. */
   private usual = 0
-  private calmRounds = 0
+  private calmSamples = 0
 
   constructor(settings: AdaptiveSettings) {
     this.settings = settings
@@ -128,10 +104,13 @@ export class AdaptiveLimit {
   limited(now: number): void {
     const { round, baseline, mode } = this
     if (mode._tag === "Limiting") mode.limitedAt = now
-    if (round === undefined) return
+    if (mode._tag === "Limiting" && mode.rate !== undefined && now >= mode.measureAt)
+      this.measure(mode.rate, this.limit < 0.6 * mode.measuredLimit ? "Doubt" : "Routine")
+    if (round === undefined || round !== this.round) return
     round.limited = true
     if (mode._tag === "Measuring" || baseline === 0 || round.samples < Math.min(5, this.limit)) return
-    const bearable = (mode._tag === "Calm" ? tolerance : alarming) * (1 + (2 * this.spread) / Math.sqrt(round.samples))
+    const bearable =
+      (mode._tag === "Calm" ? this.tolerated : alarming) * (1 + (2 * this.spread) / Math.sqrt(round.samples))
     if (round.latency(now) > bearable * baseline) this.suspect(round, now)
   }
 
@@ -144,7 +123,8 @@ export class AdaptiveLimit {
 
   tune(settings: AdaptiveSettings): void {
     this.settings = settings
-    this.set(this.limit, "Reloaded")
+    const unused = this.baseline === 0 && this.mode._tag === "Calm"
+    this.set(unused ? settings.initialLimit : this.limit, "Reloaded")
   }
 
   /** If the dependency is slower and not congested, the dip is far too deep, and its round would take very long. */
@@ -165,10 +145,10 @@ export class AdaptiveLimit {
       if (now - this.cutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
     } else if (this.baseline === 0) {
       this.baseline = this.usual = latency
-      this.calmRounds = 1
+      this.calmSamples = round.ended
       this.spread = round.spread
       // Taken at the limit, it may include a queue.
-      if (round.limited && round.concurrency > 0.8 * this.limit) this.measure(round.concurrency / latency, "Measuring")
+      if (round.limited && round.concurrency > 0.8 * this.limit) this.measure(round.concurrency / latency, "Doubt")
       else if (mode._tag === "Calm") this.set(this.roomy(now, inFlight), "Demand")
     } else if (mode._tag === "Calm") this.follow(mode, round, latency, now, inFlight)
     else if (mode._tag === "Limiting") this.steer(mode, round, latency, now)
@@ -191,16 +171,18 @@ export class AdaptiveLimit {
     mode.atLimit = round.limited && concurrency > 0.8 * this.limit ? { concurrency, latency } : undefined
     if (round.limited) {
       const grewWithLimit =
-        atLimit && concurrency > 1.5 * atLimit.concurrency && latency > gain * (1 + noise) * atLimit.latency
+        atLimit &&
+        concurrency > 1.5 * atLimit.concurrency &&
+        latency / atLimit.latency > (0.8 * concurrency) / atLimit.concurrency + noise
       if (grewWithLimit) this.congested = true
-      if (grewWithLimit || latency > tolerance * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
+      if (grewWithLimit || latency > this.tolerated * (1 + 2 * noise) * this.baseline) this.suspect(round, now)
       else this.set(Math.max(this.limit, 2 * concurrency), "Demand")
     } else if (!inflated) {
-      // The first few rounds make the baseline between them. After that it only sinks.
-      const weight = 1 / Math.min(settlingRounds, ++this.calmRounds)
+      this.calmSamples += round.ended
+      const weight = Math.max(1 / 8, round.ended / this.calmSamples)
       this.usual += weight * (latency - this.usual)
       this.spread += weight * (round.spread - this.spread)
-      this.baseline = this.calmRounds < settlingRounds ? this.usual : Math.min(this.baseline, this.usual)
+      this.baseline = this.calmSamples < settlingSamples ? this.usual : Math.min(this.baseline, this.usual)
       const roomy = this.roomy(now, inFlight)
       if (roomy > 1.1 * this.limit) this.set(roomy, "Demand")
       else if (roomy < 0.8 * this.limit) this.set(Math.max(roomy, 0.7 * this.limit), "Demand")
@@ -219,37 +201,43 @@ export class AdaptiveLimit {
     }
     mode.normalRounds = inflation <= normal ? mode.normalRounds + 1 : 0
     const target = round.concurrency * (mode.normalRounds > 1 ? 2 : gain / Math.max(1, inflation)) + 1
-    if (now >= mode.measureAt || target < 0.6 * mode.measuredLimit)
-      this.measure(round.concurrency / latency, "Measuring")
+    mode.rate = round.concurrency / latency
+    if (target < 0.3 * mode.measuredLimit) this.measure(mode.rate, "Doubt")
     else if (target > this.limit) this.set(target, "Demand")
     else if (inflation > gain) this.set(Math.sqrt(target * this.limit), "Latency")
   }
 
-  /** Measuring: a latency is believed once it agrees with the baseline, or with the measurement before it. */
   private learn(mode: Measuring, round: Round, latency: number, now: number): void {
     const { baseline } = this
-    const agrees = (other: number): boolean => Math.abs(Math.log(latency / other)) < clamp(2 * round.noise, 0.15, 0.4)
-    const unchanged = agrees(baseline)
-    const believed = unchanged || agrees(mode.last) || !round.limited
+    const point = { concurrency: round.concurrency, latency }
+    const finding = findingOf(
+      mode,
+      point,
+      baseline,
+      round.limited,
+      Math.max(round.noise, this.spread / Math.sqrt(round.ended))
+    )
+    const undecided = finding === "PerhapsSlower" || finding === "StillQueued"
     this.spread += (round.spread - this.spread) / 4
-    if (believed || ++mode.measurements === maxMeasurements) {
-      this.baseline = unchanged ? (baseline + latency) / 2 : believed ? latency : Math.min(baseline, latency)
-      this.congested = (this.congested || mode.suspected) && this.baseline < raised * baseline
-      this.rest = unchanged ? Math.min(rest.most, 2 * this.rest) : rest.least
-      this.set(gain * mode.rate * this.baseline + 1, "Measured")
-      this.limitUntil(now + this.rest * Math.min(now - round.startedAt, 10 * this.baseline), now)
+    if (finding === "Unchanged") this.baseline += (latency - baseline) / 3
+    else if (finding === "Changed") this.baseline = Math.max(latency, (latency + (mode.last?.latency ?? 0)) / 2)
+    else if (finding === "Inconclusive") this.baseline *= normal
+    else if (finding === "StillQueued") {
+      this.congested = true
+      this.baseline = clamp(latency, baseline * (mode.last || mode.cause !== "Routine" ? 0.5 : dip), baseline)
+      if (latency > baseline) mode.rate = Math.min(mode.rate, point.concurrency / latency)
+    } else if (finding === "PerhapsSlower" && latency > alarming * baseline) {
+      // A dependency that has just slowed down answers nothing for a while, which leaves no throughput to go by.
+      mode.rate = Math.max(mode.rate, mode.limitBefore / Math.max(latency, tolerance * baseline))
+    }
+    mode.last = point
+    if (undecided && ++mode.measurements < maxMeasurements) {
+      this.set(dip * mode.rate * (finding === "PerhapsSlower" ? latency : this.baseline), "Measuring")
       return
     }
-    // Higher than the baseline, it may be the new truth: then more concurrency will not raise it. Otherwise this dip
-    // has not emptied the queue, because the baseline or the throughput was put too high.
-    const perhapsSlower = latency > baseline && !(mode.last > baseline && latency > mode.last)
-    if (!perhapsSlower) {
-      this.congested = true
-      this.baseline = clamp(latency, baseline / 2, baseline)
-      if (latency > baseline) mode.rate = Math.min(mode.rate, round.concurrency / latency)
-    }
-    mode.last = latency
-    this.set(dip * mode.rate * (perhapsSlower ? latency : this.baseline), "Measuring")
+    this.congested = (this.congested || mode.cause === "Latency") && this.baseline < raised * baseline
+    this.set(gain * mode.rate * this.baseline + 1, "Measured")
+    this.limitUntil(this.onTheBeat(now, rest.measurements * Math.min(now - round.startedAt, 10 * this.baseline)), now)
   }
 
   /** Both estimates of the throughput are too high while a dependency slows down, so the lower is the better. */
@@ -257,24 +245,39 @@ export class AdaptiveLimit {
     this.measure(Math.min(this.throughput.rate(now, this.baseline), round.concurrency / round.latency(now)), "Latency")
   }
 
-  private measure(rate: number, reason: LimitReason): void {
-    this.mode = { _tag: "Measuring", suspected: reason === "Latency", rate, last: Number.NaN, measurements: 0 }
+  private measure(rate: number, cause: Measuring["cause"]): void {
+    this.mode = { _tag: "Measuring", cause, limitBefore: this.limit, rate, measurements: 0 }
     this.round = undefined
-    this.set(Math.min(this.limit, dip * rate * this.baseline + this.spread / 2), reason)
+    this.set(
+      Math.min(this.limit, dip * rate * this.baseline + this.spread / 2),
+      cause === "Latency" ? cause : "Measuring"
+    )
   }
 
   private cut(limit: number, now: number, reason: LimitReason): void {
     this.congested = true
     this.cutAt = now
     this.set(Math.floor(limit), reason)
-    this.limitUntil(
-      Math.max(this.mode._tag === "Limiting" ? this.mode.measureAt : 0, now + rest.most * this.baseline),
-      now
-    )
+    this.limitUntil(Math.max(this.mode._tag === "Limiting" ? this.mode.measureAt : 0, this.onTheBeat(now, 0)), now)
+  }
+
+  /**
+   * About `wait` from now, at a time of day that is a multiple of a power of two. Clients that share a dependency then
+   * dip together, with no word between them, and its queue really does empty.
+   */
+  private onTheBeat(now: number, wait: number): number {
+    const beat = 2 ** Math.round(Math.log2(Math.max(1, wait, rest.baselines * this.baseline)))
+    return Math.ceil((now + this.clockOffset + beat / 4) / beat) * beat - this.clockOffset
   }
 
   private limitUntil(measureAt: number, now: number): void {
-    this.mode = { _tag: "Limiting", measuredLimit: this.limit, measureAt, limitedAt: now, normalRounds: 0 }
+    this.mode = {
+      _tag: "Limiting",
+      measuredLimit: this.limit,
+      measureAt,
+      limitedAt: now,
+      normalRounds: this.congested ? 0 : 1
+    }
   }
 
   /**
@@ -282,7 +285,7 @@ export class AdaptiveLimit {
    * pools vary most, and all the more with their latencies, so they get a few to spare.
    */
   private roomy(now: number, inFlight: number): number {
-    const headroom = this.settings.patience > (tolerance + 1) * this.baseline ? 2 : tolerance
+    const headroom = this.settings.patience > tolerance * this.baseline ? 2 : tolerance
     return Math.max(headroom * this.knee(now), 1.5 * inFlight) + 6 + 20 * this.spread ** 2
   }
 
@@ -291,6 +294,11 @@ export class AdaptiveLimit {
     const least = this.baseline === 0 ? 10 : clamp(40 * this.spread ** 2, 10, 30)
     const wanted = clamp(this.mode._tag === "Measuring" ? 2 * this.limit : inFlight, least, 100)
     return Math.min(wanted, 5 + 5 * this.limit)
+  }
+
+  /** A baseline leaves out the slowest calls, and so is the further below the mean the more latencies vary. */
+  private get tolerated(): number {
+    return tolerance * (1 + this.spread ** 2 / 2)
   }
 
   private knee(now: number): number {

@@ -40,7 +40,7 @@ export class Holding {
     const { call, seat } = this
     seat?.vacate()
     this.permit ??= seat?.permit
-    const resized = this.permit && this.lane.observe(this.permit, call, exit)
+    const resized = this.permit && this.lane.observe(this.permit, call, exit, (seat ?? this.permit).since)
     if (this.permit && call.options.takePermit?.(call, this.addOwner()) === false) this.owners--
     const rest = resized ? Effect.flatMap(resized, () => this.letGo() ?? Effect.void) : this.letGo()
     return rest && Effect.flatMap(rest, () => exit)

@@ -116,12 +116,13 @@ export class Lane extends KeyedState {
   }
 
   /** Tells the adaptive limit how the attempt went. Returns the resizing, if that is due. */
-  observe(permit: Permit, call: Call, exit: AnyExit): Effect.Effect<void> | undefined {
+  observe(permit: Permit, call: Call, exit: AnyExit, arrivedAt: number): Effect.Effect<void> | undefined {
     const { adaptive } = this
     if (adaptive === undefined || permit === plainPermit) return undefined
     call.outcomeOf(exit)
     const now = call.now()
-    const overdue = adaptive.baseline === 0 ? undefined : now - permit.since > 5 * permit.size * adaptive.baseline
+    const overdue = adaptive.baseline === 0 ? undefined : now - arrivedAt > 2 * permit.size * adaptive.baseline
+    if (adaptive.wary) adaptive.clockOffset = call.clock.currentTimeMillisUnsafe() - now
     adaptive.end(permit, sampleOf(call, exit, overdue), now, this.inFlight, this.bulkhead.strained)
     return this.follow(call)
   }

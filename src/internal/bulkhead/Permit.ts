@@ -14,7 +14,7 @@ export interface Permit extends Flight {
 /** A fixed limit with no tenants and no queue needs to remember nothing, and reads no clock. */
 export const plainPermit: Permit = { since: Number.NaN, size: 1, share: undefined, charged: 0, round: undefined }
 
-/** What an attempt tells the adaptive limit. A caller who leaves says nothing, unless the attempt was long overdue. */
+/** What an attempt tells the adaptive limit. A caller who leaves says nothing, unless the answer was overdue. */
 export const sampleOf = (call: Call, exit: AnyExit, overdue: boolean | undefined): Sample => {
   const outcome = call.outcomeOf(exit)
   if (call.overQuota) return "cancelled"
