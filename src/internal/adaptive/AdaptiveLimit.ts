@@ -16,6 +16,7 @@ import {
   quickness,
   raised,
   rest,
+  roseInStep,
   settlingSamples,
   tolerance
 } from "./rules.ts"
@@ -162,7 +163,10 @@ export class AdaptiveLimit {
     if (!inflated) mode.lightest = undefined
     else if (mode.lightest === undefined || concurrency < mode.lightest.concurrency)
       mode.lightest = { concurrency, latency }
-    else if (concurrency > 1.5 * mode.lightest.concurrency && latency * (1 + noise) < normal * mode.lightest.latency) {
+    else if (
+      concurrency > 1.5 * mode.lightest.concurrency &&
+      !roseInStep(mode.lightest, { concurrency, latency: latency * (1 + noise) })
+    ) {
       // Latency that does not grow with concurrency is no queue. Without such proof, a baseline would follow a queue up.
       this.baseline = this.usual = latency
     }

@@ -48,6 +48,10 @@ export type Measuring = {
 
 export const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
 
+/** A queue makes latency rise in step with concurrency, and slowness not at all. The line is drawn halfway. */
+export const roseInStep = (from: Point, to: Point): boolean =>
+  to.latency / from.latency > Math.sqrt(to.concurrency / from.concurrency)
+
 export type Finding = "Unchanged" | "Changed" | "Inconclusive" | "PerhapsSlower" | "StillQueued"
 
 /** What a measurement says of the baseline. A new one is believed once two measurements agree. */
@@ -63,8 +67,7 @@ export const findingOf = (
   if (cause === "Routine" && now.latency > baseline) return "Inconclusive"
   if (!limited) return "Changed"
   if (last === undefined) return now.latency > baseline ? "PerhapsSlower" : "StillQueued"
-  // A queue would make latency rise in step with concurrency. Halfway to that is where we draw the line.
-  const rose = now.latency > last.latency * Math.max(band, Math.sqrt(now.concurrency / last.concurrency))
+  const rose = now.latency > band * last.latency && roseInStep(last, now)
   if (!rose && now.latency * band > last.latency) return "Changed"
   return now.latency > baseline && !(rose && last.latency > baseline) ? "PerhapsSlower" : "StillQueued"
 }
