@@ -1,6 +1,12 @@
 /** A round is judged once this share of its attempts has ended, so that a few stalled ones neither delay nor skew it. */
 const quorum = 0.8
 
+/** What a round showed: the latency at some concurrency. */
+export interface Point {
+  readonly concurrency: number
+  readonly latency: number
+}
+
 /**
  * A batch of attempts that started one after another, under one limit. Following them from their start shows a rise in
  * latency at once, where an average of recent completions would miss the slow ones that are still running.
@@ -45,6 +51,11 @@ export class Round {
   /** How many were in flight, on average, as its attempts started. */
   get concurrency(): number {
     return this.concurrencySum / this.entered
+  }
+
+  /** Whether it was the limit, and not the demand, that set its concurrency. */
+  ranAt(limit: number): boolean {
+    return this.limited && this.concurrency > 0.8 * limit
   }
 
   shareOf(attempts: number): number {

@@ -1,0 +1,95 @@
+import { Measuring } from "./Measuring.ts"
+import { inflation, type Mode, type Model, roseInStep } from "./Model.ts"
+import type { Point, Round } from "./Round.ts"
+
+/** The first so many latencies make the baseline between them. After that it only sinks, unless it is proved wrong. */
+const settlingSamples = 80
+
+/** No sign of congestion: the limit stays well above what is in use, and doubles when calls have to wait. */
+export class Calm implements Mode {
+  private readonly model: Model
+  /** The latency of uninflated rounds, smoothed, and how many attempts they have had. */
+  private usual: number
+  private samples: number
+  /** The round with least concurrency since the latency rose. */
+  private lightest: Point | undefined = undefined
+  /** The last round, if it ran at the limit. */
+  private atLimit: Point | undefined = undefined
+
+  constructor(model: Model, samples = settlingSamples) {
+    this.model = model
+    this.usual = model.baseline
+    this.samples = samples
+  }
+
+  conclude(round: Round, point: Point, now: number, inFlight: number): Mode {
+    const inflated = point.latency > inflation.raised * this.model.baseline
+    if (inflated) this.noticeSlowness(point, round.noise)
+    else this.lightest = undefined
+    const before = this.atLimit
+    this.atLimit = round.ranAt(this.model.limit) ? point : undefined
+    if (round.limited) return this.widen(round, point, before, now)
+    if (!inflated) this.follow(round, point, now, inFlight)
+    return this
+  }
+
+  limited(round: Round | undefined, now: number): Mode {
+    return round && this.model.surelyBeyond(this.tolerated, round, now)
+      ? Measuring.suspecting(this.model, round, now)
+      : this
+  }
+
+  /**
+   * If calls can wait out the first round of a slowdown, less room will do, and a hang then gets fewer calls. Small
+   * pools vary most, and all the more with their latencies, so they get a few to spare.
+   */
+  roomyLimit(now: number, inFlight: number): number {
+    const { model } = this
+    const headroom = model.settings.patience > inflation.tolerated * model.baseline ? 2 : inflation.tolerated
+    return Math.max(headroom * model.knee(now), 1.5 * inFlight) + 6 + 20 * model.spread ** 2
+  }
+
+  /** A baseline leaves out the slowest calls, so it is the further below the mean the more latencies vary. */
+  private get tolerated(): number {
+    return inflation.tolerated * (1 + this.model.spread ** 2 / 2)
+  }
+
+  /** Latency that does not grow with concurrency is no queue. Without such proof, a baseline would follow a queue up. */
+  private noticeSlowness(point: Point, noise: number): void {
+    const { lightest } = this
+    if (lightest === undefined || point.concurrency < lightest.concurrency) {
+      this.lightest = point
+      return
+    }
+    const atWorst = { concurrency: point.concurrency, latency: point.latency * (1 + noise) }
+    if (point.concurrency > 1.5 * lightest.concurrency && !roseInStep(lightest, atWorst)) {
+      this.model.baseline = this.usual = point.latency
+    }
+  }
+
+  /** Calls are waiting. They get more room, unless the last increase only made them slower. */
+  private widen(round: Round, point: Point, before: Point | undefined, now: number): Mode {
+    const { model } = this
+    const growth = before ? point.concurrency / before.concurrency : 1
+    const queued = before !== undefined && growth > 1.5 && point.latency / before.latency > 0.8 * growth + round.noise
+    if (queued) model.congested = true
+    if (queued || point.latency > this.tolerated * (1 + 2 * round.noise) * model.baseline) {
+      return Measuring.suspecting(model, round, now)
+    }
+    model.set(Math.max(model.limit, 2 * point.concurrency), "Demand")
+    return this
+  }
+
+  private follow(round: Round, { latency }: Point, now: number, inFlight: number): void {
+    const { model } = this
+    this.samples += round.ended
+    const weight = Math.max(1 / 8, round.ended / this.samples)
+    this.usual += weight * (latency - this.usual)
+    model.spread += weight * (round.spread - model.spread)
+    model.baseline = this.samples < settlingSamples ? this.usual : Math.min(model.baseline, this.usual)
+    // Small differences are left alone, so that the events are worth reading.
+    const roomy = this.roomyLimit(now, inFlight)
+    if (roomy > 1.1 * model.limit) model.set(roomy, "Demand")
+    else if (roomy < 0.8 * model.limit) model.set(Math.max(roomy, 0.7 * model.limit), "Demand")
+  }
+}
