@@ -42,6 +42,7 @@ export class AdaptiveLimit extends Model {
   /** An attempt has a permit, and `inFlight` includes it. Returns the round that follows it, if one does. */
   start(now: number, inFlight: number, backlog: boolean): Round | undefined {
     if (inFlight === 1 && now - this.idleSince > 10 * this.baseline) this.throughput.restart(now)
+    if (!backlog) this.backlog = undefined
     // While a raised limit is filling up, attempts do not yet show what it does.
     if (backlog && inFlight < 0.9 * this.limit) return undefined
     this.round ??= new Round(now, this.roundLength(inFlight))
@@ -58,10 +59,11 @@ export class AdaptiveLimit extends Model {
     const quick = sample === "success" && latency * quickness < usual && this.baseline > leastLatency
     const answered = sample === "success" && !quick
     if (inFlight === 1) this.idleSince = now
+    if (this.backlog) this.backlog.answers++
     if (answered || (sample === "error" && 2 * latency >= usual)) this.throughput.add(size, now, this.baseline)
-    // If every call is quick for long enough, that is the dependency's speed now.
+    // If every call is quick for long enough, and they are more than a trickle, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
-    else if (now - this.comparableAt > 10 * this.baseline) this.relearn(now)
+    else if (now - this.comparableAt > 10 * this.baseline && 4 * inFlight >= Math.max(8, this.limit)) this.relearn(now)
     if (round === undefined || round !== this.round) return
 
     round.leave(since, answered || sample === "timeout" ? latency : undefined)
@@ -77,6 +79,7 @@ export class AdaptiveLimit extends Model {
   /** A call found no free permit. */
   limited(now: number): void {
     if (this.round) this.round.limited = true
+    if (this.backlog?.limit !== this.limit) this.backlog = { since: now, limit: this.limit, answers: 0 }
     const next = this.mode.limited(this.round, now)
     if (next !== this.mode) this.round = undefined
     this.mode = next
@@ -103,7 +106,8 @@ export class AdaptiveLimit extends Model {
     else if (round.shareOf(round.overloads) >= cutAt.overloads) {
       // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
       if (now - this.lastCutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
-    } else if (this.baseline === 0) this.takeAsBaseline(round, point, now, inFlight)
+    } else if (round.ended === 0) return
+    else if (this.baseline === 0) this.takeAsBaseline(round, point, now, inFlight)
     else this.mode = this.mode.conclude(round, point, now, inFlight)
   }
 
@@ -115,7 +119,7 @@ export class AdaptiveLimit extends Model {
     else if (!this.wary) {
       const calm = new Calm(this, round.ended)
       this.mode = calm
-      this.set(calm.roomyLimit(now, inFlight), "Demand")
+      this.set(calm.roomyLimit(round, now, inFlight), "Demand")
     }
   }
 

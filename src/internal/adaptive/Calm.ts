@@ -4,6 +4,8 @@ import type { Point, Round } from "./Round.ts"
 
 /** The first so many latencies make the baseline between them. After that it only sinks, unless it is proved wrong. */
 const settlingSamples = 80
+/** In calls in flight, on average. */
+const trickle = 0.2
 
 /** No sign of congestion: the limit stays well above what is in use, and doubles when calls have to wait. */
 export class Calm implements Mode {
@@ -24,8 +26,13 @@ export class Calm implements Mode {
 
   conclude(round: Round, point: Point, now: number, inFlight: number): Mode {
     const inflated = point.latency > inflation.raised * this.model.baseline
-    if (inflated) this.noticeSlowness(point, round.noise)
-    else this.lightest = undefined
+    if (!inflated) this.lightest = undefined
+    else if (
+      this.compareWithLightest(point, round.noise) === "Queued" &&
+      point.latency > this.tolerated * this.model.baseline
+    ) {
+      return Measuring.suspecting(this.model, round, now)
+    }
     const before = this.atLimit
     this.atLimit = round.ranAt(this.model.limit) ? point : undefined
     if (round.limited) return this.widen(round, point, before, now)
@@ -34,17 +41,26 @@ export class Calm implements Mode {
   }
 
   limited(round: Round | undefined, now: number): Mode {
-    return round && this.model.surelyBeyond(this.tolerated, round, now)
-      ? Measuring.suspecting(this.model, round, now)
-      : this
+    const { model } = this
+    const suspect = round && (model.surelyBeyond(this.tolerated, round, now) || this.isStuck(now))
+    return suspect ? Measuring.suspecting(model, round, now) : this
+  }
+
+  /** Were the dependency only slower, every permit would have come back by now. This shows sooner than a round can. */
+  private isStuck(now: number): boolean {
+    const { backlog, baseline, spread } = this.model
+    if (backlog === undefined || baseline === 0 || now - backlog.since < this.tolerated * baseline) return false
+    return backlog.answers < backlog.limit - (0.5 + 2 * spread) * Math.sqrt(backlog.limit)
   }
 
   /**
    * If calls can wait out the first round of a slowdown, less room will do, and a hang then gets fewer calls. Small
    * pools vary most, and all the more with their latencies, so they get a few to spare.
    */
-  roomyLimit(now: number, inFlight: number): number {
+  roomyLimit(round: Round, now: number, inFlight: number): number {
     const { model } = this
+    // A trickle, such as health checks before the day's traffic, says nothing of what will be needed.
+    if (round.samples * model.baseline < trickle * (now - round.startedAt)) return model.settings.initialLimit
     const headroom = model.settings.patience > inflation.tolerated * model.baseline ? 2 : inflation.tolerated
     return Math.max(headroom * model.knee(now), 1.5 * inFlight) + 6 + 20 * model.spread ** 2
   }
@@ -55,16 +71,14 @@ export class Calm implements Mode {
   }
 
   /** Latency that does not grow with concurrency is no queue. Without such proof, a baseline would follow a queue up. */
-  private noticeSlowness(point: Point, noise: number): void {
+  private compareWithLightest(point: Point, noise: number): "Slower" | "Queued" | undefined {
+    if (this.lightest === undefined || point.concurrency < this.lightest.concurrency) this.lightest = point
     const { lightest } = this
-    if (lightest === undefined || point.concurrency < lightest.concurrency) {
-      this.lightest = point
-      return
-    }
-    const atWorst = { concurrency: point.concurrency, latency: point.latency * (1 + noise) }
-    if (point.concurrency > 1.5 * lightest.concurrency && !roseInStep(lightest, atWorst)) {
-      this.model.baseline = this.usual = point.latency
-    }
+    if (point.concurrency <= 1.5 * lightest.concurrency) return undefined
+    if (roseInStep(lightest, { ...point, latency: point.latency / (1 + 2 * noise) })) return "Queued"
+    if (roseInStep(lightest, { ...point, latency: point.latency * (1 + noise) })) return undefined
+    this.model.baseline = this.usual = point.latency
+    return "Slower"
   }
 
   /** Calls are waiting. They get more room, unless the last increase only made them slower. */
@@ -88,7 +102,7 @@ export class Calm implements Mode {
     model.spread += weight * (round.spread - model.spread)
     model.baseline = this.samples < settlingSamples ? this.usual : Math.min(model.baseline, this.usual)
     // Small differences are left alone, so that the events are worth reading.
-    const roomy = this.roomyLimit(now, inFlight)
+    const roomy = this.roomyLimit(round, now, inFlight)
     if (roomy > 1.1 * model.limit) model.set(roomy, "Demand")
     else if (roomy < 0.8 * model.limit) model.set(Math.max(roomy, 0.7 * model.limit), "Demand")
   }

@@ -37,6 +37,8 @@ export class Model {
   spread = 0.5
   /** Whether there is evidence of congestion, and not merely a lack of permits. */
   congested = false
+  /** Since when calls have had to wait without a break under the present limit, and how many have ended since. */
+  backlog: { readonly since: number; readonly limit: number; answers: number } | undefined = undefined
   /** The time of day, less the monotonic time. */
   clockOffset = 0
   readonly throughput: Throughput = new Throughput()
