@@ -6,8 +6,9 @@ import type { Point, Round } from "./Round.ts"
 const settlingSamples = 80
 /** In calls in flight, on average. */
 const trickle = 0.2
+const instantMillis = 2
 
-/** No sign of congestion: the limit stays well above what is in use, and doubles when calls have to wait. */
+/** No sign of congestion: the limit stays well above what is in use, and grows quickly when calls have to wait. */
 export class Calm implements Mode {
   private readonly model: Model
   /** The latency of uninflated rounds, smoothed, and how many attempts they have had. */
@@ -27,10 +28,9 @@ export class Calm implements Mode {
   conclude(round: Round, point: Point, now: number, inFlight: number): Mode {
     const inflated = point.latency > inflation.raised * this.model.baseline
     if (!inflated) this.lightest = undefined
-    else if (
-      this.compareWithLightest(point, round.noise) === "Queued" &&
-      point.latency > this.tolerated * this.model.baseline
-    ) {
+    const queued = inflated && this.compareWithLightest(point, round.noise) === "Queued"
+    // A limit that is still far above the load would let a very long queue build before any call had to wait.
+    if (queued && point.latency > this.tolerated * this.model.baseline && this.model.limit > 4 * point.concurrency) {
       return Measuring.suspecting(this.model, round, now)
     }
     const before = this.atLimit
@@ -59,9 +59,11 @@ export class Calm implements Mode {
    */
   roomyLimit(round: Round, now: number, inFlight: number): number {
     const { model } = this
-    // A trickle, such as health checks before the day's traffic, says nothing of what will be needed.
-    if (round.samples * model.baseline < trickle * (now - round.startedAt)) return model.settings.initialLimit
-    const headroom = model.settings.patience > inflation.tolerated * model.baseline ? 2 : inflation.tolerated
+    const canWait = model.settings.patience > inflation.tolerated * model.baseline
+    // A trickle says nothing of what will be needed. That matters if it is only health checks, or if nobody may wait.
+    const isTrickle = round.samples * model.baseline < trickle * (now - round.startedAt)
+    if (isTrickle && (!canWait || model.baseline < instantMillis)) return model.settings.initialLimit
+    const headroom = canWait ? 2 : inflation.tolerated
     return Math.max(headroom * model.knee(now), 1.5 * inFlight) + 6 + 20 * model.spread ** 2
   }
 
@@ -90,7 +92,8 @@ export class Calm implements Mode {
     if (queued || point.latency > this.tolerated * (1 + 2 * round.noise) * model.baseline) {
       return Measuring.suspecting(model, round, now)
     }
-    model.set(Math.max(model.limit, 2 * point.concurrency), "Demand")
+    const factor = point.latency <= inflation.normal * model.baseline ? 3 : 2
+    model.set(Math.max(model.limit, factor * point.concurrency), "Demand")
     return this
   }
 

@@ -20,13 +20,17 @@ export class Measuring implements Mode {
   /** The limit and the throughput before the dip. */
   private readonly limitBefore: number
   private rate: number
+  /** The least that the latency was before it, if that is why it dipped. */
+  private latencyBefore = 0
   private last: Point | undefined = undefined
   private measurements = 0
 
   /** Both estimates of the throughput are too high while a dependency slows down, so the lower is the better. */
   static suspecting(model: Model, round: Round, now: number): Measuring {
     const rate = Math.min(model.throughput.rate(now, model.baseline), round.concurrency / round.latency(now))
-    return new Measuring(model, rate, "Latency")
+    const measuring = new Measuring(model, rate, "Latency")
+    measuring.latencyBefore = round.latency(now)
+    return measuring
   }
 
   constructor(model: Model, rate: number, cause: Cause) {
@@ -103,7 +107,10 @@ export class Measuring implements Mode {
       // A dependency that has just slowed down answers nothing for a while, which leaves no throughput to go by.
       case "PerhapsSlower":
         if (latency <= inflation.alarming * baseline) break
-        this.rate = Math.max(this.rate, this.limitBefore / Math.max(latency, inflation.tolerated * baseline))
+        this.rate = Math.max(
+          this.rate,
+          this.limitBefore / Math.max(latency, this.latencyBefore, inflation.tolerated * baseline)
+        )
     }
   }
 }
