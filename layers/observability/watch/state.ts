@@ -2,7 +2,7 @@
 import { nowOf } from "../../../schedules/internal/time.ts"
 import type { BreakerState } from "../../../src/Events.ts"
 import { nameAt } from "../../../src/internal/breaker/machine.ts"
-import { breakerSnapshot } from "../../../src/internal/breaker/snapshot.ts"
+import { breakerSnapshot, circuitsInUse } from "../../../src/internal/breaker/snapshot.ts"
 import { shorten } from "../events/errors.ts"
 import type { RecentEvent } from "../events/Journal.ts"
 import type { Observer } from "./Observer.ts"
@@ -38,7 +38,7 @@ export interface Health {
 const maxKeysListed = 20
 
 export const keysNotClosed = ({ engine }: PolicyWatch, now: number): PolicyState["keysNotClosed"] =>
-  (engine.patterns.circuitBreaker?.all() ?? [])
+  (engine.patterns.circuitBreaker ? circuitsInUse(engine.patterns.circuitBreaker, now) : [])
     .filter(({ key, state }) => key !== undefined && state._tag !== "Closed")
     .slice(0, maxKeysListed)
     .map(({ key, state }) => ({ key: shorten(String(key)), state: nameAt(state, now) }))

@@ -58,6 +58,19 @@ describe("admin routes", () => {
     )
   }
 
+  it.effect("stop reporting a key that opened and was never called again", () =>
+    Effect.gen(function* () {
+      const { request } = yield* serveAdmin()
+      const policy = yield* risk
+      yield* times(3, policy.protectWith({ key: "gone" })(down))
+      yield* TestClock.adjust("10 minutes")
+      expect((yield* request("/resilience/health")).json.status).toBe("degraded")
+      yield* TestClock.adjust("10 seconds")
+      expect((yield* request("/resilience/health")).json.status).toBe("up")
+      expect((yield* request("/resilience")).json.policies[0].keysNotClosed).toEqual([])
+    }).pipe(Effect.provide(observed()))
+  )
+
   it.effect("can be put under a path", () =>
     Effect.gen(function* () {
       const { request } = yield* serveAdmin({ path: "/admin" })
