@@ -33,17 +33,20 @@ const isOthers = (diagnostic: string): boolean => /^node_modules\/(?!effect-resi
 export const compile = (
   app: string,
   title: string,
-  files: Readonly<Record<string, string>>,
+  given: Readonly<Record<string, string>>,
   compilers: Compilers,
   afterEach?: () => void
 ): void => {
+  // A compiler that stops early, at something that it cannot parse, would otherwise seem to have found nothing.
+  const files = { ...given, "planted.ts": "export const planted: string = 1" }
   for (const [name, source] of Object.entries(files)) writeFileSync(join(app, name), source)
   writeFileSync(join(app, "tsconfig.json"), JSON.stringify({ compilerOptions, files: Object.keys(files) }))
   for (const [version, tsc] of Object.entries(compilers)) {
     step(`${title}, under TypeScript ${version}`, () => {
-      const { ok, output } = attempt(app, process.execPath, tsc, "--pretty", "false")
+      const { output } = attempt(app, process.execPath, tsc, "--pretty", "false")
       const faults = output.split(/\n(?=\S)/).filter((diagnostic) => !isOthers(diagnostic))
-      if (!ok && faults.length > 0) throw new Error(faults.join("\n"))
+      if (faults.length !== 1 || !faults[0]?.startsWith("planted.ts"))
+        throw new Error(`The one error should be that of planted.ts:\n${output}`)
       afterEach?.()
     })
   }

@@ -13,8 +13,13 @@ const asDeveloped = (name: string): string => {
 
 const everyEntry = entries.map(({ specifier }, index) => `export * as entry${index} from "${specifier}"`).join("\n")
 
+const consumer = (file: string): string => join(import.meta.dirname, "consumer", file)
+
 const snippetsIn = (page: string): Array<string> =>
   Array.from(page.matchAll(/^[ \t]*```ts\n([\s\S]*?)^[ \t]*```$/gm), ([, source = ""]) => source)
+
+/** So that the compiler must name the type of everything in it. */
+const exportAll = (source: string): string => source.replace(/^(?=const |class )/gm, "export ")
 
 export const install = (app: string, source: string): void =>
   step("install, with only effect beside it", () => {
@@ -37,7 +42,7 @@ export const checkBare = (app: string): void => {
     assert(readFileSync(join(app, "report.html"), "utf8").includes("var uPlot"), "The report has no plotting library")
   })
   step("serve the dashboard", () => {
-    copyFileSync(join(import.meta.dirname, "consumer/dashboard.ts"), join(app, "dashboard.ts"))
+    copyFileSync(consumer("dashboard.ts"), join(app, "dashboard.ts"))
     run(app, process.execPath, "dashboard.ts")
   })
 }
@@ -46,7 +51,11 @@ export const checkReadme = (app: string, readme: string, compilers: Compilers): 
   const [example] = snippetsIn(readme)
   assert(example, "The README has no example")
   step("install Node's types", () => npmInstall(app, asDeveloped("@types/node")))
-  const files = { "readme.ts": example, "entries.ts": everyEntry }
+  const files = {
+    "readme.ts": example,
+    "entries.ts": everyEntry,
+    "library.ts": readFileSync(consumer("library.ts"), "utf8")
+  }
   compile(app, "compile every entry, and run the README's example", files, compilers, () =>
     run(app, process.execPath, "out/readme.js")
   )
@@ -56,7 +65,10 @@ export const checkManual = (app: string, compilers: Compilers): void => {
   const pages = globSync("docs/*.md", { cwd: root })
   const files = Object.fromEntries(
     pages.flatMap((page) =>
-      snippetsIn(readFileSync(join(root, page), "utf8")).map((source, at) => [`${basename(page)}.${at + 1}.ts`, source])
+      snippetsIn(readFileSync(join(root, page), "utf8")).map((source, at) => [
+        `${basename(page)}.${at + 1}.ts`,
+        exportAll(source)
+      ])
     )
   )
   const others = Object.keys(manifest.devDependencies).filter((name) => name.startsWith("@effect/"))
