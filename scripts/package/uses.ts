@@ -2,6 +2,7 @@
 import assert from "node:assert/strict"
 import { copyFileSync, existsSync, globSync, readFileSync, writeFileSync } from "node:fs"
 import { basename, join } from "node:path"
+import { pathToFileURL } from "node:url"
 import { entries, manifest, root } from "../manifest.ts"
 import { type Compilers, compile } from "./compilers.ts"
 import { npmInstall, run, step } from "./steps.ts"
@@ -48,17 +49,26 @@ export const checkBare = (app: string): void => {
 }
 
 export const checkReadme = (app: string, readme: string, compilers: Compilers): void => {
-  const [example] = snippetsIn(readme)
-  assert(example, "The README has no example")
+  const [example = ""] = snippetsIn(readme)
+  assert(example.includes("//127.0.0.1:4000/"), "The README's first example should call the port of outage.ts")
   step("install Node's types", () => npmInstall(app, asDeveloped("@types/node")))
   const files = {
     "readme.ts": example,
     "entries.ts": everyEntry,
     "library.ts": readFileSync(consumer("library.ts"), "utf8")
   }
-  compile(app, "compile every entry, and run the README's example", files, compilers, () =>
-    run(app, process.execPath, "out/readme.js")
-  )
+  compile(app, "compile every entry, and run the README's example", files, compilers, () => {
+    const output = run(app, process.execPath, "--import", pathToFileURL(consumer("outage.ts")).href, "out/readme.js")
+    // Three failures, then two refusals.
+    assert.deepEqual(
+      output
+        .trim()
+        .split("\n")
+        .map((line) => /circuit|breaker/i.test(line)),
+      [false, false, false, true, true],
+      output
+    )
+  })
 }
 
 export const checkManual = (app: string, compilers: Compilers): void => {
