@@ -19,8 +19,10 @@ const cases = [
 const plan = { patience: 500, settleMillis: 1_500, millis: 3_000 }
 const peakMillis = 1_500
 
-console.log("| Server | Peak, a second | Goodput at 3× | Share of peak | p99 of good, ms | Urgent fifth answered |")
-console.log("|-|-|-|-|-|-|")
+console.log(
+  "| Server | Peak, a second | Goodput at 3× | Share of peak | With fallbacks | p99 of good, ms | Urgent fifth answered |"
+)
+console.log("|-|-|-|-|-|-|-|")
 for (const { title, script, path, delayMs = 0, variant = "" } of cases) {
   if (!title.includes(process.argv[2] ?? "")) continue
   const risk = await startFakeRisk()
@@ -38,15 +40,17 @@ for (const { title, script, path, delayMs = 0, variant = "" } of cases) {
 
   const latencies = results.flatMap(({ latencies }) => latencies).sort((a, b) => a - b)
   const goodput = (latencies.length * 1000) / plan.millis
+  const fallbacks = (results.reduce((sum, { degraded }) => sum + degraded, 0) * 1000) / plan.millis
   const urgent = variant ? results[0] : undefined
   const cells = [
     title,
     peak.toFixed(0),
     goodput.toFixed(0),
     `${((100 * goodput) / peak).toFixed(0)}%`,
+    `${((100 * (goodput + fallbacks)) / peak).toFixed(0)}%`,
     latencies[Math.floor(0.99 * latencies.length)]?.toFixed(0) ?? "",
     urgent ? `${((100 * urgent.latencies.length) / urgent.due).toFixed(1)}%` : ""
   ]
   console.log(`| ${cells.join(" | ")} |`)
 }
-console.log("\nGoal for the lab: at least 85% of its peak. A decision that falls back to manual review is not counted.")
+console.log("\nGoal for the lab: at least 85% of its peak. A fallback to manual review is not goodput.")

@@ -3,10 +3,13 @@
 import { connect, type Socket } from "node:net"
 import { setTimeout as sleep } from "node:timers/promises"
 
+/** `degraded` is a 200 with the lab's fallback. */
+type Answer = "good" | "degraded" | "failed"
+
 export class Connection {
   private readonly socket: Socket
   private received = ""
-  private onAnswer: ((good: boolean) => void) | undefined
+  private onAnswer: ((answer: Answer) => void) | undefined
   closed = false
 
   constructor(url: string) {
@@ -15,12 +18,11 @@ export class Connection {
     this.socket.on("error", () => {})
     this.socket.on("close", () => {
       this.closed = true
-      this.answer(false)
+      this.answer("failed")
     })
   }
 
-  /** A good answer is a 200 that is not the lab's fallback. */
-  send(request: Buffer, onAnswer: (good: boolean) => void): void {
+  send(request: Buffer, onAnswer: (answer: Answer) => void): void {
     this.onAnswer = onAnswer
     this.socket.write(request)
   }
@@ -34,15 +36,16 @@ export class Connection {
     const bodyAt = this.received.indexOf("\r\n\r\n") + 4
     const length = Number(/content-length: (\d+)/i.exec(this.received)?.[1] ?? 0)
     if (bodyAt < 4 || this.received.length < bodyAt + length) return
-    const good = this.received.startsWith("HTTP/1.1 200") && !this.received.includes("manual-review")
+    const { received } = this
     this.received = ""
-    this.answer(good)
+    if (!received.startsWith("HTTP/1.1 200")) this.answer("failed")
+    else this.answer(received.includes("manual-review") ? "degraded" : "good")
   }
 
-  private answer(good: boolean): void {
+  private answer(answer: Answer): void {
     const { onAnswer } = this
     this.onAnswer = undefined
-    onAnswer?.(good)
+    onAnswer?.(answer)
   }
 }
 
@@ -56,12 +59,12 @@ export const saturate = async (url: string, request: Buffer, width: number, mill
   const client = () =>
     new Promise<void>((resolve) => {
       const connection = new Connection(url)
-      const next = (good: boolean): void => {
-        if (good) succeeded++
+      const next = (answer?: Answer): void => {
+        if (answer === "good") succeeded++
         if (performance.now() < endAt && !connection.closed) connection.send(request, next)
         else resolve(connection.close())
       }
-      next(false)
+      next()
     })
   await Promise.all(Array.from({ length: width }, client))
   return succeeded
@@ -90,7 +93,7 @@ export const flood = async (url: string, { requests, perSecond, patience, settle
 
   // Used in rotation, so that none is closed for being idle.
   const idle = [...pool]
-  const results = requests.map((request) => ({ request, due: 0, latencies: [] as Array<number> }))
+  const results = requests.map((request) => ({ request, due: 0, degraded: 0, latencies: [] as Array<number> }))
   const start = performance.now()
   for (let index = 0; index < (perSecond * (settleMillis + millis)) / 1000; index++) {
     const dueAt = start + (index * 1000) / perSecond
@@ -100,9 +103,12 @@ export const flood = async (url: string, { requests, perSecond, patience, settle
     const counted = dueAt >= start + settleMillis
     if (counted) result.due++
     const connection = idle.shift()
-    connection?.send(result.request, (good) => {
+    connection?.send(result.request, (answer) => {
       const latency = performance.now() - dueAt
-      if (good && counted && latency <= patience) result.latencies.push(latency)
+      if (counted && latency <= patience) {
+        if (answer === "good") result.latencies.push(latency)
+        if (answer === "degraded") result.degraded++
+      }
       if (!connection.closed) idle.push(connection)
     })
   }

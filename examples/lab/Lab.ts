@@ -21,9 +21,14 @@ const serverOptions = Effect.gen(function* () {
   const { circuitBreaker } = yield* RiskPolicy
   return {
     deadline: "5 seconds",
-    // The floor is above the 30 requests that can be waiting for the risk service, so those never hold every permit.
-    guard: { maxConcurrent: "adaptive", minLimit: 50 },
-    routes: { "GET /cases/:id": { priority: "high" }, "POST /exports": { priority: "low" } },
+    // A hung risk service can hold 30 requests in its calls and 30 between attempts. The floor keeps room beside them.
+    guard: { maxConcurrent: "adaptive", minLimit: 64 },
+    routes: {
+      // Serving it costs no more than refusing it.
+      "GET /cases/:id": { guard: false },
+      "POST /cases": { priority: "high" },
+      "POST /exports": { priority: "low" }
+    },
     // Not critical: without the risk service, cases go to manual review.
     health: { dependencies: { risk: { check: Effect.map(circuitBreaker.state, (state) => state !== "Open") } } },
     shutdown: { pause: "1 second" },
