@@ -17,6 +17,8 @@ export class Orders {
   private readonly board: Board
   private readonly onObeyed: (target: Target) => void
   private readonly startedAt: number
+  /** The same on Redis's clock, once Redis has been heard from. */
+  private startedInRedis: number | undefined = undefined
   /** The orders that this replica has obeyed. It puts them back if Redis loses them. */
   private readonly obeyed = new Map<Target, Order>()
   private readonly unconfirmed = new Map<Target, Unconfirmed>()
@@ -57,7 +59,9 @@ export class Orders {
     }
   }
 
-  hear({ all, records, complete }: News): void {
+  hear({ all, records, complete, now }: News): void {
+    // The estimate errs late, by as much as a slow command took. It cannot be later than the first news.
+    this.startedInRedis ??= Math.min(this.board.link.toRedisTime(this.startedAt), Math.floor(now))
     if (all) this.obey(everyKey, all)
     for (const [key, { order }] of records) if (order) this.obey(key, order)
     if (!complete) return
@@ -75,7 +79,7 @@ export class Orders {
     obeyed.set(target, order)
     if (target !== everyKey) breaker.enterKey(target, order.mode, "Shared", board.link)
     // A reset from before this breaker existed has nothing to undo, and must not override its `initialState`.
-    else if (order.mode !== "Closed" || order.at >= board.link.toRedisTime(this.startedAt)) {
+    else if (order.mode !== "Closed" || order.at >= (this.startedInRedis ?? 0)) {
       breaker.enter(order.mode, "Shared", board.link)
       for (const [key, { mode }] of this.unconfirmed) breaker.enterKey(key as string, mode, "Shared", board.link)
     }

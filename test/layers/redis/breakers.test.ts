@@ -3,7 +3,7 @@ import { Duration, Effect, Fiber, Stream } from "effect"
 import { CircuitBreaker } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
 import { fail, reach, startBreakers, startProbe } from "./circuits.ts"
-import { command, eventually, type ReplicaOptions, whileDown } from "./support.ts"
+import { command, eventually, type ReplicaOptions, startReplica, tampering, whileDown } from "./support.ts"
 
 describeWithRedis("shared circuit breakers", (redis) => {
   const fleetOf = (size: number, given?: CircuitBreaker.Options, sharing?: ReplicaOptions) =>
@@ -91,6 +91,20 @@ describeWithRedis("shared circuit breakers", (redis) => {
         yield* fail(breakers[0])
         yield* breakers[1].reset
         yield* reach("Closed", breakers)
+      })
+    )
+
+    it.live("obeys a reset given just after it started, however slow its commands are", () =>
+      Effect.gen(function* () {
+        const { breakers, prefix } = yield* fleetOf(1)
+        let delay = 0
+        const client = tampering(redis(), (send) => Effect.delay(send, delay))
+        const { run } = yield* startReplica(redis(), { prefix, client })
+        const slow = yield* run(CircuitBreaker.make({ name: "risk", initialState: "ForcedOpen" }))
+        // From here on, its estimate of the time in Redis is this far ahead.
+        delay = 500
+        yield* breakers[0].reset
+        yield* reach("Closed", [slow])
       })
     )
 

@@ -59,10 +59,9 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
 
     it.live("keeps the slot of a probe that is still running", () =>
       Effect.gen(function* () {
-        const { breakers, record } = yield* fleetOf(1, { openFor: 20 })
+        const { breakers, record } = yield* fleetOf(2, { openFor: 20 }, { quorum: 1 })
         yield* fail(breakers[0])
-        yield* eventually(Effect.map(record, ({ verdict }) => verdict !== undefined))
-        yield* Effect.andThen(reach("HalfOpen", breakers), startProbe(breakers[0]))
+        yield* Effect.andThen(reach("HalfOpen", breakers), startProbe(breakers[1]))
         const leaseEnds = Effect.map(record, ({ probes = {} }) => Math.max(...Object.values<number>(probes)))
         const first = yield* leaseEnds
         yield* eventually(Effect.map(leaseEnds, (now) => now > first))
