@@ -61,6 +61,61 @@ describe("an adaptive limit", () => {
     expect(baseline()).toBeCloseTo(100, -1)
   })
 
+  for (const maxWait of [undefined, 0]) {
+    simulated(
+      `refuses nobody when traffic returns after a minute of only health checks (maxWait ${maxWait})`,
+      function* () {
+        const { protect } = yield* adaptive({ maxWait })
+        const traffic = offer(2, 3_000, protect(delayed(100, ok)))
+        yield* Effect.andThen(traffic, offer(1_000, 60_000, protect(ok)))
+        expect(H.tally(yield* traffic)).toEqual({ ok: 1_500 })
+      }
+    )
+  }
+
+  simulated("does not take a tenant at its cap for demand", function* () {
+    const { policy, limit } = yield* adaptive({ maxPerTenant: 2, maxWait: 0 })
+    yield* offer(1, 500, policy.protect(delayed(50, ok)))
+    yield* offer(5, 10_000, policy.protectWith({ tenant: "a" })(delayed(50, ok)))
+    expect(yield* limit).toBeLessThan(30)
+  })
+
+  simulated("falls when callers give up on calls that are long overdue", function* () {
+    const { protect, changes } = yield* adaptive()
+    yield* offer(10, 1_000, protect(delayed(50, ok)))
+    yield* offer(100, 3_000, Effect.timeout(protect(Effect.never), 400))
+    expect(changes.map(({ reason }) => reason)).toContain("Timeouts")
+  })
+
+  const preset = Policy.make({ ...Policy.adaptive, name: "p", idempotent: true, budget: false, hedge: { after: 400 } })
+
+  simulated("leaves a quota's 429s to the throttle", function* () {
+    const policy = yield* preset
+    yield* offer(10, 1_000, policy.protect(H.status(429)))
+    expect((yield* policy.bulkhead.snapshot).limit).toBe(1_000)
+  })
+
+  simulated("does not take a hedge's loser for a timeout", function* () {
+    const policy = yield* preset
+    const reasons = new Set<string>()
+    engineOf(policy).events.listen((event) => event._tag === "LimitChanged" && reasons.add(event.reason))
+    yield* offer(100, 5_000, policy.protect(delayed(50, ok)))
+    yield* offer(
+      1_000,
+      40_000,
+      Effect.suspend(() => policy.protect(H.dependency(Effect.never, ok).call))
+    )
+    expect([(yield* policy.snapshot).hedge?.won, reasons.has("Timeouts")]).toEqual([40, false])
+  })
+
+  simulated("stops hedges while it finds the dependency congested", function* () {
+    const bulkhead = { maxConcurrent: "adaptive", minLimit: 10 } as const
+    const policy = yield* Policy.make({ name: "p", idempotent: true, timeout: 200, hedge: { after: 50 }, bulkhead })
+    yield* offer(10, 200, policy.protectWith({ idempotent: false })(Effect.never))
+    yield* policy.protect(delayed(100, ok))
+    expect((yield* policy.snapshot).hedge).toMatchObject({ sent: 0, skipped: 1 })
+  })
+
   simulated("falls at once when every call times out, never below its minimum, and recovers", function* () {
     const { protect, changes, limit } = yield* adaptive({ initialLimit: 100, maxWait: 0 }, 200)
     yield* keepBusy(100, 201, protect(Effect.never))

@@ -20,7 +20,7 @@ describe("the race", () => {
   })
 
   test("a call that is cancelled, answered or failed before the delay makes one attempt, and leaves no timer", function* () {
-    const policy = yield* hedged()
+    const policy = yield* hedged({ hedge: { after: 5_000 } })
     const peer = dependency(Effect.never, delayed(40, ok), delayed(40, boom))
     const calls = yield* startMany(3, policy.protect(peer.call))
     yield* advance(40)
@@ -87,6 +87,13 @@ describe("the race", () => {
     expect([call.result, peer.interruptions]).toEqual(["interrupted", [70, 70]])
   })
 
+  test("its attempts count in the report of a call's retries", function* () {
+    const policy = yield* hedged({ retry: { maxAttempts: 2, backoff: H.fixed(1) } })
+    const events = yield* H.record(policy.events)
+    yield* finish(policy.protect(delayed(60, boom)))
+    expect(events.at(-1)).toMatchObject({ _tag: "RetryStopped", attempts: 4 })
+  })
+
   test("a hedge has the call's deadline, not a new one", function* () {
     const peer = dependency(Effect.never, Effect.map(Deadline.remaining, H.millis))
     expect((yield* finish((yield* hedged({ deadline: 200 })).protect(peer.call))).result).toBe(150)
@@ -140,6 +147,18 @@ describe("no hedge starts", () => {
     const reads = yield* hedged()
     expect(yield* attemptsOf(reads.protectWith({ idempotent: false }))).toBe(1)
     expect(yield* attemptsOf(reads.protect)).toBe(2)
+  })
+
+  test("for a call whose adapter forbids it, or once the policy's scope has closed", function* () {
+    const engine = engineOf(yield* hedged())
+    expect(yield* attemptsOf((work) => engine.run(work, { hedge: false }))).toBe(1)
+    yield* start(
+      delayed(
+        10,
+        Effect.sync(() => engine.close())
+      )
+    )
+    expect(yield* attemptsOf((work) => engine.run(work, {}))).toBe(1)
   })
 
   test("for a probe, or once the breaker has opened", function* () {
@@ -208,6 +227,14 @@ describe("with no fixed delay", () => {
     yield* (yield* learnt()).protect(peer.call)
     const [first = 0, second = 0] = peer.starts
     expect(second - first).toSatisfy((delay: number) => delay >= 100 && delay <= 105)
+  })
+
+  H.simulated("hedges that win go on, and do not drag the delay down", function* () {
+    const policy = yield* learnt()
+    const stalling = Effect.suspend(() => policy.protect(dependency(Effect.never, ok).call))
+    for (const _ of H.range(100)) yield* Effect.andThen(stalling, H.resultsOf(5, policy.protect(Effect.sleep(10))))
+    expect((yield* policy.snapshot).hedge).toMatchObject({ won: 100, skipped: 0 })
+    expect(H.millis((yield* Effect.timed(stalling))[0])).toBeGreaterThanOrEqual(100)
   })
 
   H.simulated("hedges that keep losing stop", function* () {

@@ -2,6 +2,7 @@ import { describe, expect } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { Bulkhead, Policy, Priority, Tenant } from "effect-resilience"
 import * as H from "../core/harness.ts"
+import { watchedScheduler } from "../core/watchedScheduler.ts"
 
 const { advance, delayed, ok, reasons, simulated, start, startMany, test } = H
 
@@ -76,6 +77,20 @@ describe("in the queue", () => {
   })
 })
 
+describe("a newcomer", () => {
+  test("does not take the permit that a higher limit has freed for a waiter", function* () {
+    for (let maxOps = 3; maxOps <= 24; maxOps++) {
+      const bulkhead = yield* Bulkhead.make({ maxConcurrent: 1, maxWait: 1_000 })
+      const [waiter, newcomers] = [H.dependency(Effect.never), H.dependency(Effect.never)]
+      yield* startMany(2, bulkhead.protect(waiter.call))
+      const fork = Effect.runForkWith(yield* Effect.context())
+      const watched = yield* watchedScheduler(maxOps, () => void fork(bulkhead.protect(newcomers.call)))
+      yield* Effect.andThen(H.launch(watched.watch(bulkhead.resize(2))), watched.idle)
+      expect([waiter.inFlight, newcomers.inFlight]).toEqual([2, 0])
+    }
+  })
+})
+
 describe("the adaptive queue", () => {
   const timed = (protect: Bulkhead.Bulkhead["protect"]) =>
     Effect.clockWith((clock) => {
@@ -89,6 +104,16 @@ describe("the adaptive queue", () => {
   simulated("serves a burst in order, and sheds none of it", function* () {
     const call = timed((yield* make("adaptive")).protect)
     expect(yield* Effect.replicateEffect(call, 8, { concurrency: 8 })).toEqual([0, 0, 10, 10, 20, 20, 30, 30])
+  })
+
+  simulated("does not take a later burst for a standing backlog", function* () {
+    const call = timed((yield* make("adaptive")).protect)
+    yield* Effect.andThen(H.offer(2, 500, call), Effect.sleep(1_000))
+    const inOrder = (calls: number) => H.range(calls).map((index) => 10 * (index >> 1))
+    const burst = (calls: number) => Effect.replicateEffect(call, calls, { concurrency: calls })
+    // Long but few, and then many but brief.
+    expect(yield* burst(11)).toEqual(inOrder(11))
+    expect((yield* burst(20)).slice(0, 8)).toEqual(inOrder(8))
   })
 
   simulated("under a standing backlog keeps waits short and refuses early, with no loss of throughput", function* () {

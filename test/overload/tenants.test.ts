@@ -75,12 +75,22 @@ describe("fair shares", () => {
     expect(ran.join("")).toBe("ababbbbbba")
   })
 
+  simulated("let a modest tenant wait for its turn while the adaptive queue sheds a flood", function* () {
+    const bulkhead = yield* Bulkhead.make({ ...waiting, queue: "adaptive" })
+    const call = (tenant: string) => bulkhead.protectWith({ tenant })(delayed(20, ok))
+    const flood = H.offer(1, 3_000, call("flood"))
+    const [flooded, modest] = yield* Effect.all([flood, delayed(1_000, H.offer(5, 200, call("modest")))], {
+      concurrency: 2
+    })
+    expect([flooded.includes("BulkheadFull"), H.tally(modest)]).toEqual([true, { ok: 40 }])
+  })
+
   test("in a full queue, the tenant with most of it gives way", function* () {
-    const bulkhead = yield* Bulkhead.make({ maxConcurrent: 1, maxWait: 1_000, maxQueue: 6 })
-    const flood = yield* startMany(7, Tenant.set(bulkhead.protect(Effect.never), "flood"))
+    const bulkhead = yield* Bulkhead.make({ maxConcurrent: 1, maxWait: 1_000, maxQueue: 7 })
+    const flood = yield* startMany(8, Tenant.set(bulkhead.protect(Effect.never), "flood"))
     const other = yield* startMany(5, Tenant.set(bulkhead.protect(Effect.never), "other"))
     expect([reasons(flood), reasons(other)]).toEqual([
-      { pending: 4, Shed: 3 },
+      { pending: 5, Shed: 3 },
       { pending: 3, QueueFull: 2 }
     ])
   })
@@ -122,7 +132,8 @@ describe("a cap", () => {
     yield* twice("a")
     for (const index of H.range(100)) yield* bulkhead.protectWith({ tenant: `passing ${index}` })(ok)
     expect(yield* twice("a")).toEqual({ TenantAtCap: 2 })
-    yield* Effect.andThen(twice("b"), H.reload(bulkhead, { maxKeys: 3 }))
+    expect(yield* twice("b")).toEqual({ pending: 1, TenantAtCap: 1 })
+    yield* H.reload(bulkhead, { maxKeys: 3 })
     expect(yield* twice("c")).toEqual({ pending: 1, TenantAtCap: 1 })
   })
 })

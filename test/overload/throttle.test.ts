@@ -37,6 +37,17 @@ describe("the throttle", () => {
     expect(tally(yield* offer(1, 3_000, policy.protect(status(429)))).Http429).toBeLessThan(50)
   })
 
+  simulated("takes back no more than an acceptance is still worth, when a refusal comes late", function* () {
+    const policy = yield* throttled({ throttle: { window: 200 } })
+    const late = Effect.replicateEffect(Effect.exit(policy.protect(H.delayed(2_000, status(429)))), 500, {
+      concurrency: 500
+    })
+    const [, healthy] = yield* Effect.all([late, H.delayed(1_000, offer(5, 2_000, policy.protect(ok)))], {
+      concurrency: 2
+    })
+    expect(tally(healthy)).toEqual({ ok: 400 })
+  })
+
   simulated("lets a quiet client through, though every call is refused", function* () {
     const policy = yield* throttled()
     expect(tally(yield* offer(1_000, 30_000, policy.protect(status(503))))).toEqual({ Http503: 30 })
@@ -65,6 +76,16 @@ describe("the throttle", () => {
       )
     const refused = (yield* during(4_000)).map((results) => results.includes("Throttled"))
     expect(refused).toEqual([false, false, true])
+  })
+
+  simulated("sends nothing of a lower priority while it must refuse a higher", function* () {
+    const policy = yield* throttled()
+    const work = yield* quota
+    const high = offer(1, 3_000, policy.protectWith({ priority: "high" })(work))
+    const [, normal] = yield* Effect.all([high, H.delayed(1_000, offer(20, 2_000, policy.protect(work)))], {
+      concurrency: 2
+    })
+    expect(tally(normal)).toEqual({ Throttled: 100 })
   })
 
   simulated("its refusal starts no attempt, is not retried, and is no failure for the breaker", function* () {
