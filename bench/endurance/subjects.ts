@@ -52,7 +52,7 @@ export const makeSubjects = Effect.gen(function* () {
     name: "whole",
     circuitBreaker: breaker,
     hedge: {},
-    throttle: {},
+    throttle: { window: 200 },
     bulkhead: { maxConcurrent: 6, maxWait: 30, maxQueue: 10 },
     rateLimit: rate
   })

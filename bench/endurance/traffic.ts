@@ -5,10 +5,11 @@ import type { Subject, Work } from "./subjects.ts"
 
 const bug = new Error("a planted defect")
 const ok = Effect.succeed("ok")
+const overQuota = Effect.fail({ _tag: "OverQuota", status: 429 })
 const failures: ReadonlyArray<Work> = [
   Effect.fail({ _tag: "Broken", status: 500 }),
   Effect.fail({ _tag: "Busy", status: 503 }),
-  Effect.fail({ _tag: "OverQuota", status: 429 }),
+  overQuota,
   Effect.die(bug),
   Effect.interrupt,
   Effect.sleep("10 seconds")
@@ -31,9 +32,10 @@ export const makeTraffic = Effect.fnUntraced(function* (subjects: ReadonlyArray<
 
   const work: Work = Effect.suspend(() => {
     running++
-    // An outage now and then, so that breakers open and throttles bite.
-    const failing = traffic.started % 50_000 < 4_000 ? 0.9 : 0.1
-    const answer = chance() < failing ? pick(failures) : ok
+    // Now and then an outage, so that breakers open, and a spent quota, so that throttles refuse.
+    const phase = traffic.started % 500_000
+    const failing = phase % 50_000 < 4_000 ? 0.9 : 0.1
+    const answer = phase > 400_000 ? overQuota : chance() < failing ? pick(failures) : ok
     const latency = pick([0, 0, 2, 5, 5, 10, 30])
     return Effect.onExitPrimitive(latency === 0 ? answer : Effect.delay(answer, latency), () => void running--)
   })
