@@ -11,7 +11,7 @@ const { values } = parseArgs({
   options: {
     distribution: { type: "string", default: "lognormal" },
     seeds: { type: "string", default: "3" },
-    pools: { type: "string", default: "4x5,4x500,20x50,100x20,1000x100,1000x500" },
+    pools: { type: "string", default: "4x5,4x500,20x50,100x200,1000x500" },
     fixed: { type: "boolean", default: false },
     only: { type: "string", default: "" }
   }

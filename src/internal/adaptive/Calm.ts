@@ -26,7 +26,8 @@ export class Calm implements Mode {
   }
 
   conclude(round: Round, point: Point, now: number, inFlight: number): Mode {
-    const inflated = point.latency > inflation.raised * this.model.baseline
+    const doubt = this.samples < settlingSamples ? this.model.spread / Math.sqrt(this.samples) : 0
+    const inflated = point.latency > inflation.raised * (1 + 2 * doubt) * this.model.baseline
     if (!inflated) this.lightest = undefined
     const queued = inflated && this.compareWithLightest(point, round.noise) === "Queued"
     // A limit that is still far above the load would let a very long queue build before any call had to wait.
@@ -46,11 +47,13 @@ export class Calm implements Mode {
     return suspect ? Measuring.suspecting(model, round, now) : this
   }
 
-  /** Were the dependency only slower, every permit would have come back by now. This shows sooner than a round can. */
+  /** Were the dependency only slower, most permits would have come back by now. This shows sooner than a round can. */
   private isStuck(now: number): boolean {
     const { backlog, baseline, spread } = this.model
     if (backlog === undefined || baseline === 0 || now - backlog.since < this.tolerated * baseline) return false
-    return backlog.answers < backlog.limit - (0.5 + 2 * spread) * Math.sqrt(backlog.limit)
+    return (
+      backlog.answers < Math.min(0.75 * backlog.limit, backlog.limit - (0.5 + 2 * spread) * Math.sqrt(backlog.limit))
+    )
   }
 
   /**
@@ -99,11 +102,12 @@ export class Calm implements Mode {
 
   private follow(round: Round, { latency }: Point, now: number, inFlight: number): void {
     const { model } = this
+    const settling = this.samples < settlingSamples
     this.samples += round.ended
     const weight = Math.max(1 / 8, round.ended / this.samples)
     this.usual += weight * (latency - this.usual)
     model.spread += weight * (round.spread - model.spread)
-    model.baseline = this.samples < settlingSamples ? this.usual : Math.min(model.baseline, this.usual)
+    model.baseline = settling ? this.usual : Math.min(model.baseline, this.usual)
     // Small differences are left alone, so that the events are worth reading.
     const roomy = this.roomyLimit(round, now, inFlight)
     if (roomy > 1.1 * model.limit) model.set(roomy, "Demand")
