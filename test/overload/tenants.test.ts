@@ -126,14 +126,13 @@ describe("a cap", () => {
     expect(peer.inFlight).toBe(3)
   })
 
-  test("outlasts any number of other tenants, and applies to as many as a reloaded maxKeys allows", function* () {
+  test("outlasts any number of other tenants, and applies even when more than maxKeys are busy", function* () {
     const bulkhead = yield* Bulkhead.make({ maxPerTenant: 1, maxKeys: 2 })
     const twice = (tenant: string) => Effect.map(startMany(2, bulkhead.protectWith({ tenant })(Effect.never)), reasons)
     yield* twice("a")
     for (const index of H.range(100)) yield* bulkhead.protectWith({ tenant: `passing ${index}` })(ok)
     expect(yield* twice("a")).toEqual({ TenantAtCap: 2 })
     expect(yield* twice("b")).toEqual({ pending: 1, TenantAtCap: 1 })
-    yield* H.reload(bulkhead, { maxKeys: 3 })
     expect(yield* twice("c")).toEqual({ pending: 1, TenantAtCap: 1 })
   })
 })

@@ -14,6 +14,8 @@ import { Shares } from "./Shares.ts"
 /** With no queue to order, each higher priority that has called this recently keeps a tenth of the permits free. */
 const reserveMillis = 10_000
 const reserveShare = 0.1
+/** Idle tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
+const tenantsPerKey = 32
 
 /**
  * The permits and the queue of one key. Nobody blocks on the Semaphore, whose own queue has no bound, length or
@@ -76,7 +78,7 @@ export class Lane extends KeyedState {
   }
 
   sharesOrNew(): Shares {
-    this.shares ??= new Shares(this.bulkhead.settings, this.bulkhead.lanes.maxKeys)
+    this.shares ??= new Shares(this.bulkhead.settings, this.tenantsToRemember)
     return this.shares
   }
 
@@ -158,8 +160,8 @@ export class Lane extends KeyedState {
   }
 
   tune(): Effect.Effect<void> {
-    const { settings, lanes } = this.bulkhead
-    this.shares?.tune(settings, lanes.maxKeys)
+    const { settings } = this.bulkhead
+    this.shares?.tune(settings, this.tenantsToRemember)
     this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
     if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
     return this.follow() ?? this.resize(this.adaptive?.limit ?? settings.maxConcurrent)
@@ -174,6 +176,10 @@ export class Lane extends KeyedState {
       Effect.andThen(this.permits.release(surplus)),
       Effect.andThen(this.serve)
     )
+  }
+
+  private get tenantsToRemember(): number {
+    return this.key === undefined ? this.bulkhead.lanes.maxKeys : tenantsPerKey
   }
 
   private handOut(): void {

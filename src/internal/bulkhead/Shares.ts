@@ -24,9 +24,9 @@ export class Shares {
     this.demand = new Demand(this.tenants.unkeyed)
   }
 
-  /** Tenants that find the table full count as the calls that name none. */
+  /** A busy tenant always gets a share, or its cap could be evaded. Permits and the queue bound how many are busy. */
   enter(call: Call): Share {
-    const share = this.tenants.acquire(call.tenant, call) ?? this.tenants.unkeyed
+    const share = this.tenants.acquire(call.tenant, call, true) as Share
     this.demand.called(share)
     const { rank } = call
     if (share.usage[rank] < this.floor[rank]) {
