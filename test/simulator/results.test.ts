@@ -112,6 +112,24 @@ describe("totals", () => {
     })
   )
 
+  it.effect("give each step the latencies of its own calls, however long after it they end", () =>
+    Effect.gen(function* () {
+      const { timeline } = yield* Simulator.run(timeoutOnly, {
+        duration: 400,
+        step: 100,
+        dependency: { latency: 1 },
+        load: evenly(100),
+        faults: [{ from: 190, until: 200, latency: 900 }]
+      })
+      expect(timeline.map(({ calls, p50, p99 }) => [calls, p50, p99])).toEqual([
+        [10, 1, 1],
+        [10, 1, 900],
+        [10, 1, 1],
+        [10, 1, 1]
+      ])
+    })
+  )
+
   it.effect("are kept per tenant and per priority, whatever a tenant is called", () =>
     Effect.gen(function* () {
       const { tenants, priorities } = yield* Simulator.run(timeoutOnly, {

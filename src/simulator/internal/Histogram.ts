@@ -2,7 +2,8 @@ import type { Percentiles } from "../Result.ts"
 
 /** Durations to three significant digits, so that memory does not grow with the number of calls. */
 export class Histogram {
-  private readonly bins = new Map<number, { count: number }>()
+  /** From microseconds to how often they were seen. */
+  private readonly bins = new Map<number, number>()
   private size = 0
   private sum = 0
 
@@ -15,7 +16,7 @@ export class Histogram {
   }
 
   absorb(other: Histogram): this {
-    for (const [micros, { count }] of other.bins) this.count(micros, count)
+    for (const [micros, count] of other.bins) this.count(micros, count)
     this.sum += other.sum
     return this
   }
@@ -24,7 +25,7 @@ export class Histogram {
     const ascending = [...this.bins].sort(([a], [b]) => a - b)
     const at = (fraction: number) => {
       let left = Math.ceil(this.size * fraction)
-      for (const [micros, { count }] of ascending) {
+      for (const [micros, count] of ascending) {
         left -= count
         if (left <= 0) return micros / 1000
       }
@@ -34,9 +35,7 @@ export class Histogram {
   }
 
   private count(micros: number, count: number): void {
-    const bin = this.bins.get(micros)
-    if (bin) bin.count += count
-    else this.bins.set(micros, { count })
+    this.bins.set(micros, (this.bins.get(micros) ?? 0) + count)
     this.size += count
   }
 }

@@ -1,18 +1,10 @@
 import type { BreakerState } from "../../Events.ts"
-import type { BreakerSpan, Result, Step } from "../Result.ts"
+import type { BreakerSpan, Result } from "../Result.ts"
 import type { Plan } from "./Plan.ts"
 import { type Cell, periodOf, type TalliedPhase } from "./periods.ts"
 import { bucketMillis, Recovery } from "./Recovery.ts"
+import { type Gauges, StepRecord } from "./StepRecord.ts"
 import { type Ending, Tally } from "./Tally.ts"
-
-export type Gauges = Pick<Step, "inFlight" | "working" | "queued" | "limit">
-
-class StepRecord {
-  readonly tally = new Tally()
-  sent = 0
-  retries = 0
-  gauges: Gauges = { inFlight: 0, working: 0, queued: 0, limit: undefined }
-}
 
 /** The most events that fell in one bucket. */
 class Peak {
@@ -39,6 +31,8 @@ export class Recorder {
   private readonly retries = new Peak()
   private readonly breaker: Array<BreakerSpan> = []
   private state: { readonly from: number; readonly state: BreakerState } = { from: 0, state: "Closed" }
+  /** The step in which the latest call started. */
+  private latest: StepRecord | undefined = undefined
   private peakInFlight = 0
   private timeToDetect: number | undefined = undefined
 
@@ -53,6 +47,13 @@ export class Recorder {
     this.recovery = new Recovery(plan.duration)
   }
 
+  callStarted(now: number): void {
+    const step = this.stepAt(now)
+    if (step !== this.latest) this.latest?.close()
+    this.latest = step
+    step.callStarted()
+  }
+
   attemptSent(now: number, isRetry: boolean, inFlight: number): void {
     const step = now < this.plan.duration ? this.stepAt(now) : undefined
     if (step) step.sent++
@@ -65,7 +66,7 @@ export class Recorder {
 
   callEnded(tally: Tally, startedAt: number, now: number, ending: Ending, attempts: number): void {
     tally.add(ending, now - startedAt, attempts)
-    this.stepAt(startedAt).tally.add(ending, now - startedAt, attempts)
+    this.stepAt(startedAt).callEnded(ending, now - startedAt)
     this.recovery.add(startedAt, ending === "succeeded")
   }
 
@@ -99,11 +100,9 @@ export class Recorder {
       peakSent: this.sent.most,
       peakRetries: this.retries.most,
       phases: judged.map((phase) => ({ ...periodOf([phase]), troubled: phase.troubled })),
-      timeline: this.steps.map(({ tally, sent, retries, gauges }, index) => {
-        const { p50, p99 } = tally.successes.percentiles()
+      timeline: this.steps.map((step, index) => {
         const from = index * this.plan.step
-        const until = Math.min(from + this.plan.step, duration)
-        return { from, until, calls: tally.calls, ...tally.endings, p50, p99, sent, retries, ...gauges }
+        return step.toStep(from, Math.min(from + this.plan.step, duration))
       }),
       breaker: this.breaker
     }

@@ -55,7 +55,7 @@ type Launch = (attempt: Effect.Effect<unknown, unknown>) => Fiber.Fiber<unknown,
 const contextFor = ({ options: { priority = "normal", tenant } }: Source, context: Context.Context<never>) =>
   Context.makeUnsafe(Context.add(context, CurrentStanding, { priority, tenant }).mapUnsafe)
 
-export interface Setting {
+interface Setting {
   readonly time: VirtualTime
   readonly clients: ReadonlyArray<Client>
   /** What the calls run with. */
@@ -145,6 +145,7 @@ export class Simulation {
     const call = new Call(cell)
     const startedAt = time.now
     this.started++
+    this.recorder.callStarted(startedAt)
     const fiber = launch(this.dependency.call(call, () => this.countAttempt(call)))
     const place = this.open.join(fiber)
     const leaving = patience === undefined ? undefined : time.at(startedAt + patience, () => fiber.interruptUnsafe())

@@ -5,10 +5,18 @@ export type Ending = keyof Endings
 
 const endings = ["succeeded", "degraded", "refused", "timedOut", "failed"] as const
 
+export const noEndings = (): Record<Ending, number> => ({
+  succeeded: 0,
+  degraded: 0,
+  refused: 0,
+  timedOut: 0,
+  failed: 0
+})
+
 /** The running totals of a set of calls. */
 export class Tally {
-  readonly endings: Record<Ending, number> = { succeeded: 0, degraded: 0, refused: 0, timedOut: 0, failed: 0 }
-  readonly successes: Histogram = new Histogram()
+  readonly endings: Record<Ending, number> = noEndings()
+  private readonly successes = new Histogram()
   private readonly others = new Histogram()
   calls = 0
   sent = 0
