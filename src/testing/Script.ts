@@ -61,7 +61,8 @@ export const make = <S extends Step>(
   Effect.sync(() => {
     check(steps.length > 0 && steps.every(Effect.isEffect), "steps", steps, "a list of one or more effects")
     const records: Array<RecordedCall> = []
-    const callStarted = Latch.makeUnsafe()
+    // Each call opens its own latch for good, so a waiter that is paused after it has read the count misses nothing.
+    let nextCall = Latch.makeUnsafe()
     let count = 0
     let interruptions = 0
 
@@ -69,7 +70,9 @@ export const make = <S extends Step>(
       Effect.flatMap(Clock.currentTimeMillis, (startedAt) => {
         const index = count++
         if (index < maxRecords) records.push({ input, startedAt, endedAt: undefined, ending: "running" })
-        return Effect.as(callStarted.release, index)
+        const started = nextCall
+        nextCall = Latch.makeUnsafe()
+        return Effect.as(started.open, index)
       })
 
     const end = (index: number, exit: Exit.Exit<unknown, unknown>) =>
@@ -86,7 +89,7 @@ export const make = <S extends Step>(
     const callWith = (input: unknown) => Effect.acquireUseRelease(begin(input), play, end)
 
     const awaitCalls = (wanted: number): Effect.Effect<void> =>
-      Effect.suspend(() => (count >= wanted ? Effect.void : Effect.andThen(callStarted.await, awaitCalls(wanted))))
+      Effect.suspend(() => (count >= wanted ? Effect.void : Effect.andThen(nextCall.await, awaitCalls(wanted))))
 
     return {
       call: callWith(undefined),

@@ -1,5 +1,5 @@
 import { expect, expectTypeOf, it } from "@effect/vitest"
-import { Effect, Exit, Fiber } from "effect"
+import { Effect, Exit, Fiber, Scheduler } from "effect"
 import { TestClock } from "effect/testing"
 import { Policy } from "effect-resilience"
 import { Script } from "effect-resilience/testing"
@@ -44,6 +44,22 @@ it.effect("gives calls that overlap a step each, and lets a test wait for them",
     expect(yield* script.count).toBe(2)
     yield* TestClock.adjust(100)
     expect(yield* Fiber.join(both)).toEqual(["slow", "quick"])
+  })
+)
+
+it.effect("wakes a waiter wherever the scheduler happens to pause it", () =>
+  Effect.gen(function* () {
+    for (let operations = 2; operations < 12; operations++) {
+      for (let turns = 0; turns < 4; turns++) {
+        const script = yield* Script.make([Effect.void])
+        const waiting = Effect.provideService(script.awaitCalls(1), Scheduler.MaxOpsBeforeYield, operations)
+        const waiter = yield* Effect.forkChild(waiting, { startImmediately: true })
+        yield* Effect.replicateEffect(Effect.yieldNow, turns)
+        yield* script.call
+        yield* Effect.replicateEffect(Effect.yieldNow, 20)
+        expect(waiter.pollUnsafe(), `${operations} operations, ${turns} turns`).toEqual(Exit.void)
+      }
+    }
   })
 )
 
