@@ -19,7 +19,7 @@ export interface Comparison {
   readonly runs: ReadonlyArray<Run>
 }
 
-export interface Job {
+interface Job {
   readonly lineUps: ReadonlyArray<LineUp>
   readonly scenarios: ReadonlyArray<Scenario>
   readonly seed: number
@@ -50,7 +50,7 @@ export const compare: (
         for (const { role, label, options } of contenders) {
           const onProgress = (share: number) => progress((finished + share) / total, `${policy}: ${name}`)
           const written = { ...options, name: policy, idempotent }
-          const baselineKey = `${index} ${options.timeout}`
+          const baselineKey = JSON.stringify([index, options])
           const result =
             (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
             (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))

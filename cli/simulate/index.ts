@@ -1,18 +1,16 @@
 /** `effect-resilience simulate`: puts the policies of a file through scenarios, beside a timeout alone. */
-import { access, constants, writeFile } from "node:fs/promises"
-import { dirname, resolve } from "node:path"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Console from "effect/Console"
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import type { PolicyFile } from "../../layers/config/index.ts"
-import { BadRequest } from "./BadRequest.ts"
 import { type Comparison, compare } from "./compare.ts"
 import { flags } from "./flags.ts"
 import { chooseLineUps } from "./lineUps.ts"
 import { loadPolicies } from "./policies.ts"
 import { makeProgress } from "./progress.ts"
 import { renderReport } from "./report.ts"
+import { checkReportFile, writeReportFile } from "./reportFile.ts"
 import { chooseScenarios } from "./scenarios.ts"
 import { printable, renderTable } from "./table.ts"
 
@@ -23,18 +21,6 @@ const loadFile = Effect.fnUntraced(function* (paths: PolicyFile.Paths, profiles:
   for (const warning of file.warnings) yield* Console.error(`warning: ${printable(warning)}`)
   return file
 })
-
-const onReportFile = (path: string, act: () => Promise<void>) =>
-  Effect.tryPromise({
-    try: act,
-    catch: (error) => new BadRequest({ message: `--html ${path} cannot be written: ${(error as Error).message}` })
-  })
-
-/** Before the work, so that a slip in the path costs neither the wait nor an input file. */
-const checkReportFile = (path: string, { files, against, scenarios }: Request) =>
-  [...files, against, ...scenarios].some((input) => input !== undefined && resolve(input) === resolve(path))
-    ? Effect.fail(new BadRequest({ message: `--html ${path} would overwrite an input` }))
-    : onReportFile(path, () => access(dirname(path), constants.W_OK))
 
 const toJson = ({ runs, ...about }: Comparison) => ({
   ...about,
@@ -54,7 +40,8 @@ const handle = Effect.fnUntraced(function* (request: Request) {
   const against = request.against === undefined ? undefined : yield* loadFile(request.against, profiles)
   const lineUps = yield* chooseLineUps(file, request.policies, against)
   const scenarios = yield* chooseScenarios(request.scenarios, request.scale)
-  if (html !== undefined) yield* checkReportFile(html, request)
+  const inputs = [request.files, request.against ?? [], request.scenarios].flat()
+  if (html !== undefined) yield* checkReportFile(html, inputs)
 
   const comparisons = yield* makeProgress(process.stderr).pipe(
     Effect.flatMap((show) =>
@@ -72,7 +59,7 @@ const handle = Effect.fnUntraced(function* (request: Request) {
       : renderTable(comparisons, summary)
   )
   if (html === undefined) return
-  yield* onReportFile(html, () => writeFile(html, renderReport(comparisons, summary)))
+  yield* writeReportFile(html, renderReport(comparisons, summary))
   yield* Console.error(`Wrote ${html}`)
 })
 

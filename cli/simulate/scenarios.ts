@@ -36,6 +36,11 @@ export const chooseScenarios = (
     const message = "Flags such as --rps scale the built-in scenarios only. For a scenario file, change the file."
     return Effect.fail(new BadRequest({ message }))
   }
+  // Elsewhere a bare number is milliseconds, but nobody who types `--duration 60` means that.
+  if (Number(scale.duration) > 0) {
+    const message = `--duration ${scale.duration} needs a unit, as in ${scale.duration}s`
+    return Effect.fail(new BadRequest({ message }))
+  }
   const load = (name: string) => {
     const builtIn = builtIns.get(name)
     return builtIn ? Effect.map(checked(builtIn(scale as Scenarios.Scale), ""), (one) => [one]) : fromFile(name)

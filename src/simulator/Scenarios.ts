@@ -107,7 +107,7 @@ export const herd: BuiltIn = builtIn(
   "The dependency restarts. Every client loses its connection and calls again at the same moment.",
   ({ rate, trouble: { from }, clients = Math.min(10_000, Math.ceil(5 * usable(rate, 200))) }) => ({
     clients,
-    load: [{ rate }, { from, burst: clients }],
+    load: [{ rate }, { from, burst: Math.min(10_000, Math.ceil(usable(clients, 1))) }],
     faults: [{ from, until: from + Math.min(1000, from), down: true }]
   })
 )

@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process"
-import { readFileSync } from "node:fs"
+import { readFileSync, symlinkSync } from "node:fs"
 import { dirname, join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
@@ -41,6 +41,14 @@ describe("the table", () => {
     // Each baseline has the timeout of its own policy.
     expect(runs[0].results.baseline.timedOut).toBe(0)
     expect(runs[10].results.baseline.timedOut).toBeGreaterThan(0)
+  })
+
+  it("tells baselines apart however their timeouts are written", async () => {
+    const { at } = files({
+      "two.yml": "resilience: { a: { timeout: { seconds: 9 } }, b: { timeout: { milliseconds: 1 } } }"
+    })
+    const [a, b] = await runsOf([at("two.yml"), "--scenario", "healthy", ...small])
+    expect([a.results.baseline.successRate, b.results.baseline.successRate]).toEqual([1, 0])
   })
 })
 
@@ -134,7 +142,11 @@ describe("a request that cannot be met is refused before any work", () => {
     [["@many.yml"], "That is 1240 runs, and the limit is 1000"],
     [["--against", "@absent.yml"], "cannot be read"],
     [["--html", "@no/folder/report.html"], "cannot be written"],
-    [["--html", "@policies.yml"], "would overwrite an input"]
+    [["--html", "@policies.yml"], "would overwrite an input"],
+    [["--html", "@link.html"], "would overwrite an input"],
+    [["--html", "@."], "it is a folder"],
+    [["--duration", "60"], "--duration 60 needs a unit, as in 60s"],
+    [["--scenario", "herd", "--clients", "0"], /^herd: invalid scenario\n {2}clients is 0[^\n]*$/]
   ])("%j", async (args, expected) => {
     const { file, at } = files({
       "bad.yml": "duration: soon",
@@ -143,6 +155,7 @@ describe("a request that cannot be met is refused before any work", () => {
       "list.json": "[1]",
       "two.yml": "resilience: { a: { timeout: 1s }, b: { timeout: 1s } }"
     })
+    symlinkSync(file, at("link.html"))
     const { out, error } = await simulate([file, ...args.map((arg) => (arg.startsWith("@") ? at(arg.slice(1)) : arg))])
     expect(error).toMatch(expected)
     expect(out).toBe("")
