@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import { millisOf, nowOf } from "../schedules/internal/time.ts"
 import { DeadlineExceeded } from "./Errors.ts"
-import { makeError } from "./internal/errors.ts"
+import { makeError } from "./internal/raise.ts"
 import { badDuration, limitTime } from "./internal/time/limit.ts"
 import { CurrentTimeLimit, noTimeLimit } from "./internal/time/TimeLimit.ts"
 

@@ -10,6 +10,7 @@ import { fieldOf } from "../schedules/internal/failures.ts"
 import * as Deadline from "./Deadline.ts"
 import { type DeadlineExceeded, isResilienceError, type ResilienceError } from "./Errors.ts"
 import { emitLoose } from "./internal/engine/loose.ts"
+import type { UserEffect } from "./internal/engine/Stage.ts"
 import { carriedError } from "./internal/errors.ts"
 import { type AnyFallback, withFallback } from "./internal/fallback.ts"
 import type { LastKnown, Stale } from "./LastKnown.ts"
@@ -27,7 +28,7 @@ export interface Fallback<out Handled, out B, out E = never, out R = never, in S
 export interface Options<Tag extends string> {
   /** Your own errors to fall back on too, by tag. */
   readonly on?: ReadonlyArray<Tag> | undefined
-  /** How much of an inherited deadline the call must leave for the fallback. */
+  /** How much of an enclosing deadline or timeout the call must leave for the fallback. */
   readonly reserve?: Duration.Input | undefined
 }
 
@@ -88,10 +89,9 @@ export const lastKnown = <A, const Tag extends string = never>(
   }
 })
 
-type Handlers = { readonly [Error in ResilienceError as Error["_tag"]]?: (error: Error) => AnyEffect } & {
-  readonly [tag: string]: (error: never) => AnyEffect
+type Handlers = { readonly [Error in ResilienceError as Error["_tag"]]?: (error: Error) => UserEffect } & {
+  readonly [tag: string]: (error: never) => UserEffect
 }
-type AnyEffect = Effect.Effect<unknown, unknown, unknown>
 type Results<Given> = {
   [Tag in keyof Given]: Given[Tag] extends (error: never) => infer Result ? Result : never
 }[keyof Given]
@@ -135,7 +135,7 @@ export const protect: {
     self: Effect.Effect<A, E, R>,
     fallback: Fallback<Handled, B, E2, R2, Seen>
   ): Effect.Effect<A | B, Exclude<E | DeadlineExceeded, Handled> | E2, R | R2>
-} = dual(2, (self: AnyEffect, fallback: AnyFallback) =>
+} = dual(2, (self: UserEffect, fallback: AnyFallback) =>
   withFallback(
     fallback.reserve === undefined ? self : Deadline.reserve(self, fallback.reserve),
     fallback,

@@ -4,15 +4,14 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { nowOf } from "../schedules/internal/time.ts"
-import { InvalidPolicy } from "./Errors.ts"
+import type { InvalidPolicy } from "./Errors.ts"
 import { Line, type Place } from "./internal/collections/Line.ts"
 import { uniqueKey } from "./internal/engine/service.ts"
-import * as Field from "./internal/options/fields.ts"
+import { checkOptions } from "./internal/options/check.ts"
+import * as F from "./internal/options/fields.ts"
 import { merge } from "./internal/options/merge.ts"
-import { decodeOptions } from "./internal/options/problems.ts"
 
 /** An old answer. It is wrapped so that it cannot pass for a fresh one. */
 export class Stale<out A> {
@@ -43,8 +42,8 @@ export interface LastKnown<in out A> {
 }
 
 const Options = Schema.Struct({
-  maxEntries: Schema.optionalKey(Field.whole(1)),
-  maxAge: Schema.optionalKey(Field.duration("above 0", "or Infinity"))
+  maxEntries: Schema.optionalKey(F.whole(1)),
+  maxAge: Schema.optionalKey(F.duration("above 0", "or Infinity"))
 })
 
 const create = <A>({ maxEntries = 1_000, maxAge = 300_000 }: typeof Options.Type): LastKnown<A> => {
@@ -74,10 +73,7 @@ const create = <A>({ maxEntries = 1_000, maxAge = 300_000 }: typeof Options.Type
 
 const makeNamed = <A>(policy: string, options: Options): Effect.Effect<LastKnown<A>, InvalidPolicy> =>
   Effect.suspend(() =>
-    Result.match(decodeOptions(Options, merge({}, { ...options })), {
-      onSuccess: (decoded) => Effect.succeed(create<A>(decoded)),
-      onFailure: (problems) => Effect.fail(new InvalidPolicy({ policy, problems }))
-    })
+    Effect.map(Effect.fromResult(checkOptions(policy, Options, merge({}, { ...options }))), create<A>)
   )
 
 /**

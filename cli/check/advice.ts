@@ -15,7 +15,7 @@ export interface Subject {
   readonly traffic: Traffic
 }
 
-export interface Advice {
+interface Advice {
   /** The option to change. */
   readonly option: string
   readonly text: string

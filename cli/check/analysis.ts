@@ -17,7 +17,7 @@ export const longestWaits = ({ initial, factor, max, jitter, spread }: BackoffSe
   return (first * (growth ** growing - 1)) / (growth - 1) + (growing < count ? (count - growing) * max : 0)
 }
 
-export interface WorstCase {
+interface WorstCase {
   readonly attempts: number
   /** How long one attempt can wait for a permit and for its turn. */
   readonly queueing: number

@@ -11,9 +11,11 @@ import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import type { Controls } from "../../src/CircuitBreaker.ts"
 import { isResilienceError, type ResilienceError } from "../../src/Errors.ts"
-import type { AdapterOptions, Call } from "../../src/internal/engine/Call.ts"
+import type { AdapterOptions } from "../../src/internal/engine/adapter.ts"
+import type { Call } from "../../src/internal/engine/Call.ts"
 import { classify } from "../../src/internal/engine/classify.ts"
 import { engineOf } from "../../src/internal/engine/handle.ts"
+import type { UserEffect } from "../../src/internal/engine/Stage.ts"
 import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
 import { runWith } from "../../src/internal/policy.ts"
 import { CurrentTimeLimit } from "../../src/internal/time/TimeLimit.ts"
@@ -22,9 +24,7 @@ import type { CallOptions, Policy } from "../../src/Policy.ts"
 import * as Correlation from "../http/Correlation.ts"
 import type { Delivery } from "./options.ts"
 
-type AnyEffect = Effect.Effect<unknown, unknown, unknown>
-
-export type Setback =
+type Setback =
   /** A limit or breaker in this process kept the call from starting. */
   | "Refused"
   /** The dependency failed, and may not next time. */
@@ -44,7 +44,7 @@ const fromFetch = (response: Response): HttpClientResponse.HttpClientResponse =>
   HttpClientResponse.fromWeb(HttpClientRequest.post(response.url), response.bodyUsed ? response : response.clone())
 
 /** An HTTP client succeeds with a 503 as it does with a 200. Taking that for a delivery would lose the message. */
-const confirm = (value: unknown): AnyEffect => {
+const confirm = (value: unknown): UserEffect => {
   const response = value instanceof Response ? fromFetch(value) : value
   if (!isResponse(response)) return Effect.succeed(value)
   // Reading the body frees the connection, and the response keeps it for whoever wants it.
@@ -81,13 +81,13 @@ interface Watch {
 export class Courier<Message> {
   private readonly policy: Policy<ResilienceError>
   private readonly options: CallOptions
-  private readonly work: (message: Message, key: string) => AnyEffect
+  private readonly work: (message: Message, key: string) => UserEffect
 
   /** `services` are for `deliver`, so that a message goes the same way whether its sender or a worker delivers it. */
   constructor(
     policy: Policy<ResilienceError>,
     options: CallOptions,
-    deliver: (message: Message, delivery: Delivery) => AnyEffect,
+    deliver: (message: Message, delivery: Delivery) => UserEffect,
     services: Context.Context<never>
   ) {
     this.policy = policy
@@ -102,12 +102,12 @@ export class Courier<Message> {
   }
 
   /** For a caller who is waiting. Unless the dependency rejects the message, the policy falls back on `defer`. */
-  callOr(message: Message, key: string, defer: AnyEffect): AnyEffect {
+  callOr(message: Message, key: string, defer: UserEffect): UserEffect {
     return Effect.withFiber((fiber) => {
       const engine = engineOf(this.policy)
       const { options, setback, isFailure } = this.watch()
       let deferred = false
-      const recover = (error: unknown): AnyEffect | undefined => {
+      const recover = (error: unknown): UserEffect | undefined => {
         deferred = setback(error) !== "Rejected"
         return deferred ? defer : undefined
       }
@@ -115,8 +115,7 @@ export class Courier<Message> {
       return Effect.flatMap(call, (value) => {
         if (deferred || !isFailure(value)) return Effect.succeed(value)
         // A policy falls back only for errors.
-        engine.fallbacks++
-        engine.events.emit({ _tag: "FellBack", policy: engine.name, key: options.key, error: value }, { fiber })
+        engine.fellBack(value, options.key, fiber)
         return defer
       })
     })

@@ -15,6 +15,7 @@ import type { InvalidPolicy } from "../../src/Errors.ts"
 import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
 import { uniqueKey } from "../../src/internal/engine/service.ts"
 import { whole } from "../../src/internal/options/fields.ts"
+import { resolvePolicy } from "../../src/internal/policyOrService.ts"
 import { readOptions } from "../internal/options.ts"
 import { Backlog, type DeadLetter, Envelope, type Sealed } from "./Backlog.ts"
 import { Courier } from "./Courier.ts"
@@ -89,7 +90,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
     const settings = yield* readSettings(options)
     const { name } = settings
     const storage = yield* OutboxStore
-    const policy = Effect.isEffect(options.policy) ? yield* options.policy : options.policy
+    const policy = yield* resolvePolicy(options.policy)
     const courier = new Courier(policy, options.callOptions ?? {}, options.deliver, yield* Effect.context<never>())
     const backlog = new Backlog(
       settings,
@@ -157,9 +158,10 @@ export interface ServiceClass<Self, Name extends string, Message, A, E, R>
 /**
  * An outbox as a service.
  *
- * @example
+ * ```ts
  * class Notices extends Outbox.Service<Notices>()("notices", { schema: Notice, policy: Mail, deliver: post }) {}
  * Notices.send({ to: "ada@example.com" })
+ * ```
  */
 export const Service =
   <Self>() =>

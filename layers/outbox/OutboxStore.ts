@@ -58,8 +58,9 @@ const make = Effect.fnUntraced(function* (options: Options) {
  * Keeps messages in the application's SQLite or PostgreSQL database. A message that is sent inside one of its
  * transactions is stored if and only if that transaction commits.
  *
- * @example
+ * ```ts
  * Notices.layer.pipe(Layer.provide(OutboxStore.layerSql()), Layer.provide(PgClient.layer({ url })))
+ * ```
  */
 export const layerSql = (options: Options = {}): Layer.Layer<OutboxStore, SetupError, SqlClient> =>
   Layer.effect(OutboxStore, make(options))
@@ -67,8 +68,9 @@ export const layerSql = (options: Options = {}): Layer.Layer<OutboxStore, SetupE
 /**
  * Keeps messages in a SQLite file of their own, and makes its folder. Needs the package `@effect/sql-sqlite-node`.
  *
- * @example
+ * ```ts
  * Notices.layer.pipe(Layer.provide(OutboxStore.layerSqlite({ filename: "data/outbox.sqlite" })))
+ * ```
  */
 export const layerSqlite = ({
   filename,

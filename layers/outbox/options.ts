@@ -8,7 +8,8 @@ import * as Backoff from "../../schedules/Backoff.ts"
 import type { InvalidPolicy, ResilienceError } from "../../src/Errors.ts"
 import { EngineKey } from "../../src/internal/engine/handle.ts"
 import * as F from "../../src/internal/options/fields.ts"
-import type { CallOptions, Policy } from "../../src/Policy.ts"
+import type { PolicyOrService } from "../../src/internal/policyOrService.ts"
+import type { CallOptions } from "../../src/Policy.ts"
 import { byteSize, readOptions, text } from "../internal/options.ts"
 
 export interface Delivery {
@@ -16,13 +17,11 @@ export interface Delivery {
   readonly key: string
 }
 
-type AnyPolicy = Policy<ResilienceError>
-
 export interface Options<Message, A, E, R, PolicyNeeds> {
   /** How messages are stored. It must go on reading those that earlier releases stored. */
   readonly schema: Schema.Codec<Message, unknown>
   /** The dependency's policy, or its service. Every attempt passes through it, and it says what counts as a failure. */
-  readonly policy: AnyPolicy | Effect.Effect<AnyPolicy, never, PolicyNeeds>
+  readonly policy: PolicyOrService<ResilienceError, PolicyNeeds>
   /** The bare call, which the outbox protects. An HTTP response that is not a 2xx counts as its status's error. */
   readonly deliver: (message: Message, delivery: Delivery) => Effect.Effect<A, E, R | Scope.Scope>
   /** The policy's per-call options, such as its `key` or a `cost`. */

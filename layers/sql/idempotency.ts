@@ -155,8 +155,9 @@ const make = Effect.fnUntraced(function* (options: Options) {
  * Keeps keys in the application's database. Each keyed handler runs in a transaction that also stores its response, so
  * its work on this `SqlClient` takes effect exactly once, even across crashes. Keep remote calls out of such handlers.
  *
- * @example
+ * ```ts
  * Routes.pipe(Layer.provide(SqlIdempotency.layer()), Layer.provide(PgClient.layer({ url })))
+ * ```
  */
 export const layer = (
   options: Options = {}

@@ -3,16 +3,17 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type { Fallback } from "../Fallback.ts"
+import type { UserEffect } from "./engine/Stage.ts"
 
 /** Any fallback, with its types erased. */
 export type AnyFallback = Fallback<unknown, unknown, unknown, unknown, never>
 
 /** `report` runs on the caller's fiber, as the fallback fires. Defects and interruptions never fall back. */
 export const withFallback = (
-  primary: Effect.Effect<unknown, unknown, unknown>,
+  primary: UserEffect,
   { recover, remember }: AnyFallback,
   report: (error: unknown, fiber: Fiber.Fiber<unknown, unknown>) => void
-): Effect.Effect<unknown, unknown, unknown> =>
+): UserEffect =>
   Effect.matchCauseEffect(primary, {
     onSuccess: (value) => (remember ? Effect.as(remember(value as never), value) : Effect.succeed(value)),
     onFailure: (cause) =>

@@ -1,6 +1,5 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
 import type * as Scope from "effect/Scope"
 import { millisOf, nowOf } from "../../schedules/internal/time.ts"
 import type { InvalidPolicy, ResilienceError } from "../Errors.ts"
@@ -10,12 +9,14 @@ import { Breaker } from "./breaker/Breaker.ts"
 import { keyedControlsOf } from "./breaker/controls.ts"
 import { Compartment } from "./bulkhead/Compartment.ts"
 import { controlsOf as bulkheadControlsOf } from "./bulkhead/controls.ts"
+import type { AdapterOptions } from "./engine/adapter.ts"
 import { build } from "./engine/build.ts"
-import type { AdapterOptions, Call } from "./engine/Call.ts"
+import type { AnyFiber, Call } from "./engine/Call.ts"
 import type { Engine } from "./engine/Engine.ts"
 import { withEngine } from "./engine/handle.ts"
 import type { PatternMakers } from "./engine/Patterns.ts"
 import { protectorOf } from "./engine/protectors.ts"
+import type { UserEffect } from "./engine/Stage.ts"
 import { snapshotOf } from "./engine/snapshot.ts"
 import { type AnyFallback, withFallback } from "./fallback.ts"
 import { Hedger } from "./hedge/Hedger.ts"
@@ -25,10 +26,8 @@ import { Retrier } from "./retry/Retrier.ts"
 import { Throttle } from "./throttle/Throttle.ts"
 import { badDuration } from "./time/limit.ts"
 
-type AnyEffect = Effect.Effect<unknown, unknown, unknown>
-
-export interface OptionsWithFallback extends AdapterOptions {
-  readonly fallback?: AnyFallback | ((error: ResilienceError) => AnyEffect) | undefined
+interface OptionsWithFallback extends AdapterOptions {
+  readonly fallback?: AnyFallback | ((error: ResilienceError) => UserEffect) | undefined
 }
 
 const makers: PatternMakers = {
@@ -41,16 +40,13 @@ const makers: PatternMakers = {
 }
 
 /** One call through the engine, inside its fallback if it has one. */
-export const runWith = (engine: Engine, work: AnyEffect, options: OptionsWithFallback): AnyEffect => {
+export const runWith = (engine: Engine, work: UserEffect, options: OptionsWithFallback): UserEffect => {
   if (options.fallback === undefined) return engine.run(work, options)
   const fallback = typeof options.fallback === "function" ? Fallback.orElse(options.fallback) : options.fallback
   const reserve = fallback.reserve === undefined ? undefined : (millisOf(fallback.reserve) ?? Number.NaN)
   if (reserve !== undefined && !(Number.isFinite(reserve) && reserve >= 0))
     return badDuration(engine.name, fallback.reserve)
-  const report = (error: unknown, fiber: Fiber.Fiber<unknown, unknown>): void => {
-    engine.fallbacks++
-    engine.events.emit({ _tag: "FellBack", policy: engine.name, key: options.key, error }, { fiber })
-  }
+  const report = (error: unknown, fiber: AnyFiber): void => engine.fellBack(error, options.key, fiber)
   const reserved = reserve === undefined ? options : { ...options, reserve }
   const { remember } = fallback
   if (remember === undefined) return withFallback(engine.run(work, reserved), fallback, report)
@@ -69,7 +65,7 @@ export const runWith = (engine: Engine, work: AnyEffect, options: OptionsWithFal
 
 const policyOf = (engine: Engine): Policy<never> => {
   const { patterns } = engine
-  const protectWith = (options: OptionsWithFallback) => (work: AnyEffect) => runWith(engine, work, options)
+  const protectWith = (options: OptionsWithFallback) => (work: UserEffect) => runWith(engine, work, options)
   return withEngine(engine, {
     ...protectorOf<never>(engine),
     protectWith: protectWith as ProtectWith<never>,

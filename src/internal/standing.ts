@@ -1,7 +1,6 @@
 import * as Context from "effect/Context"
-import * as Effect from "effect/Effect"
-import { InvalidPolicy } from "../Errors.ts"
-import { problem } from "./options/problems.ts"
+import type * as Effect from "effect/Effect"
+import { badArgument } from "./options/check.ts"
 
 /** Highest first. A priority's position is its rank. */
 export const priorities = ["critical", "high", "normal", "low"] as const
@@ -28,7 +27,7 @@ export const normalRank = priorities.indexOf("normal") as Rank
 export const badPriority = (policy: string, priority: Priority | undefined): Effect.Effect<never> | undefined =>
   priority === undefined || priorities.includes(priority)
     ? undefined
-    : Effect.die(new InvalidPolicy({ policy, problems: [problem("priority", priority, priorities.join(", "))] }))
+    : badArgument(policy, "priority", priority, priorities.join(", "))
 
 /** A server may take a priority from a request's own words. One that is not ours then counts as normal. */
 export const rankOf = (priority: Priority): Rank =>

@@ -3,6 +3,7 @@
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
+import type { AnyExit } from "../../../src/internal/engine/Call.ts"
 import { firstError } from "../../../src/internal/errors.ts"
 import type { Inspector } from "../../../src/internal/options/schema.ts"
 import * as Outcome from "../../../src/Outcome.ts"
@@ -12,7 +13,6 @@ import type { Block } from "./Block.ts"
 import { ExceptionList } from "./ExceptionList.ts"
 import { isFailedResponse, outage, type Traits, traitsOf } from "./exceptionKinds.ts"
 
-type AnyExit = Exit.Exit<unknown, unknown>
 type ListKey = "recordExceptions" | "retryExceptions" | "ignoreExceptions"
 
 interface Failure {

@@ -2,7 +2,7 @@
 import { ownRoot, relaxed } from "../../../src/internal/overrides/names.ts"
 import { shown } from "../Findings.ts"
 
-export type Scalar = string | number | boolean
+type Scalar = string | number | boolean
 
 export interface Entry {
   readonly path: ReadonlyArray<string>

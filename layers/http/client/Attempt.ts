@@ -1,19 +1,16 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Fiber from "effect/Fiber"
 import type * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
-import type { AnyExit, Call } from "../../../src/internal/engine/Call.ts"
+import type { AnyExit, AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
 import { holdsOneRequest } from "./requestScope.ts"
 import { failedToConnect } from "./unsent.ts"
-
-type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
 export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>

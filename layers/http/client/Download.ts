@@ -1,4 +1,5 @@
 import * as Arr from "effect/Array"
+import * as Bytes from "effect/Bytes"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -28,16 +29,6 @@ export const unreadable = (response: HttpClientResponse, cause: unknown, descrip
 
 const maxSizeOf = (fiber: Fiber.Fiber<unknown, unknown>): number =>
   Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? Number.POSITIVE_INFINITY)
-
-const concat = (chunks: ReadonlyArray<Uint8Array>, size: number): Uint8Array => {
-  const bytes = new Uint8Array(size)
-  let offset = 0
-  for (const chunk of chunks) {
-    bytes.set(chunk, offset)
-    offset += chunk.length
-  }
-  return bytes
-}
 
 /**
  * A response's body on its way in. One fiber pulls it from the transport, so the exchange ends when the last byte
@@ -136,7 +127,7 @@ export class Download {
   private whole(): Effect.Effect<Uint8Array, Failure> {
     if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
     if (this.ending !== undefined && Exit.isFailure(this.ending)) return Effect.failCause(this.ending.cause)
-    if (this.chunks.length !== 1) this.chunks = [concat(this.chunks, this.size)]
+    if (this.chunks.length !== 1) this.chunks = [Bytes.concat(this.chunks)]
     return Effect.succeed(this.chunks[0] as Uint8Array)
   }
 

@@ -2,14 +2,14 @@ import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Fiber from "effect/Fiber"
 import * as Headers from "effect/http/Headers"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { httpResponseOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit, Call, Protocol } from "../../../src/internal/engine/Call.ts"
+import type { Protocol } from "../../../src/internal/engine/adapter.ts"
+import type { AnyExit, AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import type { AnyEffect } from "../../../src/internal/engine/Stage.ts"
 import { firstError } from "../../../src/internal/errors.ts"
@@ -20,11 +20,9 @@ import { noteRetriesSpent } from "../spentRetries.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { type AnyClient, Attempt, type Sending } from "./Attempt.ts"
 import { CurrentCallOptions, type Settings } from "./options.ts"
-import { withBudget, withCallHeaders } from "./outgoing.ts"
+import { withCallHeaders, withTimeBudget } from "./outgoing.ts"
 import { isIdempotent, isOneShot, mayRace, needsKey } from "./repetition.ts"
 import { supervise } from "./supervise.ts"
-
-type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 /** What the calls of one resilient client have in common. */
 export interface Transport {
@@ -111,7 +109,7 @@ export class Exchange implements Protocol {
     const { plain, scoped, settings } = this.transport
     const attempt = new Attempt(call)
     this.attempts.push(attempt)
-    const request = withBudget(this.request, settings, fiber)
+    const request = withTimeBudget(this.request, settings, fiber)
     // An upgraded connection belongs to the caller, and must outlive the attempt.
     return attempt.send(request.headers.upgrade === undefined ? scoped : plain, request, fiber)
   }

@@ -1,8 +1,8 @@
 // The headers that the client adds.
 import * as Clock from "effect/Clock"
-import type * as Fiber from "effect/Fiber"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import { nowOf } from "../../../schedules/internal/time.ts"
+import type { AnyFiber } from "../../../src/internal/engine/Call.ts"
 import { CurrentTimeLimit } from "../../../src/internal/time/TimeLimit.ts"
 import * as Correlation from "../Correlation.ts"
 import * as WireHeaders from "../WireHeaders.ts"
@@ -10,7 +10,6 @@ import type { Settings } from "./options.ts"
 import { needsKey } from "./repetition.ts"
 
 type Request = HttpClientRequest.HttpClientRequest
-type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 /** Those that every attempt of a call shares. The caller's own values stand. */
 export const withCallHeaders = (request: Request, settings: Settings, caller: AnyFiber): Request => {
@@ -24,7 +23,7 @@ export const withCallHeaders = (request: Request, settings: Settings, caller: An
     : identified
 }
 
-export const withBudget = (request: Request, { margin, idleTimeout }: Settings, attempt: AnyFiber): Request => {
+export const withTimeBudget = (request: Request, { margin, idleTimeout }: Settings, attempt: AnyFiber): Request => {
   if (margin === undefined) return request
   const { stopsAt, deadline } = attempt.getRef(CurrentTimeLimit)
   // A long download may outlast the timeout, so the server must not be told to stop by then.

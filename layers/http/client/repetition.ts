@@ -4,7 +4,7 @@ import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as WireHeaders from "../WireHeaders.ts"
 
 /** RFC 9110, sections 9.2.1 and 9.2.2, and QUERY. An unknown method is taken to be neither. */
-const safeMethods: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
+export const safeMethods: ReadonlySet<string> = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
 const idempotentMethods: ReadonlySet<string> = new Set([...safeMethods, "PUT", "DELETE"])
 
 const replayableStreams = new WeakSet<HttpBody.Stream>()

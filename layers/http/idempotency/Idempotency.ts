@@ -31,9 +31,10 @@ export type HttpApiMiddleware<Caller = never> = <E, R>(
  * Wraps handlers one at a time. It uses the `IdempotencyStore` that it is provided, and with none keeps keys in memory.
  * Put it inside authentication, since a replay never reaches what it wraps.
  *
- * @example
+ * ```ts
  * const keyed = yield* Idempotency.make({ caller: () => CurrentUser.useSync((user) => user.id) })
  * yield* router.add("POST", "/charges", keyed(charge))
+ * ```
  */
 export const make = <Caller = never>(
   options: Options<Caller>
@@ -43,9 +44,10 @@ export const make = <Caller = never>(
 /**
  * `HttpRouter` middleware, for the routes that its `layer` is provided to.
  *
- * @example
+ * ```ts
  * const Keyed = Idempotency.middleware({ caller: () => CurrentUser.useSync((user) => user.id) })
  * HttpRouter.add("POST", "/charges", charge).pipe(Layer.provide(Keyed.combine(Authentication).layer))
+ * ```
  */
 export const middleware = <Caller = never>(options: Options<Caller>): RouterMiddleware<never, Caller> =>
   forRouter(make(options))
@@ -53,8 +55,9 @@ export const middleware = <Caller = never>(options: Options<Caller>): RouterMidd
 /**
  * `HttpRouter` middleware for every route. It runs outside each route's own, so authentication must be global too.
  *
- * @example
+ * ```ts
  * HttpRouter.serve(Layer.mergeAll(Routes, Idempotency.layer({ caller: tenantOf })))
+ * ```
  */
 export const layer = <Caller = never>(
   options: Options<Caller>
@@ -70,9 +73,10 @@ export const layer = <Caller = never>(
 /**
  * The same for `HttpApi`. An endpoint's declared errors are stored as it would encode them.
  *
- * @example
+ * ```ts
  * class Keyed extends HttpApiMiddleware.Service<Keyed, { requires: CurrentUser }>()("Keyed") {}
  * Layer.effect(Keyed, Idempotency.makeHttpApi({ caller: () => CurrentUser.useSync((user) => user.id) }))
+ * ```
  */
 export const makeHttpApi = <Caller = never>(
   options: Options<Caller>

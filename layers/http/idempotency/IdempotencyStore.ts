@@ -13,8 +13,9 @@ export { layer } from "./wiring.ts"
  * The default store, for when its bounds need changing. Its keys end with the process. When it is full it refuses new
  * keys, and keeps every one that has not expired.
  *
- * @example
+ * ```ts
  * Routes.pipe(Layer.provide(IdempotencyStore.layerMemory({ maxKeys: 500_000 })))
+ * ```
  */
 export const layerMemory = (options?: MemoryOptions): Layer.Layer<IdempotencyStore, InvalidPolicy> =>
   layer(makeMemoryStore(options))

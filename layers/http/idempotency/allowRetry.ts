@@ -2,19 +2,20 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 
 /** What the handler of a keyed request has declared about its run. */
-export class Declaration extends Context.Service<Declaration, { retryIsSafe: boolean }>()(
-  "effect-resilience/Idempotency/Declaration"
+export class KeyedRun extends Context.Service<KeyedRun, { retryIsSafe: boolean }>()(
+  "effect-resilience/Idempotency/KeyedRun"
 ) {}
 
 /**
  * Declares that this request has had no effect: if it ends in an error, or a status of 400 or more, its key is freed
  * and a retry runs the handler again. A success is stored all the same. Without a key, this does nothing.
  *
- * @example
+ * ```ts
  * charge(order).pipe(Effect.tapErrorTag("CircuitOpen", () => Idempotency.allowRetry))
+ * ```
  */
 export const allowRetry: Effect.Effect<void> = Effect.withFiber((fiber) => {
-  const declaration = Context.getOrUndefined(fiber.context, Declaration)
-  if (declaration !== undefined) declaration.retryIsSafe = true
+  const keyedRun = Context.getOrUndefined(fiber.context, KeyedRun)
+  if (keyedRun !== undefined) keyedRun.retryIsSafe = true
   return Effect.void
 })

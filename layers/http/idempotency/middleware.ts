@@ -6,9 +6,10 @@ import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { within } from "../../internal/within.ts"
+import { safeMethods } from "../client/repetition.ts"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
-import { Declaration } from "./allowRetry.ts"
+import { KeyedRun } from "./allowRetry.ts"
 import { makeFlights } from "./Flights.ts"
 import { makeMemoryStore } from "./memoryStore.ts"
 import { type Options, readSettings } from "./options.ts"
@@ -23,8 +24,6 @@ export type Keyed<Caller> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>,
   render: Render
 ) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest.HttpServerRequest>
-
-const safeMethods = new Set(["GET", "HEAD", "OPTIONS", "TRACE", "QUERY"])
 
 const findStore = Effect.flatMap(
   Effect.serviceOption(IdempotencyStore),
@@ -55,7 +54,7 @@ export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed
       const header = request.headers[WireHeaders.idempotencyKey]
       if (safeMethods.has(request.method) || (header === undefined && !settings.required)) return yield* handler
       // Inside another of these middlewares, the key is claimed already, and this one would wait for itself.
-      if (Option.isSome(yield* Effect.serviceOption(Declaration))) return yield* handler
+      if (Option.isSome(yield* Effect.serviceOption(KeyedRun))) return yield* handler
       if (header === undefined) return yield* Problem.respond(Problems.keyMissing)
       const idempotencyKey = Requests.parseKey(header)
       if (idempotencyKey === undefined) return yield* Problem.respond(Problems.keyInvalid)

@@ -13,7 +13,7 @@ import { DeadlineExceeded, isResilienceError } from "../../../src/Errors.ts"
 import { carriedError, firstError } from "../../../src/internal/errors.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import * as Problem from "../Problem.ts"
-import { Declaration } from "./allowRetry.ts"
+import { KeyedRun } from "./allowRetry.ts"
 import type { Settings } from "./options.ts"
 import * as Problems from "./problems.ts"
 import * as Responses from "./response.ts"
@@ -51,15 +51,15 @@ const failed = (answer: Answer): boolean => Exit.isFailure(answer) || answer.val
 
 /** The handler, in a scope of its own: that of the request closes when the caller leaves. */
 const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; retryIsSafe: boolean }> => {
-  const declaration = { retryIsSafe: false }
+  const keyedRun = { retryIsSafe: false }
   return handler.pipe(
     Effect.flatMap((response) => Responses.buffer(response, settings.maxResponseSize)),
     Effect.scoped,
-    Effect.provideService(Declaration, declaration),
+    Effect.provideService(KeyedRun, keyedRun),
     Effect.exit,
     Effect.map((answer) => ({
       answer,
-      retryIsSafe: (declaration.retryIsSafe && failed(answer)) || neverStarted(firstError(answer))
+      retryIsSafe: (keyedRun.retryIsSafe && failed(answer)) || neverStarted(firstError(answer))
     }))
   )
 }

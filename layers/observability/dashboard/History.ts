@@ -2,7 +2,7 @@ import { Ring } from "../../../src/internal/collections/Ring.ts"
 import type { Interval, Panel, Trace } from "./Panel.ts"
 import type { Detail, Row } from "./view.ts"
 
-export const keptSamples = 300
+const keptSamples = 300
 
 /** A summary is of this many samples, so that it does not flicker. */
 const summarySamples = 3

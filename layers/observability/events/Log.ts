@@ -31,7 +31,7 @@ class Allowance {
 }
 
 /** Each type has an allowance of its own, so that fallbacks never crowd out a transition. */
-export type Allowances = Readonly<globalThis.Record<Logged["_tag"], Allowance>>
+type Allowances = Readonly<globalThis.Record<Logged["_tag"], Allowance>>
 
 export const programAllowances = (): Allowances => ({ Transition: new Allowance(500), FellBack: new Allowance(50) })
 

@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { fieldOf, httpReasonOf, httpResponseOf } from "../../../schedules/internal/failures.ts"
+import type { AnyExit } from "../../../src/internal/engine/Call.ts"
 import { carriedError } from "../../../src/internal/errors.ts"
 
 export interface ErrorSummary {
@@ -11,8 +12,6 @@ export interface ErrorSummary {
   /** May hold private data. */
   readonly message?: string | undefined
 }
-
-type AnyExit = Exit.Exit<unknown, unknown>
 
 const maxLength = 300
 

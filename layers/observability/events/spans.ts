@@ -1,12 +1,10 @@
 // Attempts and decisions, as events on the span of the caller. Calls outside a sampled span pay for none of this.
 import * as Clock from "effect/Clock"
-import type * as Fiber from "effect/Fiber"
 import type * as Tracer from "effect/Tracer"
 import type { PolicyEvent } from "../../../src/Events.ts"
+import type { AnyFiber } from "../../../src/internal/engine/Call.ts"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
 import { describe } from "./describe.ts"
-
-type AnyFiber = Fiber.Fiber<unknown, unknown>
 
 /** A span holds its events until it ends, and one around a worker's loop never does. */
 const maxPerSpan = 128

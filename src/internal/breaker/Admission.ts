@@ -1,6 +1,6 @@
 import { isFailure, type Outcome } from "../../Outcome.ts"
 import type { Call } from "../engine/Call.ts"
-import type { Rejection } from "../errors.ts"
+import type { ReadyRefusal } from "../raise.ts"
 import { makeTimer, type Timer } from "../time/Timers.ts"
 import type { Breaker } from "./Breaker.ts"
 import type { Circuit } from "./Circuit.ts"
@@ -50,7 +50,7 @@ export class Admission {
   }
 
   /** After a wait: the refusal, if the breaker has opened meanwhile. */
-  recheck(call: Call): Rejection | undefined {
+  recheck(call: Call): ReadyRefusal | undefined {
     const { state } = this.circuit
     return state === this.state || Machine.admitsAll(state) ? undefined : this.breaker.rejection(this.circuit, call)
   }

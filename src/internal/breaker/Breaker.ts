@@ -3,8 +3,8 @@ import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
-import { makeError, type Rejection, RejectionCache, retryAfterField } from "../errors.ts"
 import type { BreakerSettings } from "../options/settings.ts"
+import { makeError, type ReadyRefusal, RefusalCache, retryAfterField } from "../raise.ts"
 import { Admission } from "./Admission.ts"
 import { Circuit } from "./Circuit.ts"
 import type { Mode } from "./machine.ts"
@@ -32,7 +32,7 @@ export class Breaker extends Pattern {
   onOrder: ((mode: Mode, key: string | undefined) => void) | undefined = undefined
   /** Shared by the keys that find the table full of open or busy breakers. */
   private overflow: Circuit | undefined = undefined
-  private readonly rejections = new RejectionCache((policy, reason: CircuitOpen["reason"], wait) =>
+  private readonly refusals = new RefusalCache((policy, reason: CircuitOpen["reason"], wait) =>
     makeError(CircuitOpen, { _tag: "CircuitOpen", policy, reason, ...retryAfterField(wait) })
   )
 
@@ -88,11 +88,11 @@ export class Breaker extends Pattern {
     return this.overflow ? [...this.circuits.all(), this.overflow] : this.circuits.all()
   }
 
-  rejection({ state }: Circuit, call: Call): Rejection<CircuitOpen> {
+  rejection({ state }: Circuit, call: Call): ReadyRefusal<CircuitOpen> {
     this.counts.refused++
     const policy = call.host.name
-    if (state._tag === "Open") return this.rejections.get(policy, "Open", Math.max(0, state.until - call.now()))
-    return this.rejections.get(policy, state._tag === "ForcedOpen" ? "ForcedOpen" : "HalfOpen")
+    if (state._tag === "Open") return this.refusals.get(policy, "Open", Math.max(0, state.until - call.now()))
+    return this.refusals.get(policy, state._tag === "ForcedOpen" ? "ForcedOpen" : "HalfOpen")
   }
 
   /** Puts every key, present and future, in this mode. */

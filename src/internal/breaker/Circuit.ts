@@ -14,7 +14,7 @@ import * as Machine from "./machine.ts"
 import { type NextWait, openWaits } from "./openWaits.ts"
 
 /** What the circuits of one breaker have in common. */
-export interface CircuitHome {
+interface CircuitHome {
   readonly owner: Host
   readonly settings: BreakerSettings
   readonly mode: Machine.Mode

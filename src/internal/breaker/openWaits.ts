@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Schedule from "effect/Schedule"
 import * as Scheduler from "effect/Scheduler"
+import { defaultOpenFor } from "../options/defaults.ts"
 import type { AnySchedule } from "../options/schema.ts"
-import { defaultOpenFor } from "../options/settings.ts"
 
 export type NextWait = (context: Context.Context<never>, wallNow: number) => number
 

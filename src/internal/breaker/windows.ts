@@ -10,7 +10,7 @@ const failedBit = 1
 const slowBit = 2
 
 /** How one call went, as a number from 0 to 3. */
-export type Mark = number
+type Mark = number
 
 export const markOf = (failed: boolean, slow: boolean): Mark => (failed ? failedBit : 0) | (slow ? slowBit : 0)
 

@@ -4,8 +4,8 @@ import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
-import { makeError, RejectionCache } from "../errors.ts"
 import type { BulkheadSettings } from "../options/settings.ts"
+import { makeError, RefusalCache } from "../raise.ts"
 import { Holding } from "./Holding.ts"
 import { Lane } from "./Lane.ts"
 import { displacedSeat, staleSeat } from "./queueing.ts"
@@ -26,7 +26,7 @@ export class Compartment extends Pattern {
   readonly lanes: KeyTable<Lane>
   /** For a server: whether this process is itself overloaded. An adaptive limit falls for as long as it is. */
   strained: (() => boolean) | undefined = undefined
-  private readonly rejections = new RejectionCache((policy, reason: BulkheadFull["reason"]) =>
+  private readonly refusals = new RefusalCache((policy, reason: BulkheadFull["reason"]) =>
     makeError(BulkheadFull, { _tag: "BulkheadFull", policy, reason })
   )
 
@@ -65,7 +65,7 @@ export class Compartment extends Pattern {
 
   refuse(call: Call, reason: BulkheadFull["reason"]): Effect.Effect<never, unknown> {
     this.counts.refused++
-    return call.refuse(this.rejections.get(call.host.name, reason))
+    return call.refuse(this.refusals.get(call.host.name, reason))
   }
 
   tune(settings: BulkheadSettings): Effect.Effect<void> {

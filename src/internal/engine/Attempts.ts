@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
-import { firstError, makeError, reject } from "../errors.ts"
+import { firstError } from "../errors.ts"
+import { makeError, readyRefusal } from "../raise.ts"
 import { failedAs, TimedWork } from "../time/TimedWork.ts"
 import type { AnyExit, Call } from "./Call.ts"
 import { type AnyEffect, type Run, Slot, type Stage } from "./Stage.ts"
@@ -51,7 +52,7 @@ export class Attempts {
 
   refuseLate(call: Call): Effect.Effect<never, unknown> {
     this.counts.deadlineExceeded++
-    return call.refuse(reject(makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: call.host.name })))
+    return call.refuse(readyRefusal(makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: call.host.name })))
   }
 
   private inline(call: Call): AnyEffect {

@@ -9,21 +9,23 @@ import { DeadlineExceeded } from "../../Errors.ts"
 import type { PolicyEvent } from "../../Events.ts"
 import type { Outcome } from "../../Outcome.ts"
 import type { Admission } from "../breaker/Admission.ts"
-import { firstError, type Rejection, statusOf } from "../errors.ts"
+import { firstError, statusOf } from "../errors.ts"
 import type { Settings } from "../options/settings.ts"
-import type { CallOptions } from "../options/types.ts"
-import type { Report } from "../retry/report.ts"
-import type { Progress } from "../retry/Series.ts"
+import type { ReadyRefusal } from "../raise.ts"
 import { CurrentStanding, type Rank, rankOf, type Standing } from "../standing.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
 import { Timers, timerSlack } from "../time/Timers.ts"
+import type { AdapterOptions } from "./adapter.ts"
 import { classify } from "./classify.ts"
 import { Frame, type Then } from "./Frame.ts"
 import type { Hub } from "./Hub.ts"
 import type { AnyEffect } from "./Stage.ts"
 
+export type { AdapterOptions }
+
 export type AnyExit = Exit.Exit<unknown, unknown>
-export type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+export type AnyFiber = Fiber.Fiber<unknown, unknown>
+type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 
 /** What a call needs of the policy that it runs under. */
 export interface Host {
@@ -39,49 +41,13 @@ export interface Host {
   refuseLate(call: Call): Effect.Effect<never, unknown>
 }
 
-/** What an adapter knows about the exits of its protocol. The user's `classify` and `when` come first. */
-export interface Protocol {
-  readonly classify?: (exit: AnyExit) => Outcome | undefined
-  /** In milliseconds. */
-  readonly retryAfter?: (exit: AnyExit) => number | undefined
-  /** Stops a retry whatever the outcome or `when` say: the peer has retried, or the request cannot be sent twice. */
-  readonly forbidsRetry?: (exit: AnyExit) => "AlreadyRetried" | "NotIdempotent" | undefined
-  readonly onRetryStopped?: (exit: AnyExit, report: Report) => void
-}
-
-export interface AdapterOptions extends CallOptions {
-  readonly protocol?: Protocol | undefined
-  /**
-   * Lets a successful attempt outlive the call, until this scope closes. Each attempt then has a scope of its own,
-   * which holds its permit and is the work's `Scope`. That of a failed or discarded attempt closes at once.
-   */
-  readonly scope?: Scope.Scope | undefined
-  /**
-   * A lighter way than `scope` to keep the bulkhead's permit. It is asked as an attempt ends. If it says yes, it must
-   * later call `letGo` once, and run what that returns uninterruptibly.
-   */
-  readonly takePermit?: ((call: Call, letGo: () => Effect.Effect<void> | undefined) => boolean) | undefined
-  /** For a call that may be repeated, but not beside itself. */
-  readonly hedge?: false | undefined
-  /** In place of the policy's, in milliseconds. */
-  readonly timeout?: number | undefined
-  /** For a stream: what its calls have in common, so that together they get one call's attempts and backoff. */
-  readonly progress?: Progress | undefined
-  /** How the stream broke. The call starts as if an attempt had just ended so. */
-  readonly resumeAfter?: AnyExit | undefined
-  /** Ends the call this many milliseconds before an enclosing deadline or timeout would. */
-  readonly reserve?: number | undefined
-  /** Is given each attempt's call just before the work starts. */
-  readonly onAttempt?: ((call: Call) => void) | undefined
-}
-
 /** One protected call, as it passes through the stages. */
 export class Call {
   readonly host: Host
   /** `onAttempt` may replace it. */
   work: AnyEffect
   readonly options: AdapterOptions
-  readonly fiber: Fiber.Fiber<unknown, unknown>
+  readonly fiber: AnyFiber
   readonly clock: Clock.Clock
   /** Makes an effect as interruptible as the caller is. */
   readonly restore: Restore
@@ -114,13 +80,7 @@ export class Call {
   private standing: Standing | undefined = undefined
   private ownDeadline = Number.POSITIVE_INFINITY
 
-  constructor(
-    host: Host,
-    work: AnyEffect,
-    options: AdapterOptions,
-    fiber: Fiber.Fiber<unknown, unknown>,
-    restore: Restore
-  ) {
+  constructor(host: Host, work: AnyEffect, options: AdapterOptions, fiber: AnyFiber, restore: Restore) {
     this.host = host
     this.work = work
     this.options = options
@@ -203,13 +163,13 @@ export class Call {
     this.host.events.emit(event, this)
   }
 
-  refuse({ error, exit }: Rejection): Exit.Exit<never, unknown> {
+  refuse({ error, exit }: ReadyRefusal): Exit.Exit<never, unknown> {
     this.emit({ _tag: "Refused", policy: this.host.name, key: this.options.key, error })
     return exit
   }
 
   /** A copy for an attempt that runs beside others, on a fiber of its own. */
-  fork(fiber: Fiber.Fiber<unknown, unknown>, restore: Restore, speculative: boolean): Call {
+  fork(fiber: AnyFiber, restore: Restore, speculative: boolean): Call {
     const fork = new Call(this.host, this.work, this.options, fiber, restore)
     fork.ownDeadline = this.ownDeadline
     fork.admission = this.admission

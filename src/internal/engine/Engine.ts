@@ -8,7 +8,8 @@ import type { Written } from "../options/merge.ts"
 import type { Settings } from "../options/settings.ts"
 import { badPriority } from "../standing.ts"
 import { Attempts, scopeAttempt } from "./Attempts.ts"
-import { type AdapterOptions, Call, type Host } from "./Call.ts"
+import type { AdapterOptions } from "./adapter.ts"
+import { type AnyFiber, Call, type Host } from "./Call.ts"
 import type { Declaration, Kind } from "./Declaration.ts"
 import { Hub } from "./Hub.ts"
 import { type PatternMakers, Patterns } from "./Patterns.ts"
@@ -53,13 +54,18 @@ export class Engine implements Host, Member {
       if (this.closed) return Effect.interrupt
       const invalid = badPriority(this.name, options.priority)
       if (invalid) return invalid
-      const fiber = Fiber.getCurrent() as Fiber.Fiber<unknown, unknown>
+      const fiber = Fiber.getCurrent() as AnyFiber
       return this.pipeline(new Call(this, work as AnyEffect, options, fiber, restore))
     }) as Effect.Effect<A, E, R>
   }
 
   refuseLate(call: Call): Effect.Effect<never, unknown> {
     return this.attempts.refuseLate(call)
+  }
+
+  fellBack(error: unknown, key: string | undefined, fiber: AnyFiber): void {
+    this.fallbacks++
+    this.events.emit({ _tag: "FellBack", policy: this.name, key, error }, { fiber })
   }
 
   /**

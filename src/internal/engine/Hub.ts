@@ -15,7 +15,7 @@ export interface Origin {
   readonly exit?: Exit.Exit<unknown, unknown> | undefined
 }
 
-export type Listener<Event> = (event: Event, origin: Origin | undefined) => void
+type Listener<Event> = (event: Event, origin: Origin | undefined) => void
 
 const bufferSize = 1024
 

@@ -14,7 +14,7 @@ export interface Member {
 }
 
 /** Runs once for each member. Its scope closes when the member or the extension goes, whichever is first. */
-export type Extension = (member: Member) => Effect.Effect<void, InvalidPolicy, Scope.Scope>
+type Extension = (member: Member) => Effect.Effect<void, InvalidPolicy, Scope.Scope>
 
 /** Where the policies of one program meet the Layers that extend them, whichever is built first. */
 export class Registry {

@@ -4,6 +4,9 @@ import type { Call } from "./Call.ts"
 /** The types of a call's value and errors are restored at the public surface. */
 export type AnyEffect = Effect.Effect<unknown, unknown>
 
+/** The same, while it may still need services. */
+export type UserEffect = Effect.Effect<unknown, unknown, unknown>
+
 export type Run = (call: Call) => AnyEffect
 
 /**

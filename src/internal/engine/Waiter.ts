@@ -30,8 +30,8 @@ export abstract class Waiter implements Timer {
   thenRun(next: Run): AnyEffect {
     const { call } = this
     return Effect.flatMap(call.wait(Deferred.await(this.verdict)), () => {
-      const rejection = call.admission?.recheck(call)
-      return rejection ? call.refuse(rejection) : next(call)
+      const refusal = call.admission?.recheck(call)
+      return refusal ? call.refuse(refusal) : next(call)
     })
   }
 

@@ -13,7 +13,7 @@ import { Engine } from "./Engine.ts"
 import type { PatternMakers } from "./Patterns.ts"
 import { registry } from "./Registry.ts"
 
-export interface Blueprint {
+interface Blueprint {
   readonly kind: Kind
   readonly name: unknown
   readonly options: Written

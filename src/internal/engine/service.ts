@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../Errors.ts"
 import { registryLayer } from "./Registry.ts"
+import type { UserEffect } from "./Stage.ts"
 
 /** Takes the effect and ignores further arguments, so that it can follow the body in `Effect.fn`. */
 export type Protect<Errors, Needs = never> = <A, E, R>(
@@ -25,11 +26,9 @@ export interface PatternClass<Self, Name extends string, Shape, Options, Errors,
   readonly protectWith: ProtectWith<Options, Errors, Self>
 }
 
-type AnyEffect = Effect.Effect<unknown, unknown, unknown>
-
-interface Protector {
-  protect(effect: AnyEffect): AnyEffect
-  protectWith(options: never): (effect: AnyEffect) => AnyEffect
+interface AnyProtector {
+  protect(effect: UserEffect): UserEffect
+  protectWith(options: never): (effect: UserEffect) => UserEffect
 }
 
 let services = 0
@@ -39,16 +38,16 @@ export const uniqueKey = <Name extends string>(name: Name): `${Name}#${number}` 
 
 /** The implementation behind every `Service`. Each module states the precise type of the result. */
 export const makeService =
-  (make: (options: never) => Effect.Effect<Protector, InvalidPolicy, Scope.Scope>) =>
+  (make: (options: never) => Effect.Effect<AnyProtector, InvalidPolicy, Scope.Scope>) =>
   () =>
   (name: string, options: unknown = {}): never => {
-    const key = Context.Service<unknown, Protector>(uniqueKey(name))
+    const key = Context.Service<unknown, AnyProtector>(uniqueKey(name))
     const given = Effect.isEffect(options) ? options : Effect.succeed(options)
     const made = Effect.flatMap(given, (options) => make({ ...(options as object), name } as never))
     return Object.assign(key, {
       layer: Layer.provideMerge(Layer.effect(key, made), registryLayer),
-      protect: (effect: AnyEffect) => key.use((protector) => protector.protect(effect)),
-      protectWith: (options: never) => (effect: AnyEffect) =>
+      protect: (effect: UserEffect) => key.use((protector) => protector.protect(effect)),
+      protectWith: (options: never) => (effect: UserEffect) =>
         key.use((protector) => protector.protectWith(options)(effect))
     }) as never
   }

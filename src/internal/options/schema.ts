@@ -1,5 +1,5 @@
 // The one description of the options, for code and files alike. Decoding turns durations into milliseconds and
-// fills in nothing: `settings.ts` has the defaults, and `conflicts.ts` the rules that span options.
+// fills in nothing: `defaults.ts` has the defaults, and `conflicts.ts` the rules that span options.
 import type * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"

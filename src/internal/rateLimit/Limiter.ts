@@ -1,14 +1,14 @@
 import * as Effect from "effect/Effect"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import { InvalidPolicy, RateLimited } from "../../Errors.ts"
+import { RateLimited } from "../../Errors.ts"
 import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
-import { makeError, RejectionCache, retryAfterField } from "../errors.ts"
+import { badArgument } from "../options/check.ts"
 import { mainLimit } from "../options/conflicts.ts"
-import { problem } from "../options/problems.ts"
 import type { LimitSettings, RateLimitSettings } from "../options/settings.ts"
+import { makeError, RefusalCache, retryAfterField } from "../raise.ts"
 import type { StandIn } from "./controls.ts"
 import { Gate } from "./Gate.ts"
 import { capacityOf } from "./meters.ts"
@@ -30,7 +30,7 @@ export class Limiter extends Pattern {
   readonly common: Gate
   /** Set while a Layer decides in this limiter's place. */
   standIn: StandIn | undefined = undefined
-  private readonly rejections = new RejectionCache((policy, reason: RateLimited["reason"], wait, limit) =>
+  private readonly refusals = new RefusalCache((policy, reason: RateLimited["reason"], wait, limit) =>
     makeError(RateLimited, { _tag: "RateLimited", policy, reason, limit, ...retryAfterField(wait) })
   )
 
@@ -77,17 +77,14 @@ export class Limiter extends Pattern {
 
   /** Refuses a cost that is not a number, or that could never fit. */
   checkCost(call: Call, cost: number): AnyEffect | undefined {
-    if (!(Number.isFinite(cost) && cost >= 0)) {
-      const problems = [problem("cost", cost, "a number of 0 or more")]
-      return Effect.die(new InvalidPolicy({ policy: call.host.name, problems }))
-    }
+    if (!(Number.isFinite(cost) && cost >= 0)) return badArgument(call.host.name, "cost", cost, "a number of 0 or more")
     const tooSmall = this.smallerThan(cost)
     return tooSmall && this.refuse(call, "CostTooHigh", undefined, tooSmall.name)
   }
 
   refuse(call: Call, reason: RateLimited["reason"], wait?: number, limit = mainLimit): Effect.Effect<never, unknown> {
     this.counts.refused++
-    return call.refuse(this.rejections.get(call.host.name, reason, wait, limit))
+    return call.refuse(this.refusals.get(call.host.name, reason, wait, limit))
   }
 
   /** Names the limit that would keep the call waiting longest. */

@@ -44,7 +44,7 @@ export const quotaOf = (meter: Meter, now: number): Quota => {
   return { name, limit, per: Duration.millis(per), remaining, resetsIn: Duration.millis(Math.ceil(wait - 1e-6) || 0) }
 }
 
-export const quotasOf = (limiter: Limiter, key: string | undefined, now: number): ReadonlyArray<Quota> => {
+const quotasOf = (limiter: Limiter, key: string | undefined, now: number): ReadonlyArray<Quota> => {
   const own = limiter.gates.peek(key) ?? new Gate(key, limiter.limits(false))
   return [...own.meters, ...limiter.common.meters].map((meter) => quotaOf(meter, now))
 }

@@ -4,8 +4,8 @@ import { KeyTable } from "../collections/KeyTable.ts"
 import type { Call, Host } from "../engine/Call.ts"
 import { Pattern } from "../engine/Pattern.ts"
 import type { AnyEffect, Run } from "../engine/Stage.ts"
-import { makeError, type Rejection, reject } from "../errors.ts"
 import type { ThrottleSettings } from "../options/settings.ts"
+import { makeError, type ReadyRefusal, readyRefusal } from "../raise.ts"
 import { priorities } from "../standing.ts"
 import { Tally } from "./Tally.ts"
 
@@ -20,13 +20,13 @@ export class Throttle extends Pattern {
   settings: ThrottleSettings
   private refused = 0
   private readonly tallies: KeyTable<Tally>
-  private readonly rejection: Rejection<Throttled>
+  private readonly refusal: ReadyRefusal<Throttled>
 
   constructor(owner: Host, settings: ThrottleSettings) {
     super(owner)
     this.settings = settings
     this.tallies = new KeyTable(owner.settings.maxKeys, (key) => new Tally(key))
-    this.rejection = reject(makeError(Throttled, { _tag: "Throttled", policy: owner.name }))
+    this.refusal = readyRefusal(makeError(Throttled, { _tag: "Throttled", policy: owner.name }))
   }
 
   protected run(call: Call, next: Run): AnyEffect {
@@ -38,7 +38,7 @@ export class Throttle extends Pattern {
       tally.add(rank, 1, 0)
       this.tallies.release(tally)
       this.refused++
-      return call.refuse(this.rejection)
+      return call.refuse(this.refusal)
     }
     tally.add(rank, 1, 1)
     return call.after(next(call), (exit) => {

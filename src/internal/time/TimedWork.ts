@@ -3,10 +3,9 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import type { AnyExit } from "../engine/Call.ts"
 import { CurrentTimeLimit, noTimeLimit, type TimeLimit } from "./TimeLimit.ts"
 import type { Timer, Timers } from "./Timers.ts"
-
-type AnyExit = Exit.Exit<unknown, unknown>
 
 /** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
 export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.Exit<never, E> =>

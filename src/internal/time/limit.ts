@@ -2,17 +2,16 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import { type DeadlineExceeded, InvalidPolicy, type TimedOut } from "../../Errors.ts"
+import type { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { emitLoose } from "../engine/loose.ts"
-import { reject } from "../errors.ts"
-import { problem } from "../options/problems.ts"
+import { markLocal } from "../errors.ts"
+import { badArgument } from "../options/check.ts"
 import { failedAs, TimedWork } from "./TimedWork.ts"
 import { CurrentTimeLimit, type TimeLimit } from "./TimeLimit.ts"
 import { Timers } from "./Timers.ts"
 
-/** A pipeable has no Layer to fail in, so a bad duration is a defect of the effect. */
 export const badDuration = (policy: string, value: unknown): Effect.Effect<never> =>
-  Effect.die(new InvalidPolicy({ policy, problems: [problem("duration", value, 'a duration, such as "2 seconds"')] }))
+  badArgument(policy, "duration", value, 'a duration, such as "2 seconds"')
 
 /** Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` becomes the deadline inside. */
 export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
@@ -29,7 +28,7 @@ export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
     if (at === Number.POSITIVE_INFINITY) return effect
     if (at <= now) {
       const error = makeExpiry()
-      if (error._tag === "DeadlineExceeded") reject(error)
+      if (error._tag === "DeadlineExceeded") markLocal(error)
       return Effect.fail(error)
     }
     const timed = new TimedWork(Timers.of(clock, fiber), outer, kind === "DeadlineExceeded" ? at : outer.deadline)

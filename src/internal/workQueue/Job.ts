@@ -13,7 +13,7 @@ export type Status<A, E> =
   | { readonly _tag: "Cancelled" }
 
 /** Only a job that has yet to finish holds its work, and with it the services of whoever submitted it. */
-type Stage<A, E> =
+type Phase<A, E> =
   | { readonly _tag: "Queued"; readonly place: Place<Job<A, E>>; readonly start: () => Fiber.Fiber<A, E> }
   | { readonly _tag: "Running"; readonly fiber: Fiber.Fiber<A, E> }
   | { readonly _tag: "Finished"; readonly exit: Exit.Exit<A, E>; readonly at: number; readonly place: Place<Job<A, E>> }
@@ -22,15 +22,15 @@ export class Job<A, E> {
   // Not the fiber's `Random`: whoever knows the id can read the result, so it must not be guessable.
   readonly id: string = crypto.randomUUID()
   readonly result: Deferred.Deferred<A, E> = Deferred.makeUnsafe()
-  stage: Stage<A, E>
+  phase: Phase<A, E>
 
   constructor(join: (job: Job<A, E>) => Place<Job<A, E>>, start: () => Fiber.Fiber<A, E>) {
-    this.stage = { _tag: "Queued", place: join(this), start }
+    this.phase = { _tag: "Queued", place: join(this), start }
   }
 
   get status(): Status<A, E> {
-    if (this.stage._tag !== "Finished") return { _tag: this.stage._tag }
-    const { exit } = this.stage
+    if (this.phase._tag !== "Finished") return { _tag: this.phase._tag }
+    const { exit } = this.phase
     if (Exit.isSuccess(exit)) return { _tag: "Succeeded", value: exit.value }
     return Cause.hasInterruptsOnly(exit.cause) ? { _tag: "Cancelled" } : { _tag: "Failed", cause: exit.cause }
   }

@@ -8,7 +8,7 @@ import { nowOf } from "../../../schedules/internal/time.ts"
 import { BulkheadFull } from "../../Errors.ts"
 import { Line } from "../collections/Line.ts"
 import type { Member } from "../engine/Registry.ts"
-import { makeError, RejectionCache } from "../errors.ts"
+import { makeError, RefusalCache } from "../raise.ts"
 import { Job } from "./Job.ts"
 
 /** Times are in milliseconds. */
@@ -45,7 +45,7 @@ export class Workers<A, E> implements Member {
   private readonly finished = new Line<Job<A, E>>()
   private readonly idle = Latch.makeUnsafe(true)
   private readonly counts = { Succeeded: 0, Failed: 0, Cancelled: 0, refused: 0 }
-  private readonly rejections = new RejectionCache((policy, reason: BulkheadFull["reason"]) =>
+  private readonly refusals = new RefusalCache((policy, reason: BulkheadFull["reason"]) =>
     makeError(BulkheadFull, { _tag: "BulkheadFull", policy, reason })
   )
   private draining = false
@@ -68,7 +68,7 @@ export class Workers<A, E> implements Member {
     const { workers, maxQueue } = this.settings
     if (this.draining || this.running.size + this.queued.size >= workers + maxQueue) {
       this.counts.refused++
-      return this.rejections.get(this.name, this.draining ? "Draining" : "QueueFull").exit
+      return this.refusals.get(this.name, this.draining ? "Draining" : "QueueFull").exit
     }
     const job: Job<A, E> = new Job(
       (job) => this.queued.join(job),
@@ -88,10 +88,10 @@ export class Workers<A, E> implements Member {
   /** Waits for the job's finalizers. */
   cancel(job: Job<A, E>): Effect.Effect<void> {
     return Effect.suspend(() => {
-      const { stage } = job
-      if (stage._tag === "Running") return Fiber.interrupt(stage.fiber)
-      if (stage._tag === "Queued") {
-        this.queued.leave(stage.place)
+      const { phase } = job
+      if (phase._tag === "Running") return Fiber.interrupt(phase.fiber)
+      if (phase._tag === "Queued") {
+        this.queued.leave(phase.place)
         this.finish(job, Exit.interrupt())
       }
       return Effect.void
@@ -130,11 +130,11 @@ export class Workers<A, E> implements Member {
 
   private startNext(): void {
     const job = this.queued.first
-    if (job?.stage._tag !== "Queued" || this.running.size >= this.settings.workers) return
-    this.queued.leave(job.stage.place)
+    if (job?.phase._tag !== "Queued" || this.running.size >= this.settings.workers) return
+    this.queued.leave(job.phase.place)
     this.running.add(job)
-    const fiber = job.stage.start()
-    job.stage = { _tag: "Running", fiber }
+    const fiber = job.phase.start()
+    job.phase = { _tag: "Running", fiber }
     fiber.addObserver((exit) => {
       this.running.delete(job)
       this.startNext()
@@ -143,7 +143,7 @@ export class Workers<A, E> implements Member {
   }
 
   private finish(job: Job<A, E>, exit: Exit.Exit<A, E>): void {
-    job.stage = { _tag: "Finished", exit, at: nowOf(this.clock), place: this.finished.join(job) }
+    job.phase = { _tag: "Finished", exit, at: nowOf(this.clock), place: this.finished.join(job) }
     this.counts[job.status._tag as "Succeeded" | "Failed" | "Cancelled"]++
     this.forgetOld()
     Deferred.doneUnsafe(job.result, exit)
@@ -153,9 +153,9 @@ export class Workers<A, E> implements Member {
   private forgetOld(): void {
     const { maxResults, keepResultsFor } = this.settings
     const cutoff = nowOf(this.clock) - keepResultsFor
-    for (let job = this.finished.first; job?.stage._tag === "Finished"; job = this.finished.first) {
-      if (this.finished.size <= maxResults && job.stage.at > cutoff) return
-      this.finished.leave(job.stage.place)
+    for (let job = this.finished.first; job?.phase._tag === "Finished"; job = this.finished.first) {
+      if (this.finished.size <= maxResults && job.phase.at > cutoff) return
+      this.finished.leave(job.phase.place)
       this.jobs.delete(job.id)
     }
   }
