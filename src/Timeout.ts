@@ -9,7 +9,7 @@ import { build } from "./internal/engine/build.ts"
 import { withEngine } from "./internal/engine/handle.ts"
 import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
 import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
-import { problem } from "./internal/options/problems.ts"
+import { noSuchOption, problem } from "./internal/options/problems.ts"
 import type { CallOptions } from "./internal/options/types.ts"
 import { makeError } from "./internal/raise.ts"
 import { badDuration, limitTime } from "./internal/time/limit.ts"
@@ -50,7 +50,7 @@ export interface Timeout extends Protector<Pick<CallOptions, "key">, Errors> {}
 export const make = (options: Options = {}): Effect.Effect<Timeout, InvalidPolicy, Scope.Scope> => {
   const { name = policy, timeout, deadline, ...unknown } = options
   const found = Object.entries(unknown).map(([option, value]) =>
-    problem(option, value, "no such option; the options here are name, timeout, deadline")
+    problem(option, value, `${noSuchOption}; the options here are name, timeout, deadline`)
   )
   return Effect.map(build({ kind: "Timeout", name, options: { timeout, deadline }, makers: {}, found }), (engine) =>
     withEngine(engine, protectorOf<Errors>(engine))

@@ -1,7 +1,6 @@
 // Settings that are valid, and go wrong in production.
-import { valueAt } from "../../layers/config/Format.ts"
 import { defaultSlowCall } from "../../layers/config/resilience4j/options.ts"
-import type { Written } from "../../src/internal/options/merge.ts"
+import { valueAt, type Written } from "../../src/internal/options/merge.ts"
 import type { Settings } from "../../src/internal/options/settings.ts"
 import { admittedRate, admittedWithin, inFlight, type Traffic, worstCase } from "./analysis.ts"
 import { amount, counted, time } from "./units.ts"

@@ -1,4 +1,4 @@
-import type { Problem } from "../../src/internal/options/problems.ts"
+import { noSuchOption, type Problem } from "../../src/internal/options/problems.ts"
 import { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
 
 const maxListed = 200
@@ -11,7 +11,7 @@ export const shown = (text: string): string =>
 export const quoted = (value: unknown): string => shown(typeof value === "string" ? JSON.stringify(value) : `${value}`)
 
 export const describeProblem = ({ value, allowed }: Problem): string =>
-  allowed.startsWith("no such option") ? allowed : `is ${shown(value)}; allowed: ${allowed}`
+  allowed.startsWith(noSuchOption) ? allowed : `is ${shown(value)}; allowed: ${allowed}`
 
 const listed = (messages: ReadonlySet<string>): ReadonlyArray<string> =>
   messages.size > maxListed

@@ -1,4 +1,3 @@
-import { fieldOf } from "../../schedules/internal/failures.ts"
 import type { Written } from "../../src/internal/options/merge.ts"
 import type { Target } from "./Target.ts"
 
@@ -14,7 +13,3 @@ export interface Format {
 }
 
 export const maxPolicies = 1_000
-
-/** The value at a dotted path such as `retry.maxAttempts`. */
-export const valueAt = (options: Written, option: string): unknown =>
-  option.split(".").reduce<unknown>(fieldOf, options)

@@ -1,5 +1,5 @@
 import { fieldOf } from "../../schedules/internal/failures.ts"
-import type { Kind } from "../../src/internal/engine/Declaration.ts"
+import { type Kind, patternSections } from "../../src/internal/engine/Declaration.ts"
 import type { Engine } from "../../src/internal/engine/Engine.ts"
 import { isSection, type Written } from "../../src/internal/options/merge.ts"
 import type { Settings } from "../../src/internal/options/settings.ts"
@@ -19,13 +19,11 @@ export interface Target {
   readonly leavesToNamesake: (option: string) => boolean
 }
 
-const patterns = ["retry", "hedge", "throttle", "circuitBreaker", "bulkhead", "rateLimit"]
-
 /** What `check` and `simulate` assume, since they see no code. */
 export const undeclared: Target = {
   options: {},
   expected: () => undefined,
-  hasRoomFor: (option) => !patterns.includes(option),
+  hasRoomFor: (option) => !patternSections.includes(option),
   canGain: () => true,
   leavesToNamesake: () => false
 }
@@ -38,14 +36,14 @@ export const targetOf = (engine: Engine): Target => {
     if (option in shared) return false
     if (option === "timeout") return options.timeout !== false
     if (option === "deadline") return timed
-    return !patterns.includes(option) || isSection(options[option])
+    return !patternSections.includes(option) || isSection(options[option])
   }
   return {
     options,
     expected: () => engine.settings.expected,
     sharedBreaker: shared.circuitBreaker && targetOf(shared.circuitBreaker),
     hasRoomFor,
-    canGain: (option) => kind === "Configured" && patterns.includes(option) && !(option in shared),
+    canGain: (option) => kind === "Configured" && patternSections.includes(option) && !(option in shared),
     leavesToNamesake: (option) =>
       isPolicy(kind) ? fieldOf(fieldOf(shared, option), "name") === name : !hasRoomFor(option)
   }

@@ -1,10 +1,10 @@
 // Our own format: options by policy name under `resilience`, with `defaults` for all and `bases` to extend.
 import * as Result from "effect/Result"
-import { merge, type Written } from "../../../src/internal/options/merge.ts"
+import { merge, valueAt, type Written } from "../../../src/internal/options/merge.ts"
 import { decodeOptions } from "../../../src/internal/options/problems.ts"
 import { Options } from "../../../src/internal/options/schema.ts"
 import { describeProblem, type Findings } from "../Findings.ts"
-import { type Format, maxPolicies, valueAt } from "../Format.ts"
+import { type Format, maxPolicies } from "../Format.ts"
 import { missingBase, resolveLineage } from "../lineage.ts"
 import type { Document } from "../source/entries.ts"
 import { collect, type Member } from "./collect.ts"

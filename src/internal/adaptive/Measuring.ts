@@ -9,14 +9,14 @@ const maxMeasurements = 4
 const rest = 15
 
 /** A routine measurement cannot raise the baseline by much: other clients may keep the queue full during our dip. */
-type Cause = "Routine" | "Doubt" | "Latency"
+type Occasion = "Routine" | "Doubt" | "Latency"
 
 type Finding = "Unchanged" | "Changed" | "Inconclusive" | "PerhapsSlower" | "StillQueued"
 
 /** The limit dips below the knee, to see the latency with no queue. A new baseline needs two measurements that agree. */
 export class Measuring implements Mode {
   private readonly model: Model
-  private readonly cause: Cause
+  private readonly occasion: Occasion
   /** The limit and the throughput before the dip. */
   private readonly limitBefore: number
   private rate: number
@@ -33,13 +33,13 @@ export class Measuring implements Mode {
     return measuring
   }
 
-  constructor(model: Model, rate: number, cause: Cause) {
+  constructor(model: Model, rate: number, occasion: Occasion) {
     this.model = model
-    this.cause = cause
+    this.occasion = occasion
     this.limitBefore = model.limit
     this.rate = rate
     const limit = Math.min(model.limit, dip * rate * model.baseline + model.spread / 2)
-    model.set(limit, cause === "Latency" ? cause : "Measuring")
+    model.set(limit, occasion === "Latency" ? occasion : "Measuring")
   }
 
   /** If the dependency is slower and not congested, the first dip is far too deep, and its round would take very long. */
@@ -61,7 +61,7 @@ export class Measuring implements Mode {
       model.set(dip * this.rate * (finding === "PerhapsSlower" ? point.latency : model.baseline), "Measuring")
       return this
     }
-    model.congested = (model.congested || this.cause === "Latency") && model.baseline < inflation.raised * before
+    model.congested = (model.congested || this.occasion === "Latency") && model.baseline < inflation.raised * before
     model.set(gain * this.rate * model.baseline + 1, "Measured")
     const took = Math.min(now - round.startedAt, 10 * model.baseline)
     return new Limiting(model, nextBeat(model, now, rest * took), now)
@@ -77,7 +77,7 @@ export class Measuring implements Mode {
     const { latency } = point
     const band = Math.exp(clamp(2 * Math.max(round.noise, spread / Math.sqrt(round.ended)), 0.15, 0.5))
     if (latency < band * baseline && latency * band > baseline) return "Unchanged"
-    if (this.cause === "Routine" && latency > baseline) return "Inconclusive"
+    if (this.occasion === "Routine" && latency > baseline) return "Inconclusive"
     if (!round.limited) return "Changed"
     if (last === undefined) return latency > baseline ? "PerhapsSlower" : "StillQueued"
     const rose = latency > band * last.latency && roseInStep(last, point)
@@ -101,7 +101,7 @@ export class Measuring implements Mode {
       // The dip has not emptied the queue, because the baseline or the throughput was put too high.
       case "StillQueued":
         model.congested = true
-        model.baseline = clamp(latency, baseline * (last || this.cause !== "Routine" ? 0.5 : dip), baseline)
+        model.baseline = clamp(latency, baseline * (last || this.occasion !== "Routine" ? 0.5 : dip), baseline)
         if (latency > baseline) this.rate = Math.min(this.rate, concurrency / latency)
         break
       // A dependency that has just slowed down answers nothing for a while, which leaves no throughput to go by.

@@ -15,7 +15,7 @@ export type Kind = "Policy" | "Configured" | "CircuitBreaker" | "Bulkhead" | "Ra
 const sharedKinds = { circuitBreaker: "CircuitBreaker", bulkhead: "Bulkhead", rateLimit: "RateLimiter" } as const
 
 /** Sections whose presence decides the error type, or what is safe to repeat. */
-const sections = ["retry", "hedge", "throttle", ...Object.keys(sharedKinds)]
+export const patternSections: ReadonlyArray<string> = ["retry", "hedge", "throttle", ...Object.keys(sharedKinds)]
 
 /** What the code said of a policy, which bounds what configuration may say. A standalone pattern has one section. */
 export class Declaration {
@@ -60,7 +60,7 @@ export class Declaration {
     if (option === "idempotent") return refuse("nothing: only code may say whether a call is safe to repeat")
     if (option in this.shared) return refuse("nothing: it is a shared instance, so tune it under its own name")
     if (this.kind === "Configured") return undefined
-    if (sections.includes(option) && !isSection(this.options[option]) && readBoolean(value) !== false) {
+    if (patternSections.includes(option) && !isSection(this.options[option]) && readBoolean(value) !== false) {
       return refuse("nothing: the code does not declare this pattern, and adding it would change the call's type")
     }
     const turnsTimeoutOn = option === "timeout" && this.options.timeout === false && readBoolean(value) !== false

@@ -1,16 +1,15 @@
 // Rules that span options. They read the options as written, so that one error can list these with the wrong values.
 import { defaults as backoffDefaults } from "../../../schedules/Backoff.ts"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { readMillis } from "./durations.ts"
 import { readNumber } from "./fields.ts"
-import { isSection, type Written } from "./merge.ts"
+import { isSection, valueAt, type Written } from "./merge.ts"
 import { type Problem, problem } from "./problems.ts"
 
 export const mainLimit = "main"
 
 export const conflicts = (options: Written): ReadonlyArray<Problem> => {
   const found: Array<Problem> = []
-  const at = (path: string): unknown => path.split(".").reduce<unknown>(fieldOf, options)
+  const at = (path: string): unknown => valueAt(options, path)
   const has = (path: string): boolean => at(path) !== undefined
   const refuse = (wrong: boolean, path: string, allowed: string): void => {
     if (wrong) found.push(problem(path, at(path), allowed))

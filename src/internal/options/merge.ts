@@ -1,4 +1,5 @@
 import * as Predicate from "effect/Predicate"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { isDurationObject } from "../../../schedules/internal/time.ts"
 
 /** Options as written, in code or in a file, before any check. */
@@ -9,6 +10,10 @@ export const isSection = (input: unknown): input is Written =>
   Predicate.isObject(input) &&
   [Object.prototype, null].includes(Object.getPrototypeOf(input)) &&
   !isDurationObject(input)
+
+/** The value at a dotted path such as `retry.maxAttempts`. */
+export const valueAt = (options: Written, option: string): unknown =>
+  option.split(".").reduce<unknown>(fieldOf, options)
 
 /** Options that cannot stand together. Setting one drops its rivals from the layer below. */
 const rivals = new Map([

@@ -17,11 +17,14 @@ export const problem = (option: string, value: unknown, allowed: string): Proble
 /** The message of a union's member that the input was not meant for. Reports leave it out. */
 export const otherMember = "the other member of the union"
 
+/** How `allowed` starts for a name that is no option. */
+export const noSuchOption = "no such option"
+
 const leafHook = (issue: SchemaIssue.Leaf): string => {
   if (issue._tag === "InvalidType" && issue.ast._tag === "Objects") return "a section of options"
   if (issue._tag !== "UnexpectedKey" || issue.ast._tag !== "Objects") return SchemaIssue.defaultLeafHook(issue)
   const known = issue.ast.propertySignatures.map(({ name }) => String(name))
-  return `no such option; the options here are ${known.join(", ")}`
+  return `${noSuchOption}; the options here are ${known.join(", ")}`
 }
 
 /** Decodes, or lists every wrong option with its value and what is allowed. */

@@ -5,7 +5,7 @@ import * as Str from "effect/String"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { InvalidPolicy } from "../../Errors.ts"
 import { isSection, merge, type Written } from "../options/merge.ts"
-import { type Problem, problem } from "../options/problems.ts"
+import { noSuchOption, type Problem, problem } from "../options/problems.ts"
 import { type Leaf, leavesAt } from "./leaves.ts"
 import { ownRoot, relaxed } from "./names.ts"
 import { optionsShape, type Shape, valuePaths } from "./shape.ts"
@@ -96,7 +96,7 @@ export const environmentOverrides: (name: string, code?: Written) => Effect.Effe
           const option = optionAt(optionsShape, path, code)
           if (option === undefined) {
             const key = [...prefix, ...path].join(prefix[0] === ownRoot ? "." : "_")
-            const allowed = `no such option; the options start with ${[...(optionsShape.fields?.keys() ?? [])].join(", ")}`
+            const allowed = `${noSuchOption}; the options start with ${[...(optionsShape.fields?.keys() ?? [])].join(", ")}`
             if (value !== undefined && !suitsLongerName(path))
               unknown.set(relaxed(path.join("")), problem(key, value, allowed))
           } else if (value !== undefined && relaxed(option.join("")) !== relaxed(path.join(""))) {
