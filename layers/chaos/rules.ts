@@ -20,6 +20,8 @@ export interface Rule {
   readonly result?: unknown
   readonly status?: number | undefined
   readonly retryAfter?: number | undefined
+  /** For HTTP alone. */
+  readonly body?: string | undefined
   readonly afterCall?: boolean | undefined
 }
 
@@ -47,6 +49,7 @@ const conflicts = (rule: Rule, index: number): ReadonlyArray<Problem> => {
     ...wrong(length === 0 && rule.latency === undefined, `a fault with latency, or one of ${endings.join(", ")}`),
     ...wrong(length > 1, `only one of ${endings.join(", ")} in each fault`),
     ...wrong(rule.retryAfter !== undefined && rule.status === undefined, "retryAfter only beside a status"),
+    ...wrong(rule.body !== undefined && rule.status === undefined, "body only beside a status"),
     ...wrong(rule.error === false || rule.defect === false, "an error or a defect, or true for a stock one")
   ]
 }

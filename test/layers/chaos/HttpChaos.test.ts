@@ -83,3 +83,10 @@ it.effect("refuses at start-up what no response could carry", () =>
     expect(message).toMatch(/faults.0.result .*a JSON value.*faults.1.status .*from 200 to 599/s)
   })
 )
+
+it.effect("refuses a body that would never be sent", () =>
+  Effect.gen(function* () {
+    const { message } = yield* Effect.flip(setUp({ latency: 10, body: "busy" }))
+    expect(message).toContain("body only beside a status")
+  })
+)
