@@ -178,6 +178,13 @@ describe("why it stopped", () => {
     })
   }
 
+  test("retries that a deadline cut off are spent, so an outer policy does not make them up", function* () {
+    const peer = dependency(asking(10_000))
+    const call = (yield* make()).protect(Deadline.within((yield* make()).protect(peer.call), 5_000))
+    expect(yield* reportOf(call)).toMatchObject({ reason: "Deadline", spent: true })
+    expect(peer.starts).toEqual([0])
+  })
+
   test("a body that cannot be encoded is tried once", function* () {
     const peer = dependency(HttpBody.json({ amount: 1n }))
     expect([(yield* finish((yield* make()).protect(peer.call))).result, peer.starts]).toEqual(["HttpBodyError", [0]])

@@ -158,7 +158,9 @@ export class Series {
     const policy = call.host.name
     const notRetryable = reason === "NotRetryable" || reason === "NotIdempotent"
     const repeated = attempts > 1 || (call.options.resumeAfter !== undefined && this.progress.tries > 1)
-    const spent = repeated || reason === "BudgetSpent" || reason === "AlreadyRetried"
+    // Retries that the deadline cut off count too. Otherwise each of a caller's attempts could get a different number
+    // of ours, and together they would pass any one policy's limit.
+    const spent = repeated || reason === "BudgetSpent" || reason === "AlreadyRetried" || reason === "Deadline"
     const report: Report = { policy, reason, attempts, earlier, spent }
     this.retrier.counts[notRetryable ? "failedWithoutRetry" : "failedWithRetry"]++
     call.emit({ _tag: "RetryStopped", policy, key: call.options.key, reason, attempts, exit })
