@@ -1,6 +1,7 @@
 // The server's way out: which phase it is in, and what it must wait for.
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { Connections } from "./Connections.ts"
 
 /** Work that a shutdown waits for. */
 export interface InFlight {
@@ -22,16 +23,18 @@ export class Lifecycle {
   /** `Leaving` is unready but still serves, since a balancer takes a while to notice. `Draining` refuses new work. */
   phase: "Serving" | "Leaving" | "Draining" = "Serving"
   readonly draining: Latch.Latch = Latch.makeUnsafe()
+  readonly connections: Connections = new Connections()
   private readonly inFlight = new Set<InFlight>()
-  private readonly idle = Latch.makeUnsafe()
+  private readonly idle = Latch.makeUnsafe(true)
 
   enter(work: InFlight): void {
     this.inFlight.add(work)
+    this.idle.closeUnsafe()
   }
 
   leave(work: InFlight): void {
     this.inFlight.delete(work)
-    if (this.phase === "Draining" && this.inFlight.size === 0) this.idle.openUnsafe()
+    if (this.inFlight.size === 0) this.idle.openUnsafe()
   }
 
   shutDown({ pauseMillis, graceMillis, jobs, cancelJobs }: ShutdownPlan): Effect.Effect<void> {
@@ -41,20 +44,17 @@ export class Lifecycle {
       this.phase = "Draining"
       yield* this.draining.open
       // Requests come first, since they can still submit jobs.
-      const finish = Effect.andThen(this.untilIdle(), Effect.ignoreCause(jobs, { log: true }))
+      const finish = Effect.all([this.idle.await, Effect.ignoreCause(jobs, { log: true }), this.connections.flushed])
       yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll(cancelJobs) })
+      yield* this.connections.dropStragglers
     })
-  }
-
-  private untilIdle(): Effect.Effect<void> {
-    return Effect.suspend(() => (this.inFlight.size === 0 ? Effect.void : this.idle.await))
   }
 
   private abortAll(cancelJobs: Effect.Effect<void>): Effect.Effect<void> {
     const unfinished = [...this.inFlight]
     return Effect.logWarning("The shutdown's grace period is over", { interrupted: unfinished.length }).pipe(
       Effect.andThen(Effect.forEach(unfinished, (work) => work.abort())),
-      Effect.andThen(Effect.timeoutOption(Effect.andThen(cancelJobs, this.untilIdle()), timeForFinalizers)),
+      Effect.andThen(Effect.timeoutOption(Effect.andThen(cancelJobs, this.idle.await), timeForFinalizers)),
       Effect.asVoid
     )
   }

@@ -11,7 +11,7 @@ import type { OptionsOr } from "../../../src/internal/engine/service.ts"
 import * as Problem from "../Problem.ts"
 import { problemOf } from "./answer.ts"
 import { Lifecycle } from "./Lifecycle.ts"
-import { type Options, planOf, type ShutdownOptions } from "./options.ts"
+import { type Options, planOf, rejectUnused, type ShutdownOptions } from "./options.ts"
 import { makePipeline } from "./pipeline.ts"
 import { roomyServer } from "./roomyServer.ts"
 
@@ -40,10 +40,16 @@ type Needs<R> = Exclude<
 const given = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.isEffect(options) ? (options as Effect.Effect<A, E, R>) : Effect.succeed(options as A)
 
-const install = (options: Options, lifecycle: Lifecycle): Layer.Layer<never, InvalidPolicy, HttpRouter.HttpRouter> =>
-  HttpRouter.use((router) =>
-    Effect.flatMap(makePipeline(options, lifecycle), (pipeline) => router.addGlobalMiddleware((app) => pipeline(app)))
-  )
+/** Adds the pipeline to the router. The routes must be given `watched` in its place. */
+const install = Effect.fnUntraced(function* (options: Options, lifecycle: Lifecycle) {
+  const router = yield* HttpRouter.HttpRouter
+  const { middleware, rules } = yield* makePipeline(options, lifecycle)
+  yield* router.addGlobalMiddleware((app) => middleware(app))
+  return {
+    watched: Layer.succeed(HttpRouter.HttpRouter, rules.watch(router)),
+    checkNames: Effect.suspend(() => rejectUnused(rules.unused()))
+  }
+})
 
 /**
  * `HttpRouter.serve`, made resilient. When its Layer closes, as it does on SIGTERM under `NodeRuntime.runMain`, the
@@ -67,7 +73,10 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
       const lifecycle = new Lifecycle()
       // Built last, so it closes first.
       const drain = Layer.effectDiscard(Effect.addFinalizer(() => lifecycle.shutDown(plan)))
-      const served = HttpRouter.serve(Layer.provide(routes, install(rest, lifecycle)), router)
+      const app = Effect.map(install(rest, lifecycle), ({ watched, checkNames }) =>
+        Layer.tap(Layer.provide(routes, watched), () => checkNames)
+      )
+      const served = HttpRouter.serve(Layer.unwrap(app), router)
       return Layer.provideMerge(drain, Layer.provide(served, Layer.fresh(roomyServer)))
     })
   ) as never
@@ -82,7 +91,22 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
 export const layer = <E = never, R = never>(
   options: OptionsOr<Options, E, R> = {}
 ): Layer.Layer<never, E | InvalidPolicy, HttpRouter.HttpRouter | Exclude<R, Scope.Scope>> =>
-  Layer.unwrap(Effect.map(given(options), (options) => install(options, new Lifecycle())))
+  Layer.unwrap(
+    Effect.gen(function* () {
+      const { watched, checkNames } = yield* install(yield* given(options), new Lifecycle())
+      // The routes are added after this Layer is built, so the first request is the first chance to check their names.
+      let checked = false
+      const warn = Effect.catch(checkNames, (error) => Effect.logWarning(error.message))
+      yield* (yield* HttpRouter.HttpRouter).addGlobalMiddleware((app) =>
+        Effect.suspend(() => {
+          if (checked) return app
+          checked = true
+          return Effect.andThen(warn, app)
+        })
+      )
+      return watched
+    })
+  )
 
 /**
  * Turns resilience errors into their problem responses, and takes them out of the type. An `HttpApi` handler needs it,

@@ -4,6 +4,7 @@ import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
+import { clientGone } from "./Connections.ts"
 import type { Exchange } from "./Exchange.ts"
 import * as problems from "./problems.ts"
 import { lengthOf, limitWrites, tooLarge, type WriteLimits } from "./slowClients.ts"
@@ -17,9 +18,15 @@ const stamped = (response: Response, exchange: Exchange): Response => {
   if (exchange.spent && invitesRetry(response.status)) {
     result = HttpServerResponse.setHeader(result, WireHeaders.shouldRetry, "false")
   }
-  // From the first moment of a shutdown, so that no client is about to reuse a connection when the server closes it.
-  return exchange.lifecycle.phase === "Serving" ? result : HttpServerResponse.setHeader(result, "connection", "close")
+  return exchange.endConnection() ? HttpServerResponse.setHeader(result, "connection", "close") : result
 }
+
+/**
+ * Node hands over the socket of a request that offers an upgrade, as Java's client does by default, and no longer tells
+ * Effect when the client leaves. A quiet body would hold its permit for ever.
+ */
+const endWithClient = (request: HttpServerRequest, exchange: Exchange): Effect.Effect<unknown> =>
+  Effect.forkIn(Effect.andThen(clientGone(request), exchange.abort()), exchange.scope)
 
 export const finish = (
   request: HttpServerRequest,
@@ -30,7 +37,9 @@ export const finish = (
   if (HttpServerResponse.omitsBody(response, request.method === "HEAD")) {
     return Effect.succeed(stamped(response, exchange))
   }
-  const limited = limitWrites(response, limits, exchange.scope) ?? Effect.succeed(response)
+  let limited = limitWrites(response, limits, exchange.scope)
+  if (limited && request.headers.upgrade !== undefined) limited = Effect.tap(limited, endWithClient(request, exchange))
+  limited ??= Effect.succeed(response)
   // `limited` runs even for a body that is refused, since it also arranges for a file to be closed.
   const sent =
     limits.maxBytes < (lengthOf(response) ?? 0)

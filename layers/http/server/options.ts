@@ -1,6 +1,6 @@
 // The server's options: as users write them, and checked with their defaults filled in.
-
 import type * as ByteSize from "effect/ByteSize"
+import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as HttpRouter from "effect/http/HttpRouter"
@@ -22,7 +22,7 @@ import { byteSize } from "../../internal/options.ts"
 import type { GuardOptions } from "./gate.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
 import type { ShutdownPlan } from "./Lifecycle.ts"
-import { isRouteName, type RouteName, type RouteRule } from "./routeRules.ts"
+import { isRouteName, type RouteName, type RouteRule } from "./RouteRules.ts"
 import type { WriteLimits } from "./slowClients.ts"
 
 export interface RouteOptions {
@@ -45,9 +45,9 @@ export interface HealthOptions {
 }
 
 export interface ShutdownOptions {
-  /** How long to go on serving while unready, for the balancer to notice. Default: 5 s. */
+  /** How long to go on serving while unready, for the balancer to notice. Default: 5 s, or 0 under `TestClock`. */
   readonly pause?: Duration.Input | undefined
-  /** How long requests and then jobs have to finish, together. Default: 20 s. */
+  /** How long requests and then jobs have to finish, together. Default: 20 s, or 0 under `TestClock`. */
   readonly grace?: Duration.Input | undefined
   /** Runs after the last request, while every policy and client is still open. Default: drains every `WorkQueue`. */
   readonly jobs?: Effect.Effect<unknown, unknown> | undefined
@@ -58,7 +58,7 @@ export interface Options {
   readonly deadline?: Duration.Input | false | undefined
   /** Default: 1,000 requests at once, under the name `server`. */
   readonly guard?: GuardOptions | false | undefined
-  /** Exceptions, by method and path as the router writes them: `"POST /exports"`, `"* /files/*"`. */
+  /** Exceptions, by method and path as the router writes them: `"POST /exports"`, `"* /files/*"`. Each must exist. */
   readonly routes?: { readonly [Name in RouteName]?: RouteOptions } | undefined
   /** A request's priority, in place of its route's. It holds in the guard, and for the calls that the handler makes. */
   readonly priority?: ((request: HttpServerRequest) => Priority.Priority | undefined) | undefined
@@ -164,10 +164,27 @@ const onEveryQueue = (
     return Effect.forEach(queues, act, { concurrency: "unbounded", discard: true })
   })
 
-export const planOf = (shutdown: ShutdownOptions = {}): Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =>
-  Effect.zipWith(check(Shutdown, { shutdown }), registry, ({ shutdown }, registry) => ({
-    pauseMillis: shutdown.pause ?? 5_000,
-    graceMillis: shutdown.grace ?? 20_000,
-    jobs: shutdown.jobs ?? onEveryQueue(registry, (queue) => queue.drain),
-    cancelJobs: shutdown.jobs ? Effect.void : onEveryQueue(registry, (queue) => queue.cancelAll())
-  }))
+export const planOf: (options?: ShutdownOptions) => Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =
+  Effect.fnUntraced(function* (options = {}) {
+    const { shutdown } = yield* check(Shutdown, { shutdown: options })
+    const members = yield* registry
+    // Nobody moves a TestClock once the test has ended and its Layers close, so any wait would be for ever.
+    const onTestClock = Predicate.hasProperty(yield* Clock.Clock, "adjust")
+    return {
+      pauseMillis: shutdown.pause ?? (onTestClock ? 0 : 5_000),
+      graceMillis: shutdown.grace ?? (onTestClock ? 0 : 20_000),
+      jobs: shutdown.jobs ?? onEveryQueue(members, (queue) => queue.drain),
+      cancelJobs: shutdown.jobs ? Effect.void : onEveryQueue(members, (queue) => queue.cancelAll())
+    }
+  })
+
+const EveryRouteNamed = Struct({
+  routes: Schema.Record(
+    Schema.String,
+    F.field("the name of a route", false, () => undefined)
+  )
+})
+
+/** A misspelt name would leave its route without the deadline or priority that was meant for it. */
+export const rejectUnused = (names: ReadonlyArray<string>): Effect.Effect<unknown, InvalidPolicy> =>
+  check(EveryRouteNamed, { routes: Object.fromEntries(names.map((name) => [name, name])) })

@@ -12,6 +12,7 @@ import type * as Scope from "effect/Scope"
 import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { CurrentStanding } from "../../../src/internal/standing.ts"
+import * as Priority from "../../../src/Priority.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
 import { maxKeyLength } from "./callers.ts"
@@ -23,57 +24,61 @@ import type { Lifecycle } from "./Lifecycle.ts"
 import type { Middleware } from "./Middleware.ts"
 import { type Options, settingsOf } from "./options.ts"
 import * as problems from "./problems.ts"
-import { makeRuleFinder } from "./routeRules.ts"
+import { RouteRules } from "./RouteRules.ts"
 
 export const makePipeline: (
   options: Options,
   lifecycle: Lifecycle
-) => Effect.Effect<Middleware, InvalidPolicy, Scope.Scope> = Effect.fnUntraced(function* (options, lifecycle) {
-  const settings = yield* settingsOf(options)
-  const health = settings.health && (yield* makeHealth(settings.health, lifecycle))
-  const ruleFor = makeRuleFinder(settings.routes, yield* HttpRouter.RouterConfig)
-  const gate =
-    options.guard === false ? undefined : yield* makeGate({ ...options.guard, name: options.guard?.name ?? "server" })
-  const { trustedProxies } = settings
+) => Effect.Effect<{ readonly middleware: Middleware; readonly rules: RouteRules }, InvalidPolicy, Scope.Scope> =
+  Effect.fnUntraced(function* (options, lifecycle) {
+    const settings = yield* settingsOf(options)
+    const health = settings.health && (yield* makeHealth(settings.health, lifecycle))
+    const rules = new RouteRules(settings.routes, yield* HttpRouter.RouterConfig)
+    const gate =
+      options.guard === false ? undefined : yield* makeGate({ ...options.guard, name: options.guard?.name ?? "server" })
+    const { trustedProxies } = settings
 
-  return <E, R>(router: Effect.Effect<HttpServerResponse, E, R>) => {
-    // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
-    const routed = Effect.uninterruptible(router)
+    const middleware = <E, R>(router: Effect.Effect<HttpServerResponse, E, R>) => {
+      // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
+      const routed = Effect.uninterruptible(router)
 
-    const handle = (
-      request: HttpServerRequest,
-      exchange: Exchange
-    ): Effect.Effect<HttpServerResponse, unknown, R | HttpServerRequest | Scope.Scope> => {
-      const rule = ruleFor(request)
-      const own = rule.deadline ?? settings.deadline
-      const millis = Math.min(own, WireHeaders.readBudget(request.headers) ?? own)
-      const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
-      const timed = Effect.interruptible(Deadline.within(guarded, millis))
-      const priority = options.priority?.(request) ?? rule.priority
-      const tenant = options.tenant?.(request)
-      if (priority === undefined && tenant === undefined) return timed
-      if (tenant !== undefined && tenant.length > maxKeyLength) return refuse(problems.keyTooLong)
-      return Effect.provideService(timed, CurrentStanding, { priority: priority ?? "normal", tenant })
+      const handle = (
+        request: HttpServerRequest,
+        exchange: Exchange
+      ): Effect.Effect<HttpServerResponse, unknown, R | HttpServerRequest | Scope.Scope> => {
+        const rule = rules.find(request)
+        const own = rule.deadline ?? settings.deadline
+        const millis = Math.min(own, WireHeaders.readBudget(request.headers) ?? own)
+        const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
+        const timed = Effect.interruptible(Deadline.within(guarded, millis))
+        const asked = options.priority?.(request)
+        const priority = asked !== undefined && Priority.all.includes(asked) ? asked : rule.priority
+        const tenant = options.tenant?.(request)
+        if (priority === undefined && tenant === undefined) return timed
+        if (tenant !== undefined && tenant.length > maxKeyLength) return refuse(problems.keyTooLong)
+        return Effect.provideService(timed, CurrentStanding, { priority: priority ?? "normal", tenant })
+      }
+
+      const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {
+        const request = Context.getUnsafe(fiber.context, HttpServerRequest)
+        const exchange = new Exchange(request, lifecycle, fiber)
+        // Never restored: a streamed body and the access log run after we return, and the server restores it after them.
+        fiber.setContext(exchange.addTo(fiber.context))
+        HttpEffect.appendPreResponseHandlerUnsafe(fiber.context, (request, response) =>
+          finish(request, response, exchange, settings.writes)
+        )
+        const healthAnswer = health?.(request)
+        if (healthAnswer) return healthAnswer
+        if (exchange.tooLate) return refuse(problems.shuttingDown)
+        return Effect.catchCause(
+          Effect.flatMap(exchange.track(), () => handle(request, exchange)),
+          // `answer` turns the deadline's error into a response.
+          (cause) => answer(cause, fiber.context) as Effect.Effect<HttpServerResponse, E>
+        )
+      })
+
+      return trustedProxies.length === 0 ? serve : HttpMiddleware.xForwardedHeaders({ trustedProxies })(serve)
     }
 
-    const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {
-      const request = Context.getUnsafe(fiber.context, HttpServerRequest)
-      const exchange = new Exchange(request, lifecycle, fiber)
-      // Never restored: a streamed body and the access log run after we return, and the server restores it after them.
-      fiber.setContext(exchange.addTo(fiber.context))
-      HttpEffect.appendPreResponseHandlerUnsafe(fiber.context, (request, response) =>
-        finish(request, response, exchange, settings.writes)
-      )
-      const healthAnswer = health?.(request)
-      if (healthAnswer) return healthAnswer
-      if (lifecycle.phase === "Draining") return refuse(problems.shuttingDown)
-      return Effect.catchCause(
-        Effect.flatMap(exchange.track(), () => handle(request, exchange)),
-        // `answer` turns the deadline's error into a response.
-        (cause) => answer(cause, fiber.context) as Effect.Effect<HttpServerResponse, E>
-      )
-    })
-
-    return trustedProxies.length === 0 ? serve : HttpMiddleware.xForwardedHeaders({ trustedProxies })(serve)
-  }
-})
+    return { middleware, rules }
+  })

@@ -23,9 +23,13 @@ describe("the inbound deadline", () => {
 
   it.effect("is 30 s by default, and can be changed or lifted for a route", () =>
     Effect.gen(function* () {
-      const { send } = yield* inMemory(HttpRouter.add("GET", "/*", remaining), {
-        routes: { "GET /uploads/:id": { deadline: "5 minutes" }, "* /socket": { deadline: false } }
-      })
+      const paths = ["/a", "/uploads/:id", "/socket"] as const
+      const { send } = yield* inMemory(
+        HttpRouter.addAll(paths.map((path) => HttpRouter.route("GET", path, remaining))),
+        {
+          routes: { "GET /uploads/:id": { deadline: "5 minutes" }, "* /socket": { deadline: false } }
+        }
+      )
       const left = yield* Effect.forEach(["/a", "/uploads/7", "/socket"], (path) => Effect.flatMap(send(path), text))
       expect(left).toEqual(["30000", "300000", "Infinity"])
     })

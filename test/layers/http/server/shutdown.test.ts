@@ -113,6 +113,18 @@ describe("a graceful shutdown", () => {
     })
   )
 
+  it.effect("does not wait for a TestClock by default, even with a request in progress", () =>
+    Effect.gen(function* () {
+      const started = yield* Latch.make()
+      const routes = HttpRouter.add("GET", "/", Effect.andThen(started.open, Effect.never))
+      const { send, close } = yield* onSocket(routes, { shutdown: undefined })
+      const inFlight = yield* begin(send("/"))
+      yield* started.await
+      yield* Effect.provide(close, captureLogs().layer)
+      expect(yield* json(yield* Fiber.join(inFlight))).toMatchObject({ code: "interrupted" })
+    })
+  )
+
   it.live("finishes a download that was under way", () =>
     Effect.gen(function* () {
       const piece = new Uint8Array(16_000)

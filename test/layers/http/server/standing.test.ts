@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Latch, Layer } from "effect"
+import { Effect, Latch } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { Priority, Tenant } from "effect-resilience"
 import type { ResilientServer } from "effect-resilience/layers/http"
@@ -11,19 +11,32 @@ const rules: ResilientServer.Options = {
   tenant: ({ headers }) => headers.tenant
 }
 
-const heldBy = (latch: Latch.Latch) => HttpRouter.add("GET", "/*", Effect.as(latch.await, ok))
+const servedBy = (handler: Effect.Effect<HttpServerResponse.HttpServerResponse>) =>
+  HttpRouter.addAll((["/", "/exports", "/payments/:id"] as const).map((path) => HttpRouter.route("GET", path, handler)))
+
+const heldBy = (latch: Latch.Latch) => servedBy(Effect.as(latch.await, ok))
 
 describe("priorities and tenants", () => {
   it.effect("come from the route or the request, and reach the handler's fiber", () =>
     Effect.gen(function* () {
       const report = Effect.map(Effect.all([Priority.current, Tenant.current]), HttpServerResponse.jsonUnsafe)
-      const { send } = yield* inMemory(Layer.mergeAll(HttpRouter.add("GET", "/*", report)), rules)
+      const { send } = yield* inMemory(servedBy(report), rules)
       const standing = (path: string, headers = {}) => Effect.flatMap(send(path, { headers }), json)
       expect(yield* standing("/")).toEqual(["normal", null])
       expect(yield* standing("/payments/7", { tenant: "acme" })).toEqual(["high", "acme"])
       expect(yield* standing("/exports")).toEqual(["low", null])
       expect(yield* standing("/exports", { urgent: "1" })).toEqual(["critical", null])
       expect(yield* standing("/", { tenant: "x".repeat(513) })).toMatchObject({ status: 400 })
+    })
+  )
+
+  it.effect("ignore a priority that does not exist, as a header may name", () =>
+    Effect.gen(function* () {
+      const { send } = yield* inMemory(servedBy(Effect.map(Priority.current, HttpServerResponse.jsonUnsafe)), {
+        ...rules,
+        priority: ({ headers }) => headers.priority as Priority.Priority
+      })
+      expect(yield* json(yield* send("/exports", { headers: { priority: "constructor" } }))).toBe("low")
     })
   )
 

@@ -59,6 +59,8 @@ export const inMemory = Effect.fnUntraced(function* (routes: Routes, options: Re
   Scope.Scope
 >
 
+export const get = (path: string, headers = "") => `GET ${path} HTTP/1.1\r\nHost: service.test\r\n${headers}\r\n`
+
 /** The routes on a loopback port. */
 export const onSocket = Effect.fnUntraced(function* (routes: Routes, options: ResilientServer.ServeOptions = {}) {
   const scope = yield* Scope.fork(yield* Effect.scope)
@@ -69,20 +71,23 @@ export const onSocket = Effect.fnUntraced(function* (routes: Routes, options: Re
   }).pipe(Layer.provideMerge(NodeHttpServer.layer(createServer, { port: 0, host: "127.0.0.1" })))
   const built = yield* Layer.buildWithScope(server as Layer.Layer<HttpServer.HttpServer>, scope)
   const url = HttpServer.formatAddress(Context.get(built, HttpServer.HttpServer).address)
+  /** A client that sends these bytes, and reads nothing until it is told to. */
+  const raw = (bytes: string) =>
+    Effect.acquireRelease(
+      Effect.sync(() => {
+        const socket = connect(Number(new URL(url).port), "127.0.0.1").pause()
+        socket.on("error", () => {}).write(bytes)
+        return socket
+      }),
+      (socket) => Effect.sync(() => socket.destroy())
+    )
   return {
     url,
     send: (path: string, init?: RequestInit) => Effect.promise(() => fetch(url + path, init)),
     close: Scope.close(scope, Exit.void),
+    raw,
     /** A client that sends a request and then reads nothing. */
-    stall: (path: string) =>
-      Effect.acquireRelease(
-        Effect.sync(() => {
-          const socket = connect(Number(new URL(url).port), "127.0.0.1").pause()
-          socket.on("error", () => {}).write(`GET ${path} HTTP/1.1\r\nHost: service.test\r\n\r\n`)
-          return socket
-        }),
-        (socket) => Effect.sync(() => socket.destroy())
-      )
+    stall: (path: string) => raw(get(path))
   }
 })
 

@@ -1,0 +1,79 @@
+// What the server must know of Node's sockets, which Effect's server does not show. Other platforms have none here.
+// The timers are real ones under any Clock, as the sockets are.
+import * as Effect from "effect/Effect"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
+
+interface NodeServer {
+  readonly listening: boolean
+  closeAllConnections?(): void
+}
+
+interface NodeSocket {
+  readonly destroyed: boolean
+  readonly writableLength: number
+  readonly server?: NodeServer
+  readonly readableEnded: boolean
+  once(event: "close" | "end", listener: () => void): unknown
+  off(event: "close" | "end", listener: () => void): unknown
+}
+
+export interface Connection {
+  /** How many requests have arrived on it. A client may send the next before the last is answered. */
+  requests: number
+  /** A response has said `Connection: close`, so no later one would be sent. */
+  closing: boolean
+}
+
+/** Lets a client whose request was refused in the last moments read the answer. */
+const lingerMillis = 500
+
+const nextPoll = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 10)))
+
+const socketOf = (request: HttpServerRequest): NodeSocket | undefined =>
+  fieldOf(request.source, "socket") as NodeSocket | undefined
+
+/** Completes when the client has closed its connection. */
+export const clientGone = (request: HttpServerRequest): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    const socket = socketOf(request)
+    const gone = (): void => resume(Effect.void)
+    if (socket?.destroyed || socket?.readableEnded) return gone()
+    socket?.once("end", gone)
+    socket?.once("close", gone)
+    return Effect.sync(() => {
+      socket?.off("end", gone)
+      socket?.off("close", gone)
+    })
+  })
+
+export class Connections {
+  private readonly open = new Map<NodeSocket, Connection>()
+  private server: NodeServer | undefined = undefined
+
+  of(request: HttpServerRequest): Connection {
+    const socket = socketOf(request)
+    const known = socket && this.open.get(socket)
+    if (known) return known
+    const connection = { requests: 0, closing: false }
+    if (socket?.destroyed === false) {
+      this.open.set(socket, connection)
+      this.server ??= socket.server
+      socket.once("close", () => this.open.delete(socket))
+    }
+    return connection
+  }
+
+  /** Node keeps in the process what the network has not taken, and responses in line. It would drop both on closing. */
+  readonly flushed: Effect.Effect<void> = Effect.suspend(() =>
+    [...this.open].some(([socket, { closing }]) => closing || socket.writableLength > 0)
+      ? Effect.andThen(nextPoll, this.flushed)
+      : Effect.void
+  )
+
+  /** Node's server does not finish closing while a connection has sent no request, or half of one. */
+  readonly dropStragglers: Effect.Effect<void> = Effect.sync(() => {
+    const { server } = this
+    if (server) setTimeout(() => server.listening || server.closeAllConnections?.(), lingerMillis).unref()
+  })
+}
