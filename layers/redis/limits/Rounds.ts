@@ -51,6 +51,9 @@ export class Rounds {
   private readonly due: Array<Lane> = []
   private commandsOut = 0
   private scheduled = false
+  /** Whether the last command was for a single call, and whether an answer is being handed out. */
+  private quiet = false
+  private answering = false
 
   constructor(link: Link, limiter: Limiter) {
     this.link = link
@@ -77,11 +80,16 @@ export class Rounds {
   private sendSoon(): void {
     if (this.scheduled) return
     this.scheduled = true
-    this.link.soon(() => {
-      this.scheduled = false
-      if (!this.link.up) this.decideAlone(this.due.splice(0))
-      else if (this.due.length > 0 && this.commandsOut < maxCommandsOut) this.send()
-    })
+    // A turn of the event loop gathers calls. It is lost time where they come singly, or an answer has gathered them.
+    // Without Redis it is always taken, or a loop of calls would never let the link come back.
+    if (this.link.up && (this.answering || (this.quiet && this.commandsOut === 0))) queueMicrotask(this.flush)
+    else this.link.soon(this.flush)
+  }
+
+  private readonly flush = (): void => {
+    this.scheduled = false
+    if (!this.link.up) this.decideAlone(this.due.splice(0))
+    else if (this.due.length > 0 && this.commandsOut < maxCommandsOut) this.send()
   }
 
   private send(): void {
@@ -106,12 +114,15 @@ export class Rounds {
     }
     this.due.splice(0, questions.length)
 
+    this.quiet = questions.length === 1 && (questions[0] as Question).tickets.length <= 1
     this.commandsOut++
     link.ask(chargeLimits, keys, requestOf(limiter.limits(true), limiter.limits(false), runs, refunds), (reply) => {
       this.commandsOut--
+      this.answering = true
       if (this.due.length > 0) this.sendSoon()
       if (reply) this.apply(reply, questions, common)
       else this.decideAlone(questions.map(laneOf))
+      this.answering = false
     })
     // The rest go in the next turn: Redis answers commands that arrive together only when it has run them all.
     if (this.due.length > 0) this.sendSoon()
@@ -126,10 +137,13 @@ export class Rounds {
     const charge: Charge = { by: "redis", at: redisTime }
     const granted: Array<Ticket> = []
     let line = 0
-    let counts = questions.reduce((values, { gauges }) => values + gauges.length, common.length)
+    let shortfall = questions.reduce((values, { gauges }) => values + gauges.length, common.length)
     for (const gauge of common) gauge.note(lines[line++] as string, read)
+    let place = 0
     for (const { tickets, gauges } of questions) {
-      const count = Number(lines[counts++])
+      const isShort = Number(lines[shortfall]) === ++place
+      const count = isShort ? Number(lines[shortfall + 1]) : tickets.length
+      if (isShort) shortfall += 2
       for (const gauge of gauges) gauge.note(lines[line++] as string, read)
       for (let index = 0; index < count; index++) {
         const ticket = tickets[index] as Ticket

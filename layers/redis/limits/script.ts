@@ -5,7 +5,12 @@ import * as Arr from "effect/Array"
 import type { LimitSettings } from "../../../src/internal/options/settings.ts"
 import { makeScript, type Script } from "../link/script.ts"
 
-const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [limit, per * 1000, burst ?? 0]
+// JSON has no infinity, and one script that fails takes every limit off Redis.
+const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [
+  limit,
+  Math.min(per * 1000, Number.MAX_VALUE),
+  burst ?? 0
+]
 
 /** Charges to undo: the place of a key in the request, from 1, and pairs of cost and time. */
 export type Refunds = Array<readonly [place: number, pairs: ReadonlyArray<number>]>
@@ -33,7 +38,10 @@ export const entriesOf = (value: string): Array<{ readonly at: number; readonly 
   return [...entries, { at: lastAt, cost }].filter((entry) => entry.cost > 0)
 }
 
-/** Says the value of each Redis key, and then how many calls it grants to each key of the request. */
+/**
+ * Says the value of each Redis key. Then, for each key of the request that is not granted all of its calls, it says the
+ * key's place and how many are.
+ */
 export const chargeLimits: Script = makeScript(`
 local commonCount, limits, runs, refunds = request[1], request[2], request[3], request[4]
 local keys, call, find, floor, tonumber = KEYS, redis.call, string.find, math.floor, tonumber
@@ -47,11 +55,12 @@ local text = setmetatable({}, { __index = function(known, n)
   return known[n]
 end })
 
--- Takes charges back from the oldest entries that can hold them, none of them older than the horizon.
-local function refund(list, horizon, spent, last, older)
+-- Takes charges back from the oldest entries that can hold them, none of them older than the horizon. What a bucket
+-- has refilled since may have been spent by others, so that part is not given a second time.
+local function refund(list, horizon, refill, spent, last, older)
   for i = 1, #list, 2 do
     local takenAt = list[i + 1]
-    local left = takenAt > horizon and list[i] or 0
+    local left = takenAt > horizon and math.max(0, list[i] - math.max(0, now - takenAt) * refill) or 0
     older = string.gsub(older, " (%d+) (%S+)", function(at, held)
       held = tonumber(held) or 0
       local back = tonumber(at) >= takenAt and math.min(left, held) or 0
@@ -72,7 +81,7 @@ local function grant(room)
     charge, granted, stopped, cursor = charge + fit * cost, granted + fit, fit < count, cursor + 2
   end
   cursor = cursor + 1
-  say(text[granted])
+  if stopped then say(text[place]) say(text[granted]) end
   return charge
 end
 
@@ -96,7 +105,10 @@ function charge(index, room)
   local _, from, spent, at, atText, last
   if value then
     _, from, spent, atText, last = find(value, "^(%d%S*) (%d+) (%d%S*)")
-    spent, at, last = tonumber(spent), tonumber(atText), tonumber(last)
+    -- Reading a number is slow too, and tonumber reads it twice.
+    local single = spent == last
+    spent, at = tonumber(spent), from and atText + 0
+    last = single and spent or tonumber(last)
   end
 
   if not (spent and last) or (burst == 0 and at <= now - per) then
@@ -111,7 +123,7 @@ function charge(index, room)
   elseif from < #value then
     while true do
       local _, stop, entryAt, cost = find(value, "^ (%d+) (%S+)", from + 1)
-      if not stop or tonumber(entryAt) > now - per then break end
+      if not stop or entryAt + 0 > now - per then break end
       spent, from = math.max(0, spent - (tonumber(cost) or 0)), stop
     end
     older = string.sub(value, from + 1)
@@ -119,7 +131,8 @@ function charge(index, room)
 
   for i = 1, #refunds do
     if index <= commonCount or refunds[i][1] == place then
-      spent, last, older = refund(refunds[i][2], burst > 0 and 0 or now - per, spent, last, older)
+      local horizon, refill = burst > 0 and 0 or now - per, burst > 0 and limit / per or 0
+      spent, last, older = refund(refunds[i][2], horizon, refill, spent, last, older)
       changed = true
     end
   end

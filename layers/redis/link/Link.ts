@@ -8,6 +8,7 @@ import * as Latch from "effect/Latch"
 import type * as Redis from "effect/persistence/Redis"
 import type * as Scheduler from "effect/Scheduler"
 import { nowOf } from "../../../schedules/internal/time.ts"
+import { Line } from "../../../src/internal/collections/Line.ts"
 import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
 import type { Settings } from "../settings.ts"
 import type { Script } from "./script.ts"
@@ -51,6 +52,8 @@ export class Link {
   private readonly redis: Redis.Redis["Service"]
   private readonly clock: Clock.Clock
   private readonly dispatcher: Scheduler.SchedulerDispatcher
+  /** For each command that is out, how to give it up. */
+  private readonly unanswered = new Line<() => void>()
   /** Redis's clock minus ours, in milliseconds. It is never too small, and too large by at most a round trip. */
   private offset = 0
 
@@ -105,32 +108,35 @@ export class Link {
     this.counts.commands++
     const command = Effect.runForkWith(this.context)(this.redis.eval(script)(keys, notAfter, JSON.stringify(request)))
     let ended = false
-    const fail = (failure: unknown): void => {
-      this.counts.failures++
-      this.lastFailure = failure
-      this.up = false
-      this.soon(() => this.up || this.lost.openUnsafe())
-      onReply(undefined)
-    }
-    const stopWaiting = this.patiently(sentAt, () => {
-      if (ended) return
-      ended = true
-      command.interruptUnsafe()
-      fail(`no answer in ${timeout} ms`)
-    })
-    const receive = ([time, ...lines]: ReadonlyArray<string>): void => {
-      this.setClock(Number(time), sentAt)
-      if (lines.length > 0) onReply({ lines, redisTime: Number(time), at: this.heardAt })
-      // Redis answers, so it was a long pause of ours, or a step of its clock, that made the command late.
-      else if (mayResend) this.ask(script, keys, request, onReply, false)
-      else fail("commands arrive too late")
-    }
-    const end = (exit: Exit.Exit<string, Redis.RedisError>): void => {
-      if (ended) return
+    const finish = (): void => {
       ended = true
       stopWaiting()
+      this.unanswered.leave(place)
+    }
+    const place = this.unanswered.join(() => {
+      if (ended) return
+      finish()
+      command.interruptUnsafe()
+      this.counts.failures++
+      onReply(undefined)
+    })
+    const stopWaiting = this.patiently(sentAt, () => ended || this.fail(`no answer in ${timeout} ms`))
+    const end = (exit: Exit.Exit<string, Redis.RedisError>): void => {
+      if (ended) return
       if (Exit.isSuccess(exit)) receive(String(exit.value).split("\n"))
-      else fail(Cause.squash(exit.cause))
+      else this.fail(Cause.squash(exit.cause))
+    }
+    const receive = (lines: Array<string>): void => {
+      const redisTime = Number(lines.shift())
+      this.setClock(redisTime, sentAt)
+      if (lines.length > 0) {
+        finish()
+        onReply({ lines, redisTime, at: this.heardAt })
+      } else if (mayResend) {
+        // Redis answers, so it was a pause of ours, or a step of its clock, that made the command late.
+        finish()
+        this.ask(script, keys, request, onReply, false)
+      } else this.fail("commands arrive too late")
     }
     const atOnce = command.pollUnsafe()
     if (atOnce) this.soon(() => end(atOnce))
@@ -145,23 +151,32 @@ export class Link {
     })
   }
 
+  /** Gives up every command, or a call that has waited for one could go on to wait for a later one. */
+  private fail(failure: unknown): void {
+    this.lastFailure = failure
+    this.up = false
+    this.soon(() => this.up || this.lost.openUnsafe())
+    for (const giveUp of this.unanswered.toArray()) giveUp()
+  }
+
   private setClock(redisTime: number, sentAt: number): void {
     this.offset = redisTime / 1000 - sentAt
     this.heardAt = this.now()
   }
 
   /**
-   * A pause of this process is not Redis's fault, yet after one the timers run before the sockets are read. So the
-   * timeout passes in two halves, of which a pause can use up only one, and ends with a last look at the sockets.
+   * A busy process is not Redis's fault, yet the client may write a command only in the next turn of the event loop,
+   * and timers run before sockets are read. So the timeout passes in thirds, of which a turn can use up only one. That
+   * leaves Redis the last at least, and it ends with a look at the sockets.
    */
   private patiently(from: number, giveUp: () => void): () => void {
-    const half = this.settings.timeout / 2
-    let halvesLeft = 2
+    const third = this.settings.timeout / 3
+    let thirdsLeft = 3
     const timer = makeTimer(() => {
-      if (--halvesLeft === 0) this.soon(giveUp)
-      else this.timers.set(timer, this.now() + half, this.now())
+      if (--thirdsLeft === 0) this.soon(giveUp)
+      else this.timers.set(timer, this.now() + third, this.now())
     })
-    this.timers.set(timer, from + half, from)
+    this.timers.set(timer, from + third, from)
     return () => this.timers.cancel(timer)
   }
 }

@@ -41,6 +41,13 @@ describeWithRedis("shared rate limits", (redis) => {
     )
   }
 
+  it.live("shares a limit whose period never ends", () =>
+    Effect.gen(function* () {
+      const { a, b } = yield* pair({ ...hourly, per: Number.MAX_VALUE })
+      expect([yield* admitted(a.protect, 4), yield* admitted(b.protect, 4)]).toEqual([4, 1])
+    })
+  )
+
   it.live("lets a small call pass a large one that does not fit", () =>
     Effect.gen(function* () {
       const { a } = yield* pair(hourly)

@@ -1,5 +1,5 @@
-import { expect, it } from "@effect/vitest"
-import { Duration, Effect, Fiber, Layer } from "effect"
+import { describe, expect, it } from "@effect/vitest"
+import { Deferred, Duration, Effect, Fiber, Layer } from "effect"
 import { Redis } from "effect/persistence"
 import { CircuitBreaker, RateLimiter } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
@@ -144,50 +144,103 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     })
   )
 
-  it.live("does not take a pause of its own process for an outage", () =>
+  it.live("does not take a process whose every turn of the event loop is long for an outage", () =>
     Effect.gen(function* () {
-      const { limiter, status } = yield* start({ timeout: "1 second" })
-      const call = yield* Effect.forkChild(limiter.protect(Effect.void), { startImmediately: true })
-      // The command has been handed to the client, which has not written it yet.
-      yield* Effect.yieldNow
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1_200)
-      yield* Fiber.join(call)
+      const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 800)
+      const longTurn = Effect.map(Effect.yieldNow, block)
+      let busy = false
+      // Each command is written only after its timeout, to a Redis that is 20 ms away.
+      const client = tampering(redis(), (send, request) =>
+        busy && request.includes("[100,")
+          ? Effect.andThen(Effect.replicateEffect(longTurn, 2), Effect.delay(send, 20))
+          : send
+      )
+      const { limiter, status } = yield* start({ client, timeout: 1_500 })
+      busy = true
+      yield* limiter.protect(Effect.void)
+      busy = false
       expect(yield* status).toMatchObject({ sharing: true, failures: 0 })
       expect(yield* remaining(limiter)).toBe(99)
     })
   )
 
-  it.live("stays away from a Redis that is slow, and tries it with no caller's time", () =>
-    Effect.gen(function* () {
-      let delay = 0
-      const client = tampering(redis(), (send) => Effect.delay(send, delay))
-      const { limiter, becomes, status } = yield* start({ client, timeout: 200 })
-      delay = 600
-      expect(yield* admitted(limiter.protect, 1)).toBe(1)
-      const { failures } = yield* status
-      yield* eventually(Effect.map(status, (now) => now.failures > failures))
-      expect(yield* admitted(limiter.protect, 100)).toBe(24)
-      expect(yield* status).toMatchObject({ sharing: false, localDecisions: 101 })
-      delay = 0
-      yield* becomes(true)
-    })
-  )
-
-  it.live("replaces a connection that has gone silent", () =>
-    Effect.gen(function* () {
-      let silent = false
-      const reconnect = Effect.sync(() => {
-        silent = false
+  // These break only their own client, and mostly wait.
+  describe.concurrent("through a client that misbehaves", () => {
+    it.live("makes no call wait for a second command once one has failed", () =>
+      Effect.gen(function* () {
+        const broken = yield* Deferred.make<never, Redis.RedisError>()
+        const client = tampering(redis(), (send, request) =>
+          request.includes("[111,") ? Deferred.await(broken) : request.includes("[222,") ? Effect.never : send
+        )
+        const { limiter: first, run } = yield* start({ client, timeout: "1 hour" }, { ...hourly, limit: 111 })
+        const second = yield* run(RateLimiter.make({ ...hourly, name: "second", limit: 222 }))
+        const calls = yield* Effect.forEach(
+          [first.protect(second.protect(Effect.void)), second.protect(Effect.void)],
+          (call) => Effect.forkChild(call, { startImmediately: true })
+        )
+        yield* Effect.yieldNow
+        yield* Deferred.fail(broken, new Redis.RedisError({ cause: "reset" }))
+        yield* Fiber.joinAll(calls)
+        expect(yield* second.snapshot).toMatchObject({ permitted: 2 })
       })
-      const client = Layer.tap(
-        tampering(redis(), (send) => (silent ? Effect.never : send)),
-        () => reconnect
-      )
-      const { limiter, becomes } = yield* start({ client })
-      silent = true
-      yield* limiter.protect(Effect.void)
-      yield* becomes(true)
-      expect(silent).toBe(false)
-    })
-  )
+    )
+
+    it.live("comes back under a loop of calls that never wait for anything else", () =>
+      Effect.gen(function* () {
+        let broken = false
+        const client = tampering(redis(), (send) =>
+          broken ? Effect.fail(new Redis.RedisError({ cause: "reset" })) : send
+        )
+        const { limiter, status } = yield* start({ client, whenAway: "allow" })
+        yield* limiter.protect(Effect.void)
+        broken = true
+        yield* limiter.protect(Effect.void)
+        broken = false
+        const since = performance.now()
+        let sharing = false
+        yield* Effect.whileLoop({
+          while: () => !sharing && performance.now() - since < 20_000,
+          body: () => limiter.protect(status),
+          step: (now) => {
+            sharing = now.sharing
+          }
+        })
+        expect(sharing).toBe(true)
+      })
+    )
+
+    it.live("stays away from a Redis that is slow, and tries it with no caller's time", () =>
+      Effect.gen(function* () {
+        let delay = 0
+        const client = tampering(redis(), (send) => Effect.delay(send, delay))
+        const { limiter, becomes, status } = yield* start({ client, timeout: 200 })
+        delay = 600
+        expect(yield* admitted(limiter.protect, 1)).toBe(1)
+        const { failures } = yield* status
+        yield* eventually(Effect.map(status, (now) => now.failures > failures))
+        expect(yield* admitted(limiter.protect, 100)).toBe(24)
+        expect(yield* status).toMatchObject({ sharing: false, localDecisions: 101 })
+        delay = 0
+        yield* becomes(true)
+      })
+    )
+
+    it.live("replaces a connection that has gone silent", () =>
+      Effect.gen(function* () {
+        let silent = false
+        const reconnect = Effect.sync(() => {
+          silent = false
+        })
+        const client = Layer.tap(
+          tampering(redis(), (send) => (silent ? Effect.never : send)),
+          () => reconnect
+        )
+        const { limiter, becomes } = yield* start({ client })
+        silent = true
+        yield* limiter.protect(Effect.void)
+        yield* becomes(true)
+        expect(silent).toBe(false)
+      })
+    )
+  })
 })

@@ -16,7 +16,7 @@ describeWithRedis("replicas in separate processes", (redis) => {
   const startProcess = (prefix: string, role: string, ready: RegExp) =>
     launch(process.execPath, ["--conditions=effect-resilience-source", script, redis().url, prefix, role], ready)
 
-  it("leaves no key without an expiry when two processes hit a 10 ms window 10,000 times", async () => {
+  it.concurrent("leaves no key without an expiry when two processes hit a 10 ms window 10,000 times", async () => {
     const prefix = newPrefix()
     const replicas = await Promise.all([1, 2].map(() => startProcess(prefix, "hammer", /admitted (\d+)/)))
     await Promise.all(replicas.map((replica) => replica.stop()))
@@ -43,7 +43,7 @@ describeWithRedis("replicas in separate processes", (redis) => {
         expect((yield* redisMicros(redis())) / 1000).toBeGreaterThanOrEqual(leaseEnds)
         expect(yield* breaker.state).toBe("Closed")
       }),
-    90_000
+    { concurrent: true, timeout: 90_000 }
   )
 
   describe("four copies of the lab, with clocks 30 s apart", () => {

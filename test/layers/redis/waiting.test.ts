@@ -1,6 +1,8 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Exit, Fiber, Scheduler, Scope } from "effect"
+import { Redis } from "effect/persistence"
 import { Deadline, Policy, RateLimiter } from "effect-resilience"
+import { chargeLimits, endOfKey, requestOf } from "../../../layers/redis/limits/script.ts"
 import { describeWithRedis } from "../../support/redis.ts"
 import { hourly, millis, reload, remaining, startPair, waiting } from "./limiters.ts"
 import { admitted, command, eventually, redisMicros, refusal, startFleet, tampering, whileHung } from "./support.ts"
@@ -28,7 +30,7 @@ describeWithRedis("waiting for a shared rate limit", (redis) => {
   it.live("asks less and less often for room that other replicas keep taking", () =>
     Effect.gen(function* () {
       // Every answer says that the bucket is empty, and that the next token is a millisecond away.
-      const alwaysEmpty = (reply: unknown) => String(reply).replace(/^(\d+)\n.+\n[01]$/, "$1\n1 $1 1\n0")
+      const alwaysEmpty = (reply: unknown) => String(reply).replace(/^(\d+)\n\d.*$/s, "$1\n1 $1 1\n1\n0")
       const client = tampering(redis(), (send) => Effect.map(send, alwaysEmpty))
       const { each, replicas } = yield* startFleet(redis(), 1, { client })
       const [a] = yield* each(RateLimiter.make({ name: "sms", limit: 1_000, per: 1_000, burst: 1, maxWait: 600 }))
@@ -111,6 +113,19 @@ describeWithRedis("waiting for a shared rate limit", (redis) => {
       })
     )
   }
+
+  it.live("gives back nothing that a bucket has refilled since, which others may have spent", () =>
+    Effect.gen(function* () {
+      const { replicas, prefix } = yield* startFleet(redis(), 1)
+      const now = yield* redisMicros(redis())
+      const key = `${prefix}bucket`
+      yield* command(redis(), "SET", key, `5 ${now} 5`)
+      const bucket = { name: "main", limit: 1, per: 3_600_000, burst: 5, acrossKeys: false }
+      const request = requestOf([], [bucket], [endOfKey], [[1, [3, now - 2 * 3_600e6]]])
+      yield* replicas[0].run(Redis.Redis.use((r) => r.eval(chargeLimits)([key], now + 60e6, JSON.stringify(request))))
+      expect(Number.parseFloat(yield* command<string>(redis(), "GET", key))).toBeCloseTo(4, 1)
+    })
+  )
 
   it.live("charges exactly the calls that started, at whichever step they are interrupted", () =>
     Effect.gen(function* () {
