@@ -60,6 +60,7 @@ export class AdaptiveLimit extends Model {
     const answered = sample === "success" && !quick
     if (inFlight === 1) this.idleSince = now
     if (this.backlog) this.backlog.answers++
+    if (sample === "timeout") this.timedOutAt = now
     if (answered || (sample === "error" && 2 * latency >= usual)) this.throughput.add(size, now, this.baseline)
     // If every call is quick for long enough, and they are more than a trickle, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
@@ -89,6 +90,8 @@ export class AdaptiveLimit extends Model {
   relearn(now: number): void {
     this.baseline = 0
     this.round = undefined
+    // A dip that was sized for the old calls may leave the new ones no room to be measured in.
+    if (this.mode instanceof Measuring) this.set(this.mode.limitBefore, "Measuring")
     if (this.wary) this.mode = new Limiting(this, now, now)
   }
 

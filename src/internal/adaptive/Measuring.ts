@@ -18,7 +18,7 @@ export class Measuring implements Mode {
   private readonly model: Model
   private readonly occasion: Occasion
   /** The limit and the throughput before the dip. */
-  private readonly limitBefore: number
+  readonly limitBefore: number
   private rate: number
   /** The least that the latency was before it, if that is why it dipped. */
   private latencyBefore = 0
@@ -38,7 +38,7 @@ export class Measuring implements Mode {
     this.occasion = occasion
     this.limitBefore = model.limit
     this.rate = rate
-    const limit = Math.min(model.limit, dip * rate * model.baseline + model.spread / 2)
+    const limit = Math.min(model.limit, Math.ceil(dip * rate * model.baseline))
     model.set(limit, occasion === "Latency" ? occasion : "Measuring")
   }
 
@@ -58,7 +58,10 @@ export class Measuring implements Mode {
     this.learn(finding, point)
     this.last = point
     if ((finding === "PerhapsSlower" || finding === "StillQueued") && ++this.measurements < maxMeasurements) {
-      model.set(dip * this.rate * (finding === "PerhapsSlower" ? point.latency : model.baseline), "Measuring")
+      model.set(
+        Math.ceil(dip * this.rate * (finding === "PerhapsSlower" ? point.latency : model.baseline)),
+        "Measuring"
+      )
       return this
     }
     model.congested = (model.congested || this.occasion === "Latency") && model.baseline < inflation.raised * before
@@ -79,7 +82,9 @@ export class Measuring implements Mode {
     if (latency < band * baseline && latency * band > baseline) return "Unchanged"
     if (this.occasion === "Routine" && latency > baseline) return "Inconclusive"
     if (!round.limited) return "Changed"
-    if (last === undefined) return latency > baseline ? "PerhapsSlower" : "StillQueued"
+    // Attempts that timed out have given back their permits, but the dependency may still have been working on them.
+    const afterTimeouts = this.model.timedOutAt > round.startedAt - latency
+    if (last === undefined) return latency > baseline && !afterTimeouts ? "PerhapsSlower" : "StillQueued"
     const rose = latency > band * last.latency && roseInStep(last, point)
     if (!rose && latency * band > last.latency) return "Changed"
     return latency > baseline && !(rose && last.latency > baseline) ? "PerhapsSlower" : "StillQueued"

@@ -39,6 +39,7 @@ export class Model {
   congested = false
   /** Since when calls have had to wait without a break under the present limit, and how many have ended since. */
   backlog: { readonly since: number; readonly limit: number; answers: number } | undefined = undefined
+  timedOutAt = Number.NEGATIVE_INFINITY
   /** The time of day, less the monotonic time. */
   clockOffset = 0
   readonly throughput: Throughput = new Throughput()
