@@ -2,7 +2,7 @@
 import type * as Headers from "effect/http/Headers"
 
 /** Request: how many whole milliseconds the caller will wait. A span, not a moment, so clocks need not agree. */
-export const budget = "x-timeout-ms"
+export const timeout = "x-timeout-ms"
 
 /** Response: `false` when trying again cannot help, or would multiply retries that were already made. */
 export const shouldRetry = "x-should-retry"
@@ -13,14 +13,14 @@ export const correlationId = "x-correlation-id"
 /** Request: marks repeats of one write, so that the server runs it once. */
 export const idempotencyKey = "idempotency-key"
 
-const maxBudget = 999_999_999_999
+const maxTimeout = 999_999_999_999
 
-/** Rounds down, since a budget must never promise time that the caller does not have. */
-export const formatBudget = (millis: number): string => String(Math.min(Math.max(0, Math.floor(millis)), maxBudget))
+/** Rounds down, since it must never promise time that the caller does not have. */
+export const formatTimeout = (millis: number): string => String(Math.min(Math.max(0, Math.floor(millis)), maxTimeout))
 
-/** The caller's budget in milliseconds, unless it is absent or malformed. */
-export const readBudget = (headers: Headers.Headers): number | undefined => {
-  const value = headers[budget]
+/** How long the caller will wait, in milliseconds, unless it is absent or malformed. */
+export const readTimeout = (headers: Headers.Headers): number | undefined => {
+  const value = headers[timeout]
   return value !== undefined && /^\d{1,12}$/.test(value) ? Number(value) : undefined
 }
 

@@ -29,6 +29,6 @@ export const withTimeBudget = (request: Request, { margin, idleTimeout }: Settin
   // A long download may outlast the timeout, so the server must not be told to stop by then.
   const left = (idleTimeout === undefined ? stopsAt : deadline) - nowOf(attempt.getRef(Clock.Clock))
   if (left === Number.POSITIVE_INFINITY) return request
-  const budget = WireHeaders.formatBudget(left - Math.min(margin, left / 2))
-  return HttpClientRequest.setHeader(request, WireHeaders.budget, budget)
+  const budget = WireHeaders.formatTimeout(left - Math.min(margin, left / 2))
+  return HttpClientRequest.setHeader(request, WireHeaders.timeout, budget)
 }

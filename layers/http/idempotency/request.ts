@@ -38,7 +38,7 @@ export const withBody = (request: Request, body: Uint8Array): Request => {
   return HttpServerRequest.fromClientRequest(copy).modify({
     url,
     // Server middleware further in would make the caller's deadline the handler's, and its expiry would be stored.
-    headers: Headers.remove(headers, WireHeaders.budget),
+    headers: Headers.remove(headers, WireHeaders.timeout),
     remoteAddress,
     peerAddress,
     ...(protocol === undefined ? {} : { protocol })

@@ -48,7 +48,7 @@ export const makePipeline: (
       ): Effect.Effect<HttpServerResponse, unknown, R | HttpServerRequest | Scope.Scope> => {
         const rule = rules.find(request)
         const own = rule.deadline ?? settings.deadline
-        const millis = Math.min(own, WireHeaders.readBudget(request.headers) ?? own)
+        const millis = Math.min(own, WireHeaders.readTimeout(request.headers) ?? own)
         const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
         const timed = Effect.interruptible(Deadline.within(guarded, millis))
         const asked = options.priority?.(request)

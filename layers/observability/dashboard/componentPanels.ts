@@ -72,7 +72,7 @@ const outbox: Panel<Components["Outbox"]> = {
       now.depth + now.dead >= now.capacity || now.refused > before.refused
         ? [status("Full", "red"), "The outbox is full, so new writes are refused."]
         : now.dead > 0
-          ? [status("Dead letters", "amber"), "Some writes have used up their attempts, and wait to be sent again."]
+          ? [status("Dead letters", "amber"), "Some writes could not be delivered, and wait to be sent again."]
           : now.oldestAgeMillis > behindAfterMillis
             ? [status("Behind", "amber"), "Writes are stored, and waiting for the dependency."]
             : [status("Up to date", "green"), "Writes are delivered as they come."]

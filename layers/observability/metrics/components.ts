@@ -44,7 +44,7 @@ const outbox: Metrics<Components["Outbox"]> = () => {
       (o) => o.oldestAgeMillis / 1000,
       Math.max
     ),
-    gauge("outbox_dead_letters", "Writes that have used up their attempts.", (o) => o.dead, Math.max),
+    gauge("outbox_dead_letters", "Writes that were rejected, or have used up their attempts.", (o) => o.dead, Math.max),
     counter("outbox_writes_total", "Writes that this process accepted, delivered or refused.", [
       "kind",
       { accepted: (o) => o.accepted, delivered: (o) => o.delivered, refused: (o) => o.refused }

@@ -21,8 +21,6 @@ import { Frame, type Then } from "./Frame.ts"
 import type { Hub } from "./Hub.ts"
 import type { AnyEffect } from "./Stage.ts"
 
-export type { AdapterOptions }
-
 export type AnyExit = Exit.Exit<unknown, unknown>
 export type AnyFiber = Fiber.Fiber<unknown, unknown>
 type Restore = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
