@@ -33,6 +33,8 @@ export class WaitingRoom {
   private readonly eligible = priorities.map(() => new Heap<Backlog>())
   private readonly longest = priorities.map(() => new Heap<Backlog["byLength"]>())
   private readonly everyone = new Line<Seat>()
+  /** By rank: when a call last had to wait. */
+  private readonly joinedAt = priorities.map(() => Number.NEGATIVE_INFINITY)
   private turns = 0
 
   /** The backlog that gets the next permit. */
@@ -44,6 +46,11 @@ export class WaitingRoom {
   /** The backlog to shed from first: the longest of the lowest priority. */
   get mostExpendable(): Backlog | undefined {
     return this.longest.findLast((backlogs) => backlogs.size > 0)?.first?.backlog
+  }
+
+  /** Whether a lower priority is waiting, or has been. Its backlog, shed as it is, is often empty for a moment. */
+  outranksAnySince(rank: Rank, since: number): boolean {
+    return rank < (this.mostExpendable?.rank ?? 0) || this.joinedAt.some((at, other) => other > rank && at > since)
   }
 
   seats(): Array<Seat> {
@@ -59,6 +66,7 @@ export class WaitingRoom {
       backlog.joined = 0
     }
     backlog.joined++
+    this.joinedAt[rank] = seat.since
     const places: [Place<Seat>, Place<Seat>] = [backlog.seats.join(seat), this.everyone.join(seat)]
     this.resized(backlog, 1)
     return () => {

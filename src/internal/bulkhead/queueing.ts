@@ -25,7 +25,8 @@ export const pickSeat = (backlog: Backlog, now: number, latency: number | undefi
 export const staleSeat = (shares: Shares, backlog: Backlog, now: number, latency: number): Seat | undefined => {
   const oldest = backlog.seats.first
   if (oldest === undefined || !isStanding(backlog, now, latency)) return undefined
-  const hopeful = backlog.rank < (shares.room.mostExpendable?.rank ?? 0) || shares.demand.isModest(backlog.share)
+  const hopeful =
+    shares.room.outranksAnySince(backlog.rank, now - standingFor * latency) || shares.demand.isModest(backlog.share)
   const allowed = hopeful
     ? hopefulWait * Math.max(latency, shares.demand.greediest.typicalHold ?? 0)
     : shortWait * latency
