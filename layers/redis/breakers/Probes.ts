@@ -41,7 +41,7 @@ export class Probes {
     if (!outage || !circuit || admitsAll(circuit.state) || !admitsAt(circuit.state, breaker.settings, call.now())) {
       return inner(call, next)
     }
-    if (outage.asking >= breaker.settings.probes) return call.refuse(breaker.rejection(circuit, call))
+    if (outage.asking >= breaker.settings.probes) return call.refuse(breaker.refusal(circuit, call))
 
     const attempts = call.attempts
     const answered = Deferred.makeUnsafe<Answer["result"] | undefined>()

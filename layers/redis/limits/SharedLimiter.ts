@@ -130,8 +130,8 @@ export class SharedLimiter implements StandIn {
     let handedBack = false
     const proceed = (decided: boolean): AnyEffect => {
       handedBack = !decided
-      const rejection = call.admission?.recheck(call)
-      return rejection ? call.refuse(rejection) : decided ? next(call) : inner(call, next)
+      const refusal = call.admission?.recheck(call)
+      return refusal ? call.refuse(refusal) : decided ? next(call) : inner(call, next)
     }
     return call.after(Effect.flatMap(ticket.awaitVerdict(), proceed), () => {
       // Only an interruption leaves it undecided.

@@ -52,7 +52,7 @@ export class Admission {
   /** After a wait: the refusal, if the breaker has opened meanwhile. */
   recheck(call: Call): ReadyRefusal | undefined {
     const { state } = this.circuit
-    return state === this.state || Machine.admitsAll(state) ? undefined : this.breaker.rejection(this.circuit, call)
+    return state === this.state || Machine.admitsAll(state) ? undefined : this.breaker.refusal(this.circuit, call)
   }
 
   /** Whether an interrupted attempt ran so long that the dependency, not the caller's patience, is at fault. */

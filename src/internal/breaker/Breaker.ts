@@ -47,7 +47,7 @@ export class Breaker extends Pattern {
     const circuit = this.acquire(this.keyOf(call), call)
     if (!circuit.tryAdmit(call)) {
       this.circuits.release(circuit)
-      return call.refuse(this.rejection(circuit, call))
+      return call.refuse(this.refusal(circuit, call))
     }
     const admission = new Admission(this, circuit)
     call.admission = admission
@@ -88,7 +88,7 @@ export class Breaker extends Pattern {
     return this.overflow ? [...this.circuits.all(), this.overflow] : this.circuits.all()
   }
 
-  rejection({ state }: Circuit, call: Call): ReadyRefusal<CircuitOpen> {
+  refusal({ state }: Circuit, call: Call): ReadyRefusal<CircuitOpen> {
     this.counts.refused++
     const policy = call.host.name
     if (state._tag === "Open") return this.refusals.get(policy, "Open", Math.max(0, state.until - call.now()))
