@@ -4,7 +4,7 @@ import { Cause, Effect, Exit } from "effect"
 import { Headers } from "effect/http"
 import { Deadline, InvalidPolicy, Policy, Timeout } from "effect-resilience"
 import { describe, expect, it } from "vitest"
-import { budget, formatTimeout, readTimeout } from "../../layers/http/WireHeaders.ts"
+import { formatTimeout, readTimeout, timeout } from "../../layers/http/WireHeaders.ts"
 import { readMillis } from "../../src/internal/options/durations.ts"
 import { range } from "../core/harness.ts"
 import { chance, oddValues } from "./chance.ts"
@@ -12,7 +12,7 @@ import { chance, oddValues } from "./chance.ts"
 const numberPieces = [..."0123456789", "000", "999999", ".", "-", "+", "e", "x", " ", "\t", "\n", ",", "٣", "１"]
 
 describe("the deadline header", () => {
-  const read = (value: string) => readTimeout(Headers.fromInput({ [budget]: value }))
+  const read = (value: string) => readTimeout(Headers.fromInput({ [timeout]: value }))
 
   it("is read only if it is 1 to 12 digits, as exactly that number", () => {
     const { text } = chance("header")
