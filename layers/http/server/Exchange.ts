@@ -63,9 +63,9 @@ export class Exchange implements RetryNote, InFlight {
 
   /** Makes a shutdown wait for the response, and gives the permit back once that has been sent. */
   track(): Effect.Effect<void> {
-    this.lifecycle.enter(this)
+    const place = this.lifecycle.enter(this)
     return Scope.addFinalizerExit(this.scope, () => {
-      this.lifecycle.leave(this)
+      this.lifecycle.leave(place)
       return this.admission.release()
     })
   }

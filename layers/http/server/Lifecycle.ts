@@ -1,6 +1,7 @@
 // The server's way out: which phase it is in, and what it must wait for.
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { Line, type Place } from "../../../src/internal/collections/Line.ts"
 import { Connections } from "./Connections.ts"
 
 /** Work that a shutdown waits for. */
@@ -24,16 +25,17 @@ export class Lifecycle {
   phase: "Serving" | "Leaving" | "Draining" = "Serving"
   readonly draining: Latch.Latch = Latch.makeUnsafe()
   readonly connections: Connections = new Connections()
-  private readonly inFlight = new Set<InFlight>()
+  // Not a Set: its outgrown tables point to their successors, and carry every finished request into the old generation.
+  private readonly inFlight = new Line<InFlight>()
   private readonly idle = Latch.makeUnsafe(true)
 
-  enter(work: InFlight): void {
-    this.inFlight.add(work)
+  enter(work: InFlight): Place<InFlight> {
     this.idle.closeUnsafe()
+    return this.inFlight.join(work)
   }
 
-  leave(work: InFlight): void {
-    this.inFlight.delete(work)
+  leave(place: Place<InFlight>): void {
+    this.inFlight.leave(place)
     if (this.inFlight.size === 0) this.idle.openUnsafe()
   }
 
@@ -51,7 +53,7 @@ export class Lifecycle {
   }
 
   private abortAll(cancelJobs: Effect.Effect<void>): Effect.Effect<void> {
-    const unfinished = [...this.inFlight]
+    const unfinished = this.inFlight.toArray()
     return Effect.logWarning("The shutdown's grace period is over", { interrupted: unfinished.length }).pipe(
       Effect.andThen(Effect.forEach(unfinished, (work) => work.abort())),
       Effect.andThen(Effect.timeoutOption(Effect.andThen(cancelJobs, this.idle.await), timeForFinalizers)),

@@ -28,6 +28,6 @@ export const waitFor = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A,
     return Effect.acquireUseRelease(
       Effect.sync(() => lifecycle.enter(job)),
       () => work,
-      () => Effect.sync(() => lifecycle.leave(job))
+      (place) => Effect.sync(() => lifecycle.leave(place))
     )
   })

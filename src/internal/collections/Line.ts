@@ -28,7 +28,10 @@ export class Line<A> {
   }
 
   /** A place may leave only once. */
-  leave({ previous, next }: Place<A>): void {
+  leave(place: Place<A>): void {
+    const { previous, next } = place
+    // Otherwise one place that has grown old would keep all that came after it from being collected young.
+    place.previous = place.next = undefined
     if (previous) previous.next = next
     else this.head = next
     if (next) next.previous = previous
