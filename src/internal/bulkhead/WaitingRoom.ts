@@ -1,5 +1,5 @@
 import { Heap, type HeapNode } from "../collections/Heap.ts"
-import { Line, type Place } from "../collections/Line.ts"
+import { Line } from "../collections/Line.ts"
 import { priorities, type Rank } from "../standing.ts"
 import type { Seat } from "./Seat.ts"
 import type { Share } from "./Share.ts"
@@ -67,11 +67,12 @@ export class WaitingRoom {
     }
     backlog.joined++
     this.joinedAt[rank] = seat.since
-    const places: [Place<Seat>, Place<Seat>] = [backlog.seats.join(seat), this.everyone.join(seat)]
+    const inBacklog = backlog.seats.join(seat)
+    const inRoom = this.everyone.join(seat)
     this.resized(backlog, 1)
     return () => {
-      backlog.seats.leave(places[0])
-      this.everyone.leave(places[1])
+      backlog.seats.leave(inBacklog)
+      this.everyone.leave(inRoom)
       this.resized(backlog, -1)
     }
   }

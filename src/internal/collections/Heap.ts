@@ -7,7 +7,7 @@ export interface HeapNode {
   index: number
 }
 
-const precedes = (a: HeapNode, b: HeapNode): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
+export const precedes = (a: HeapNode, b: HeapNode): boolean => a.at < b.at || (a.at === b.at && a.order < b.order)
 
 /** A binary min-heap whose nodes know their place, so that any of them can move or leave in O(log n). */
 export class Heap<Node extends HeapNode> {

@@ -1,7 +1,13 @@
-export interface Place<A> {
+// A class, not a literal, for the reason given in `Frame`.
+export class Place<A> {
   readonly value: A
   previous: Place<A> | undefined
-  next: Place<A> | undefined
+  next: Place<A> | undefined = undefined
+
+  constructor(value: A, previous: Place<A> | undefined) {
+    this.value = value
+    this.previous = previous
+  }
 }
 
 /** A queue that anyone can leave in constant time, as a cancelled waiter must. */
@@ -19,7 +25,7 @@ export class Line<A> {
   }
 
   join(value: A): Place<A> {
-    const place: Place<A> = { value, previous: this.tail, next: undefined }
+    const place = new Place(value, this.tail)
     if (this.tail) this.tail.next = place
     else this.head = place
     this.tail = place

@@ -5,9 +5,15 @@ import type { AnyEffect } from "./Stage.ts"
 /** Sees how an effect ended. Returns what to go on with, or `undefined` to let that result stand. */
 export type Then = (exit: Exit.Exit<unknown, unknown>) => AnyEffect | undefined
 
-interface Step {
+// A class, not a literal: with many calls in flight V8 allocates literals straight into the old generation, where a dead
+// one keeps its whole call from being collected young.
+class Step {
   readonly run: Then
-  next: Step | undefined
+  next: Step | undefined = undefined
+
+  constructor(run: Then) {
+    this.run = run
+  }
 }
 
 /** The steps after one that throws must still run, since they give things back. */
@@ -29,12 +35,12 @@ export class Frame {
   private last: Step
 
   constructor(effect: AnyEffect, then: Then) {
-    this.first = this.last = { run: then, next: undefined }
+    this.first = this.last = new Step(then)
     this.effect = this.follow(effect)
   }
 
   add(then: Then): void {
-    this.last.next = { run: then, next: undefined }
+    this.last.next = new Step(then)
     this.last = this.last.next
   }
 

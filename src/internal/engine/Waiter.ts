@@ -9,6 +9,7 @@ export abstract class Waiter implements Timer {
   at = 0
   order = 0
   index = -1
+  place: Timer["place"] = undefined
   readonly call: Call
   readonly since: number
   /** Whether it is the deadline, and not `maxWait`, that bounds the wait. */

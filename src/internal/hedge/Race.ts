@@ -22,6 +22,7 @@ export class Race implements Timer {
   at = 0
   order = 0
   index = -1
+  place: Timer["place"] = undefined
   private readonly hedger: Hedger
   private readonly history: History
   private readonly call: Call

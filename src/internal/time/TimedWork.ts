@@ -21,6 +21,7 @@ export class TimedWork implements Timer, TimeLimit {
   at = 0
   order = 0
   index = -1
+  place: Timer["place"] = undefined
   readonly deadline: number
   readonly depth: number
   stopsAt: number
@@ -28,6 +29,7 @@ export class TimedWork implements Timer, TimeLimit {
   private readonly timers: Timers
   private outer: TimeLimit
   private child: Fiber.Fiber<unknown, unknown> | undefined = undefined
+  private toCaller: ((exit: AnyExit) => void) | undefined = undefined
   private shields = 0
 
   constructor(timers: Timers, outer: TimeLimit, deadline: number) {
@@ -56,12 +58,7 @@ export class TimedWork implements Timer, TimeLimit {
       }
       this.child = child
       this.timers.set(this, until, now, this.depth)
-      child.addObserver((exit) => {
-        this.timers.cancel(this)
-        if (Exit.isFailure(exit) && !this.expired && Cause.hasInterrupts(exit.cause)) this.timers.stopIfIdle()
-        this.end()
-        resume(conclude(exit))
-      })
+      this.handBack((exit) => resume(conclude(exit)), child)
       return Effect.suspend(() => Fiber.interrupt(child))
     })
   }
@@ -89,10 +86,28 @@ export class TimedWork implements Timer, TimeLimit {
     }
   }
 
+  /**
+   * The observer reaches the caller only through a field that is then cleared. Under load V8 allocates a fiber's list of
+   * observers in the old generation, where a dead one would keep the whole call from being collected young.
+   */
+  private handBack(toCaller: (exit: AnyExit) => void, child: Fiber.Fiber<unknown, unknown>): void {
+    this.toCaller = toCaller
+    child.addObserver((exit) => this.childEnded(exit))
+  }
+
+  private childEnded(exit: AnyExit): void {
+    const { toCaller } = this
+    this.timers.cancel(this)
+    if (Exit.isFailure(exit) && !this.expired && Cause.hasInterrupts(exit.cause)) this.timers.stopIfIdle()
+    this.end()
+    toCaller?.(exit)
+  }
+
   // A fiber that the work forked and left behind still holds this limit in its context.
   private end(): void {
     this.stopsAt = this.deadline
     this.outer = noTimeLimit
     this.child = undefined
+    this.toCaller = undefined
   }
 }

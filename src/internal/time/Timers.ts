@@ -5,14 +5,14 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import { Heap, type HeapNode } from "../collections/Heap.ts"
+import { Agenda, type AgendaItem } from "../collections/Agenda.ts"
 
-export interface Timer extends HeapNode {
+export interface Timer extends AgendaItem {
   /** Runs on the sleeper's fiber. It must not throw. */
   fire(): void
 }
 
-export const makeTimer = (fire: () => void): Timer => ({ at: 0, order: 0, index: -1, fire })
+export const makeTimer = (fire: () => void): Timer => ({ at: 0, order: 0, index: -1, place: undefined, fire })
 
 /** A platform's timer can fire this much before the monotonic clock reaches its time. */
 export const timerSlack = 1
@@ -27,13 +27,13 @@ const depthWeight = 2 ** 44
 const byClock = new WeakMap<Clock.Clock, Timers>()
 
 /**
- * Every pending expiry on one `Clock`, served by one sleeping fiber. Nearly all timeouts are cancelled, and a heap
- * entry costs a small fraction of a fiber and a platform timer.
+ * Every pending expiry on one `Clock`, served by one sleeping fiber. Nearly all timeouts are cancelled, and an entry
+ * here costs a small fraction of a fiber and a platform timer.
  */
 export class Timers {
   private readonly clock: Clock.Clock
   private readonly context: Context.Context<never>
-  private readonly pending = new Heap<Timer>()
+  private readonly pending = new Agenda<Timer>()
   private started = 0
   private sleeper: Fiber.Fiber<void> | undefined = undefined
   private wakeAt = Number.POSITIVE_INFINITY

@@ -2,12 +2,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { Line, type Place } from "../../internal/collections/Line.ts"
-import type { Timer } from "../../internal/time/Timers.ts"
 import type { DependencyError } from "../Errors.ts"
 import type { Chance } from "./latency.ts"
 import type { Behaviour } from "./Plan.ts"
 import { Quota } from "./Quota.ts"
-import type { VirtualTime } from "./VirtualTime.ts"
+import type { Timer, VirtualTime } from "./VirtualTime.ts"
 
 /** What the dependency needs to know of a call, and what it tells it. The call itself is the successful answer. */
 export interface Request {

@@ -3,8 +3,12 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
-import { Heap } from "../../internal/collections/Heap.ts"
-import { makeTimer, type Timer } from "../../internal/time/Timers.ts"
+import { Heap, type HeapNode } from "../../internal/collections/Heap.ts"
+import { makeTimer } from "../../internal/time/Timers.ts"
+
+export interface Timer extends HeapNode {
+  fire(): void
+}
 
 /** How many tasks and timers run before the host's event loop gets a turn. */
 const stepsPerSlice = 20_000

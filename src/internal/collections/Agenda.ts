@@ -1,0 +1,41 @@
+import { Heap, type HeapNode, precedes } from "./Heap.ts"
+import { Line, type Place } from "./Line.ts"
+
+export interface AgendaItem extends HeapNode {
+  /** Its place among the items that came in order, if it is one of them. */
+  place: Place<AgendaItem> | undefined
+}
+
+/**
+ * Items by time, earliest first. Timeouts of one length come in order and mostly leave in order, which is a heap's worst
+ * case. So they stand in a line, at a constant cost, and only an item that would jump it goes to the heap.
+ */
+export class Agenda<Item extends AgendaItem> {
+  private readonly inOrder = new Line<Item>()
+  private readonly others = new Heap<Item>()
+
+  get size(): number {
+    return this.inOrder.size + this.others.size
+  }
+
+  get first(): Item | undefined {
+    const inOrder = this.inOrder.first
+    const other = this.others.first
+    return inOrder === undefined || (other !== undefined && precedes(other, inOrder)) ? other : inOrder
+  }
+
+  /** Adds the item, or moves it if it is there already. */
+  set(item: Item, at: number): void {
+    this.delete(item)
+    item.at = at
+    const last = this.inOrder.last
+    if (last !== undefined && precedes(item, last)) this.others.set(item, at)
+    else item.place = this.inOrder.join(item)
+  }
+
+  delete(item: Item): void {
+    if (item.place === undefined) this.others.delete(item)
+    else this.inOrder.leave(item.place as Place<Item>)
+    item.place = undefined
+  }
+}
