@@ -1,5 +1,6 @@
 // Each collection is run beside a plain array that does the same job slowly.
 import { expect, it } from "@effect/vitest"
+import { Agenda, type AgendaItem } from "../../src/internal/collections/Agenda.ts"
 import { Heap, type HeapNode } from "../../src/internal/collections/Heap.ts"
 import { KeyedState, KeyTable } from "../../src/internal/collections/KeyTable.ts"
 import { Latencies } from "../../src/internal/collections/Latencies.ts"
@@ -25,6 +26,31 @@ test("a Heap gives the least node, ties by order, as nodes join, move and leave"
       [...inside].sort((a, b) => a.at - b.at || a.order - b.order)[0]
     ])
   }
+})
+
+test("an Agenda gives the earliest item, whether it came in order or not", function* () {
+  const agenda = new Agenda<AgendaItem>()
+  const items = range(40).map((order) => ({ at: 0, order, index: -1, place: undefined }))
+  const inside = new Set<AgendaItem>()
+  for (const step of range(5_000)) {
+    const item = yield* pick([yield* pick(items), agenda.first ?? (yield* pick(items))])
+    if (yield* pick([true, true, false])) {
+      agenda.set(item, (step >> 2) + (yield* pick([0, 5, 5, 5, 30])))
+      inside.add(item)
+    } else {
+      agenda.delete(item)
+      inside.delete(item)
+    }
+    expect(agenda.size).toBe(inside.size)
+    expect(agenda.first).toBe([...inside].sort((a, b) => a.at - b.at || a.order - b.order)[0])
+  }
+})
+
+it("a place that has left a Line holds on to none of the others", () => {
+  const line = new Line<number>()
+  const [, middle] = range(3).map((value) => line.join(value))
+  line.leave(middle)
+  expect([middle.previous, middle.next]).toEqual([undefined, undefined])
 })
 
 test("a Line keeps its order whoever leaves", function* () {

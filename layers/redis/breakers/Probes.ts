@@ -52,7 +52,7 @@ export class Probes {
       if (result === "busy") this.hold(outage, circuit, call)
       return result === "done" || result === undefined ? inner(call, next) : this.run(call, next, inner)
     }
-    return call.after(Effect.flatMap(call.wait(Deferred.await(answered)), proceed), (exit) => {
+    return call.after(call.wait(Deferred.await(answered), proceed), (exit) => {
       leases.end(lease, call.attempts > attempts ? this.tallyOf(call, exit) : undefined)
       return undefined
     })

@@ -111,7 +111,7 @@ export class Compartment extends Pattern {
     const seat = new Seat(this, lane, share, call)
     // A permit may have come free between our finding none and our joining the queue.
     return new Holding(lane, share, call, undefined, seat).run(() =>
-      Effect.flatMap(lane.serve, () => seat.thenRun(next))
+      lane.inFlight < lane.limit ? Effect.flatMap(lane.serve, () => seat.thenRun(next)) : seat.thenRun(next)
     )
   }
 

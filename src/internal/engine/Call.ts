@@ -152,9 +152,12 @@ export class Call {
     return this.frame.effect
   }
 
-  /** Blocks, interruptibly. */
-  wait<A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> {
-    return Effect.onExitPrimitive(this.restore(effect), () => void this.tick())
+  /** Blocks, interruptibly, and goes on with `then` if the wait succeeds. */
+  wait<A>(effect: Effect.Effect<A, unknown>, then?: (value: A) => AnyEffect): AnyEffect {
+    return this.after(this.restore(effect), (exit) => {
+      this.tick()
+      return Exit.isSuccess(exit) ? then?.(exit.value as A) : undefined
+    })
   }
 
   emit(event: PolicyEvent): void {

@@ -1,5 +1,5 @@
 import * as Deferred from "effect/Deferred"
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import type { Timer } from "../time/Timers.ts"
 import type { Call } from "./Call.ts"
 import type { AnyEffect, Run } from "./Stage.ts"
@@ -30,7 +30,7 @@ export abstract class Waiter implements Timer {
   /** Waits for the verdict, and goes on unless the breaker has opened meanwhile. */
   thenRun(next: Run): AnyEffect {
     const { call } = this
-    return Effect.flatMap(call.wait(Deferred.await(this.verdict)), () => {
+    return call.wait(Deferred.await(this.verdict), () => {
       const refusal = call.admission?.recheck(call)
       return refusal ? call.refuse(refusal) : next(call)
     })

@@ -77,26 +77,31 @@ export class Series {
     const asked = askedWaitOf(call, exit)
     const reason = obstacle(call, exit, this.progress.tries, asked, this.settings) ?? interference(call)
     if (reason) return this.stop(exit, reason)
-    return Effect.flatMap(this.nextDelay(exit), (delay) =>
+    return call.wait(this.nextDelay(exit), (delay) =>
       delay === undefined ? this.stop(exit, "Exhausted") : this.retryAfter(exit, Math.max(delay, asked))
     )
   }
 
   /** Undefined once the schedule has ended. */
   private nextDelay(exit: AnyExit): Effect.Effect<number | undefined> {
-    const stepOf = this.progress.step ? Effect.succeed(this.progress.step) : Schedule.toStep(this.settings.schedule)
-    const delay = Effect.flatMap(stepOf, (step) => {
-      this.progress.step = step
-      return Effect.map(step(this.call.clock.currentTimeMillisUnsafe(), inputOf(exit)), ([, delay]) =>
-        Duration.toMillis(delay)
-      )
-    })
+    const { call, progress, settings } = this
+    const advance = (step: Step): Effect.Effect<number | undefined> => {
+      progress.step = step
+      return Pull.matchEffect(step(call.clock.currentTimeMillisUnsafe(), inputOf(exit)), {
+        onSuccess: ([, delay]) => Effect.succeed(Duration.toMillis(delay)),
+        onDone: () => Effect.undefined,
+        onFailure: Effect.failCause
+      })
+    }
+    const delay = Effect.flatMap(
+      progress.step ? Effect.succeed(progress.step) : Schedule.toStep(settings.schedule),
+      advance
+    )
     // A user's schedule may block, so it too is held to the deadline.
-    const remaining = this.settings.backoff ? Number.POSITIVE_INFINITY : this.call.remaining()
-    const bounded = Number.isFinite(remaining)
+    const remaining = settings.backoff ? Number.POSITIVE_INFINITY : call.remaining()
+    return Number.isFinite(remaining)
       ? Effect.timeoutOrElse(delay, { duration: remaining, orElse: () => Effect.succeed(Number.POSITIVE_INFINITY) })
       : delay
-    return this.call.wait(Pull.catchDone(bounded, () => Effect.undefined))
   }
 
   private retryAfter(exit: AnyExit, delay: number): AnyEffect {
@@ -116,11 +121,11 @@ export class Series {
       exit,
       delay: duration
     })
-    const discard = call.attemptScope ? Scope.close(call.attemptScope, exit) : Effect.void
-    return Effect.flatMap(Effect.andThen(discard, call.wait(call.clock.sleep(duration))), () => {
+    const again = call.wait(call.clock.sleep(duration), () => {
       const reason = interference(call)
       return reason ? this.stop(exit, reason) : this.attempt()
     })
+    return call.attemptScope ? Effect.andThen(Scope.close(call.attemptScope, exit), again) : again
   }
 
   private attempt(): AnyEffect {
