@@ -8,7 +8,8 @@ import { PrometheusMetrics } from "effect/observability"
 import { Policy } from "effect-resilience"
 import { Admin, Observability } from "effect-resilience/layers/observability"
 import { call, withEffect } from "./calls/contestant.ts"
-import { median, nanosPerCall, percent, stack } from "./metrics/shared.ts"
+import { median } from "./median.ts"
+import { nanosPerCall, percent, stack } from "./metrics/shared.ts"
 
 const on = Observability.layer({ logs: false })
 

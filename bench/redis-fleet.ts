@@ -6,6 +6,7 @@ import { drive } from "../examples/lab/demo/load.ts"
 import { startFakeRisk } from "../examples/lab/fakeRisk.ts"
 import { isSharing, riskIsOpen, sendSms, startLabs } from "../test/layers/redis/labs.ts"
 import { startRedis } from "../test/support/redis.ts"
+import { median } from "./median.ts"
 
 const limitPerSecond = 10
 const callsPerSecond = 200
@@ -65,7 +66,7 @@ try {
   redis.resume()
   const resumedIn = await millisUntil(isSharing)
   const stopped = await underLoad
-  const extra = (latencies(stopped).at(-1) as number) - (latencies(steady)[steady.length >> 1] as number)
+  const extra = (latencies(stopped).at(-1) as number) - median(latencies(steady))
   const failed = stopped.filter(({ status }) => status !== 202 && status !== 429).length
   report("Redis stopped: slowest call over the usual median, ms", extra, "at most 100", extra <= 100)
   report("Redis stopped: calls that failed", failed, "0", failed === 0)

@@ -4,6 +4,7 @@ import { fork } from "node:child_process"
 import { once } from "node:events"
 import { cpus } from "node:os"
 import { startRedis } from "../test/support/redis.ts"
+import { median } from "./median.ts"
 import { type Row, rows } from "./redis/contestants.ts"
 
 const rounds = 9
@@ -11,7 +12,6 @@ const millis = { warmUp: 600, round: 150 }
 
 const redis = await startRedis()
 const whole = (value: number): string => Math.round(value).toLocaleString("en")
-const median = (values: ReadonlyArray<number>): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number
 
 /** The mean time of the script that has run most often. */
 const microsPerCommand = async (): Promise<number> => {

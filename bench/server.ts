@@ -1,9 +1,10 @@
 // What the server's middleware costs: requests a second over loopback, beside the same routes on a bare Effect server.
-// The handlers do next to nothing, which is the worst case for the ratio.
+// Two handlers do next to nothing, which is the worst case for the ratio. The third computes for 0.25 ms.
 import { fileURLToPath } from "node:url"
 import { startCopy } from "../examples/lab/demo/copies.ts"
 import { requestFor, saturate } from "./http/sockets.ts"
 import type { Variant } from "./http/subject.ts"
+import { median } from "./median.ts"
 
 const rounds = 9
 const roundMillis = 700
@@ -11,6 +12,7 @@ const connections = 50
 
 const titles: Partial<Record<Variant, string>> = {
   bare: "HttpRouter.serve",
+  stamped: "The same, setting one header to a new id",
   resilient: "ResilientServer.serve",
   limited: "The same, with a rate limit by address"
 }
@@ -28,10 +30,8 @@ const measure = async (url: string, path: string) => {
   return { perSecond: (served * 1000) / roundMillis, micros: ((await cpuMicros(url)) - before) / served }
 }
 
-const median = (values: ReadonlyArray<number>) => values.toSorted((a, b) => a - b)[values.length >> 1] as number
-
 console.log("| Handler | Server | Requests a second | Share of bare | CPU per request, µs |\n|-|-|-|-|-|")
-for (const handler of ["at-once", "suspends"]) {
+for (const handler of ["at-once", "suspends", "works"]) {
   const path = `/${handler}/7`
   const runs = servers.map((server) => ({ ...server, results: [] as Array<{ perSecond: number; micros: number }> }))
   for (const { url } of runs) await saturate(url, requestFor(path), connections, 1_500)

@@ -1,6 +1,7 @@
 // What a protected stream, a consumer and a work queue add to the same work done bare.
 import { type Cause, Effect, Fiber, Queue, Stream } from "effect"
 import { Consumer, Policy, ResilientStream, WorkQueue } from "effect-resilience"
+import { median } from "./median.ts"
 
 const count = 20_000
 const rounds = 9
@@ -13,12 +14,11 @@ const nanosEach = Effect.fnUntraced(function* (work: Work) {
   return ((performance.now() - start) * 1e6) / count
 })
 
-const median = (values: ReadonlyArray<number>): string =>
-  Math.round(values.toSorted((a, b) => a - b)[values.length >> 1] ?? Number.NaN).toLocaleString("en")
+const typical = (values: ReadonlyArray<number>): string => Math.round(median(values)).toLocaleString("en")
 
 const row = Effect.fnUntraced(function* (title: string, bare: Work, ours: Work) {
   const pairs = yield* Effect.replicateEffect(Effect.all([nanosEach(bare), nanosEach(ours)]), rounds)
-  console.log(`| ${title} | ${median(pairs.map(([bare]) => bare))} | ${median(pairs.map(([, ours]) => ours))} |`)
+  console.log(`| ${title} | ${typical(pairs.map(([bare]) => bare))} | ${typical(pairs.map(([, ours]) => ours))} |`)
 })
 
 const suspend = Effect.promise(async () => 1)

@@ -1,5 +1,7 @@
 // Times one contestant on one row, and prints its overhead in nanoseconds. Each gets a process of its own, so that no
 // library's code is compiled for another's objects.
+
+import { median } from "../median.ts"
 import type { Workload } from "./contestant.ts"
 import { tables } from "./rows.ts"
 
@@ -28,4 +30,4 @@ for (let round = -Math.min(warmUpRounds, 200_000 / calls); round < rounds; round
   const overhead = (await nanosPerCall(guarded)) - baseline
   if (round >= 0) overheads.push(overhead)
 }
-process.stdout.write(String(overheads.sort((a, b) => a - b)[overheads.length >> 1]), () => process.exit())
+process.stdout.write(String(median(overheads)), () => process.exit())

@@ -1,6 +1,7 @@
 import { Effect, Schedule, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Deadline, Policy, RateLimiter, Retry, Timeout } from "effect-resilience"
 import { call, type Setup, withEffect } from "./contestant.ts"
+import { floor } from "./floors.ts"
 import { cockatiel, effect, opossum, permits, rateLimiterFlexible } from "./peers.ts"
 
 export interface Row {
@@ -26,7 +27,13 @@ const protecting = <E>(
 ): Setup => withEffect(Effect.map(made, (pattern) => () => pattern.protect(call)))
 
 const stack = protecting(Policy.make({ name: "stack", ...fourPatterns }))
-const stacks = { ours: stack, Effect: effect.stack, cockatiel: cockatiel.stack, opossum: opossum.stack }
+const stacks = {
+  ours: stack,
+  Effect: effect.stack,
+  cockatiel: cockatiel.stack,
+  opossum: opossum.stack,
+  Floor: floor.timed
+}
 
 /** The rows that the package's speed goals are stated for. */
 export const core: ReadonlyArray<Row> = [
@@ -36,7 +43,8 @@ export const core: ReadonlyArray<Row> = [
       ours: protecting(CircuitBreaker.make()),
       Effect: effect.breaker,
       cockatiel: cockatiel.breaker,
-      opossum: opossum.breaker
+      opossum: opossum.breaker,
+      Floor: floor.inline
     }
   },
   {
@@ -71,7 +79,8 @@ const rateLimiters = (keys: number): Row["contestants"] => {
   return {
     ours: withEffect(Effect.map(limiter, (limiter) => () => limiter.protectWith({ key: nextKey() })(call))),
     Effect: effect.rateLimiter(nextKey),
-    "rate-limiter-flexible": rateLimiterFlexible(nextKey)
+    "rate-limiter-flexible": rateLimiterFlexible(nextKey),
+    Floor: floor.inline
   }
 }
 

@@ -8,11 +8,12 @@ import * as settings from "../../examples/lab/settings.ts"
 
 const answer = Effect.map(HttpRouter.params, ({ id }) => HttpServerResponse.jsonUnsafe({ id, status: "open" }))
 
-const computes = Effect.suspend(() => {
-  const until = performance.now() + 2
-  while (performance.now() < until);
-  return answer
-})
+const computes = (millis: number) =>
+  Effect.suspend(() => {
+    const until = performance.now() + millis
+    while (performance.now() < until);
+    return answer
+  })
 
 const cpuMicros = Effect.sync(() => {
   const { user, system } = process.cpuUsage()
@@ -22,15 +23,22 @@ const cpuMicros = Effect.sync(() => {
 const Routes = Layer.mergeAll(
   HttpRouter.add("GET", "/at-once/:id", answer),
   HttpRouter.add("GET", "/suspends/:id", Effect.andThen(Effect.yieldNow, answer)),
-  HttpRouter.add("GET", "/computes/:id", computes),
+  HttpRouter.add("GET", "/works/:id", Effect.andThen(Effect.yieldNow, computes(0.25))),
+  HttpRouter.add("GET", "/computes/:id", computes(2)),
   HttpRouter.add("GET", "/cpu", cpuMicros)
 )
 
 const router = { disableLogger: true }
 const Unreachable = RateLimit.middleware({ limit: 1e6, per: "1 second", burst: 1e6 })
+const Stamp = HttpRouter.middleware(
+  Effect.map((response: HttpServerResponse.HttpServerResponse) =>
+    HttpServerResponse.setHeader(response, "x-correlation-id", crypto.randomUUID())
+  )
+)
 
 const variants = {
   bare: HttpRouter.serve(Routes, router),
+  stamped: HttpRouter.serve(Layer.provide(Routes, Stamp.layer), router),
   resilient: ResilientServer.serve(Routes, { router }),
   adaptive: ResilientServer.serve(Routes, {
     router,

@@ -3,8 +3,9 @@
 // Prints the overhead of each, in ns, as JSON.
 import { Effect } from "effect"
 import { call, withEffect } from "../calls/contestant.ts"
+import { median } from "../median.ts"
 import { loadCopy, loadWithoutHooks } from "./copies.ts"
-import { median, nanosPerCall, stack } from "./shared.ts"
+import { nanosPerCall, stack } from "./shared.ts"
 
 const refusal = process.argv[2] === "Refusal"
 

@@ -8,8 +8,6 @@ export const stack = {
   timeout: "10 seconds"
 } as const
 
-export const median = (values: Array<number>): number => values.sort((a, b) => a - b)[values.length >> 1] ?? Number.NaN
-
 export const percent: Intl.NumberFormat = new Intl.NumberFormat("en", { style: "percent", signDisplay: "always" })
 
 export const nanosPerCall = async (workload: Workload, calls = 5_000): Promise<number> => {
