@@ -3,7 +3,7 @@ import type { AdaptiveSettings } from "../options/settings.ts"
 import { Calm } from "./Calm.ts"
 import { Limiting, nextBeat } from "./Limiting.ts"
 import { Measuring } from "./Measuring.ts"
-import { clamp, gain, type Mode, Model } from "./Model.ts"
+import { clamp, gain, inflation, type Mode, Model } from "./Model.ts"
 import { type Point, Round } from "./Round.ts"
 
 export type Sample = "success" | "error" | "timeout" | "overloaded" | "cancelled"
@@ -105,8 +105,11 @@ export class AdaptiveLimit extends Model {
     const halved = Math.min(this.limit, round.concurrency) / 2
     const needed = Math.min(this.limit, Math.max(gain * this.knee(now) + 1, halved))
     const point = { concurrency: round.concurrency, latency: Math.max(leastLatency, round.latency(now)) }
-    if (round.shareOf(round.timeouts) >= cutAt.timeouts) this.cut(needed, now, "Timeouts")
-    else if (round.shareOf(round.overloads) >= cutAt.overloads) {
+    if (round.shareOf(round.timeouts) >= cutAt.timeouts) {
+      // A timeout is set well above the normal latency, so a baseline that is close to it was taken from a queue.
+      if (point.latency < inflation.alarming * this.baseline) this.baseline = 0
+      this.cut(needed, now, "Timeouts")
+    } else if (round.shareOf(round.overloads) >= cutAt.overloads) {
       // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
       if (now - this.lastCutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
     } else if (round.ended === 0) return

@@ -82,6 +82,8 @@ export class Calm implements Mode {
     if (point.concurrency <= 1.5 * lightest.concurrency) return undefined
     if (roseInStep(lightest, { ...point, latency: point.latency / (1 + 2 * noise) })) return "Queued"
     if (roseInStep(lightest, { ...point, latency: point.latency * (1 + noise) })) return undefined
+    // In a cold start under overload the queue grows from round to round, and a few quick answers can hide that.
+    if (this.samples < settlingSamples && this.model.backlog !== undefined) return undefined
     this.model.baseline = this.usual = point.latency
     return "Slower"
   }
