@@ -13,6 +13,7 @@ import { forRouter, type RouterMiddleware } from "../server/Middleware.ts"
 import { renderDeclared } from "./declaredErrors.ts"
 import { makeKeyed } from "./middleware.ts"
 import type { Options } from "./options.ts"
+import { allowRetryIfUndecoded } from "./undecoded.ts"
 
 export { allowRetry } from "./allowRetry.ts"
 export type { Options } from "./options.ts"
@@ -85,5 +86,5 @@ export const makeHttpApi = <Caller = never>(
     makeKeyed(options),
     (keyed) =>
       (handler, { endpoint }) =>
-        keyed(handler, renderDeclared(endpoint, answerFor))
+        keyed(allowRetryIfUndecoded(handler, endpoint), renderDeclared(endpoint, answerFor))
   )

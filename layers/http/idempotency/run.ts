@@ -4,9 +4,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as ErrorReporter from "effect/ErrorReporter"
 import * as Exit from "effect/Exit"
-import * as HttpServerError from "effect/http/HttpServerError"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
-import { HttpApiPayloadTooLarge, HttpApiSchemaError } from "effect/http-api/HttpApiError"
 import * as Schedule from "effect/Schedule"
 import * as Deadline from "../../../src/Deadline.ts"
 import { DeadlineExceeded, isResilienceError } from "../../../src/Errors.ts"
@@ -41,12 +39,6 @@ export interface Ending {
 export const problemAnswer = (problem: Problem.Problem): Effect.Effect<Answer> =>
   Effect.map(Problem.respond(problem), Exit.succeed)
 
-/** Failures that Effect raises on the way to a handler. */
-const neverStarted = (error: unknown): boolean =>
-  (HttpServerError.isHttpServerError(error) && error.reason._tag === "RouteNotFound") ||
-  (HttpApiSchemaError.is(error) && error.kind !== "Body" && error.kind !== "ResponseHeaders") ||
-  HttpApiPayloadTooLarge.is(error)
-
 const failed = (answer: Answer): boolean => Exit.isFailure(answer) || answer.value.status >= 400
 
 /** The handler, in a scope of its own: that of the request closes when the caller leaves. */
@@ -57,10 +49,7 @@ const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; re
     Effect.scoped,
     Effect.provideService(KeyedRun, keyedRun),
     Effect.exit,
-    Effect.map((answer) => ({
-      answer,
-      retryIsSafe: (keyedRun.retryIsSafe && failed(answer)) || neverStarted(firstError(answer))
-    }))
+    Effect.map((answer) => ({ answer, retryIsSafe: keyedRun.retryIsSafe && failed(answer) }))
   )
 }
 

@@ -1,8 +1,16 @@
 // The middleware on real sockets, under HttpRouter and HttpApi.
 import { expect, it } from "@effect/vitest"
 import { Context, Duration, Effect, Fiber, Latch, Layer, Schema, Stream } from "effect"
-import { HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
-import { HttpApi, HttpApiBuilder, HttpApiEndpoint, HttpApiGroup, HttpApiMiddleware } from "effect/http-api"
+import { HttpRouter, HttpServerError, HttpServerRequest, HttpServerResponse } from "effect/http"
+import {
+  HttpApi,
+  HttpApiBuilder,
+  HttpApiEndpoint,
+  HttpApiError,
+  HttpApiGroup,
+  HttpApiMiddleware,
+  HttpApiSchema
+} from "effect/http-api"
 import { Deadline } from "effect-resilience"
 import { Idempotency, IdempotencyStore, RateLimit, ResilientServer, Shutdown } from "effect-resilience/layers/http"
 import { caller, connect, counting, serve, silently } from "./harness.ts"
@@ -26,7 +34,7 @@ it.live("a caller who disconnects causes no second run, and the retry collects t
   })
 )
 
-it.live("global middleware tells nested routers apart, lets them read the body, and stores no unknown route", () =>
+it.live("global middleware tells nested routers apart, and lets them read the body", () =>
   Effect.gen(function* () {
     const nested = (prefix: string) =>
       HttpRouter.use((router) =>
@@ -42,8 +50,6 @@ it.live("global middleware tells nested routers apart, lets them read the body, 
     body.set("note", "hello")
     expect((yield* post("k", { path: "/a/upload", body })).text).toBe("/a /upload note")
     expect((yield* post("k", { path: "/b/upload", body })).text).toBe("/b /upload note")
-    yield* post("k", { path: "/nowhere" })
-    expect(yield* post("k", { path: "/nowhere" })).toMatchObject({ status: 404, replayed: false })
   })
 )
 
@@ -162,5 +168,44 @@ it.live("HttpApi stores successes and declared errors for each user, and frees a
     expect(yield* charge("b", 500)).toMatchObject({ status: 402, text: unkeyed.text, replayed: false })
     expect(yield* charge("b", 500)).toMatchObject({ status: 402, text: unkeyed.text, replayed: true })
     expect(runs).toBe(4)
+  }).pipe(silently)
+)
+
+it.live.each([
+  ["is malformed", '"x"', 400],
+  ["is too large", "1".repeat(100), 413]
+] as const)("a streamed payload that %s after the handler has used some of it keeps its key", ([, last, status]) =>
+  Effect.gen(function* () {
+    class RunOnce extends HttpApiMiddleware.Service<RunOnce>()("RunOnce") {}
+    const payload = HttpApiSchema.StreamNdjson({ schema: Schema.Int, maxElementBytes: "10 B" })
+    const endpoint = HttpApiEndpoint.post("charge", "/charges", { payload }).middleware(RunOnce)
+    const Batches = HttpApi.make("shop").add(HttpApiGroup.make("batches").add(endpoint))
+    const charge = counting()
+    const Handlers = HttpApiBuilder.group(Batches, "batches", (handlers) =>
+      handlers.handle("charge", ({ payload }) => Effect.andThen(charge.handler, Stream.runDrain(payload)))
+    )
+    const Middleware = Layer.effect(RunOnce, Idempotency.makeHttpApi({ caller }))
+    const post = yield* serve(HttpApiBuilder.layer(Batches).pipe(Layer.provide(Handlers), Layer.provide(Middleware)))
+    const sent = { body: `1\n${last}\n`, headers: { "content-type": "application/x-ndjson" } }
+    expect(yield* post("k", sent)).toMatchObject({ status, replayed: false })
+    expect(yield* post("k", sent)).toMatchObject({ status, replayed: true })
+    expect(charge.runs).toBe(1)
+  }).pipe(silently)
+)
+
+it.live.each([
+  ["a decoding error", HttpApiError.HttpApiSchemaError.wrap("Payload", Schema.decodeUnknownEffect(Schema.Int)("x"))],
+  [
+    "an unknown route",
+    HttpServerRequest.HttpServerRequest.use((request) =>
+      Effect.fail(new HttpServerError.HttpServerError({ reason: new HttpServerError.RouteNotFound({ request }) }))
+    )
+  ]
+] as const)("a handler that itself raises %s keeps its key", ([, failure]) =>
+  Effect.gen(function* () {
+    const charge = counting<unknown, HttpServerRequest.HttpServerRequest>(() => failure)
+    const post = yield* serve(Layer.merge(HttpRouter.add("POST", "/charges", charge.handler), everywhere()))
+    yield* post("k")
+    expect([(yield* post("k")).replayed, charge.runs]).toEqual([true, 1])
   }).pipe(silently)
 )
