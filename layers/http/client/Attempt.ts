@@ -7,6 +7,7 @@ import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
 import type { AnyExit, AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
+import { responseReports } from "../../../src/internal/retry/report.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
 import { holdsOneRequest } from "./requestScope.ts"
@@ -67,6 +68,9 @@ export class Attempt {
   private guard(source: HttpClientResponse, fiber: AnyFiber): Effect.Effect<HttpClientResponse> {
     this.download = new Download(source, fiber)
     this.response = new GuardedResponse(source, this.download)
+    // A resilient client inside this one may have spent its retries on the response.
+    const report = source instanceof GuardedResponse ? responseReports.get(source) : undefined
+    if (report) responseReports.set(this.response, report)
     // Most bodies are here already. Taking them now frees the permit before the caller goes on, whether or not it reads.
     return this.download.catchUp(Effect.succeed(this.response))
   }

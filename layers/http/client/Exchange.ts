@@ -101,7 +101,8 @@ export class Exchange implements Protocol {
 
   onRetryStopped(exit: AnyExit, report: Report): void {
     const response = responseOf(exit)
-    if (response !== undefined) responseReports.set(response, report)
+    // An inner client's report stays, if it says that the retries have been spent.
+    if (response !== undefined && !responseReports.get(response)?.spent) responseReports.set(response, report)
     if (report.spent) noteRetriesSpent(this.caller.context)
   }
 

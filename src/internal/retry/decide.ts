@@ -7,7 +7,7 @@ import type { AnyExit, Call } from "../engine/Call.ts"
 import { consult } from "../engine/classify.ts"
 import { firstError, isLocalRefusal } from "../errors.ts"
 import type { RetrySettings } from "../options/settings.ts"
-import { reportOf } from "./report.ts"
+import { reportOfExit } from "./report.ts"
 
 export const wasRefused = (exit: AnyExit): boolean => Exit.isFailure(exit) && isLocalRefusal(firstError(exit))
 
@@ -34,7 +34,7 @@ export const obstacle = (
   const forbidden = call.options.protocol?.forbidsRetry?.(exit)
   if (forbidden) return forbidden
   if (!call.idempotent && call.ran && call.outcome !== "unsent") return "NotIdempotent"
-  if (Exit.isFailure(exit) && reportOf(exit.cause)?.spent) return "AlreadyRetried"
+  if (reportOfExit(exit)?.spent) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
   if (asked > settings.maxRetryAfter) return "RetryAfterTooLong"
   return undefined

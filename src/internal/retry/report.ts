@@ -1,5 +1,6 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
+import * as Exit from "effect/Exit"
 import { httpResponseOf } from "../../../schedules/internal/failures.ts"
 import type { RetryStopReason } from "../../Events.ts"
 
@@ -28,6 +29,10 @@ export const reportOf = (cause: Cause.Cause<unknown>): Report | undefined => {
   }
   return undefined
 }
+
+/** Other values get no report: `"pending"`, or a shared constant, has no identity that belongs to one call. */
+export const reportOfExit = (exit: Exit.Exit<unknown, unknown>): Report | undefined =>
+  Exit.isSuccess(exit) ? responseReports.get(exit.value as object) : reportOf(exit.cause)
 
 /** Is told of every report made on this fiber or its children, however the failure is handled afterwards. */
 export const ReportListener: Context.Reference<((report: Report) => void) | undefined> = Context.Reference<

@@ -29,6 +29,37 @@ describe.each(transports)("over $name", (transport) => {
   const test = <E>(name: string, body: () => Effect.Effect<void, E, HttpClient.HttpClient | Scope.Scope>) =>
     it.effect(name, () => Effect.provide(body(), transport.layer))
 
+  test("nested clients do not multiply their retries, whatever is between them", () =>
+    Effect.gen(function* () {
+      type Client = HttpClient.HttpClient.With<unknown>
+      const under = (options: Policy.Options) => (client: Client) =>
+        Effect.map(Policy.make({ name: "peer", idempotent: true, ...options }), (policy) =>
+          ResilientClient.withPolicy(client, policy)
+        )
+      const between = [
+        (client: Client) => Effect.succeed(client),
+        (client: Client) => Effect.succeed(HttpClient.filterStatusOk(client)),
+        under({}),
+        under({ retry: { when: () => false } })
+      ]
+      for (const wrap of between) {
+        const { url, seen } = yield* peer(reply(503))
+        const inner = (yield* clientWith(retrying)).client as Client
+        yield* Effect.exit((yield* under(retrying)(yield* wrap(inner))).get(url))
+        expect(seen).toHaveLength(3)
+      }
+    }))
+
+  test("a client over the Layer's retries only what that has not", () =>
+    Effect.gen(function* () {
+      for (const inner of [retrying, { name: "once" }]) {
+        const { url, seen } = yield* peer(reply(503))
+        const layer = ResilientClient.layer(yield* Policy.make(inner))
+        yield* (yield* Effect.provide(clientWith(retrying), layer)).client.get(url)
+        expect(seen).toHaveLength(3)
+      }
+    }))
+
   for (const [status, requests, breaker] of [
     [200, 1, "Closed"],
     [404, 1, "Closed"],
