@@ -39,7 +39,8 @@ export const supervise = (
     if (error._tag === "TimedOut" && !download.paused) call.failedLater(Cause.fail(error))
     download.stop(error)
   })
-  const unbounded = Math.min(call.timeout, call.deadline) === Number.POSITIVE_INFINITY
+  // An inherited deadline is no bound to count on, since a server may lift it.
+  const unbounded = Math.min(call.timeout, engine.settings.deadline) === Number.POSITIVE_INFINITY
   if (idleTimeout === undefined && !unbounded) overtime.limit(call.timeout, call.startedAt)
   else {
     download.onProgress = () => {

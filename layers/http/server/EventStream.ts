@@ -6,7 +6,6 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Bulkhead from "../../../src/Bulkhead.ts"
-import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
@@ -46,7 +45,7 @@ const responseOptions = {
 }
 
 /**
- * Connections that share one cap. They do not count against the server-wide guard, and have no deadline.
+ * Connections that share one cap. They do not count against the server-wide guard, and outlast its deadline.
  *
  * @example
  * const events = yield* EventStream.make({ maxConnections: 500 })
@@ -58,7 +57,7 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
     const connections = engineOf(yield* Bulkhead.make({ name, maxConcurrent: maxConnections }))
 
     const open = Effect.fnUntraced(function* <E, R>(events: Stream.Stream<Event, E, R>) {
-      const context = yield* Deadline.detached(Effect.context<R>())
+      const context = yield* Effect.context<R>()
       yield* Exchange.of(context as Context.Context<never>)?.leaveGuard() ?? Effect.void
       const body = eventBody(events, yield* Effect.scope, { heartbeat: 15_000, buffer: 256, maxLag: 1_000, ...pacing })
       return HttpServerResponse.stream(Stream.provideContext(body, context), responseOptions)

@@ -9,13 +9,13 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
-import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { CurrentStanding } from "../../../src/internal/standing.ts"
 import * as Priority from "../../../src/Priority.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
 import { maxKeyLength } from "./callers.ts"
+import { withinDeadline } from "./deadline.ts"
 import { Exchange } from "./Exchange.ts"
 import { finish } from "./finish.ts"
 import { makeGate } from "./gate.ts"
@@ -50,7 +50,7 @@ export const makePipeline: (
         const own = rule.deadline ?? settings.deadline
         const millis = Math.min(own, WireHeaders.readTimeout(request.headers) ?? own)
         const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
-        const timed = Effect.interruptible(Deadline.within(guarded, millis))
+        const timed = Effect.interruptible(withinDeadline(guarded, millis))
         const asked = options.priority?.(request)
         const priority = asked !== undefined && Priority.all.includes(asked) ? asked : rule.priority
         const tenant = options.tenant?.(request)

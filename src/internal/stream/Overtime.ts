@@ -10,24 +10,31 @@ import { makeTimer, type Timer } from "../time/Timers.ts"
 export class Overtime {
   private readonly call: Call
   private readonly timer: Timer
-  /** The timeout that will fire, or undefined when the deadline comes first. */
-  private timeout: number | undefined = undefined
+  private timeout = Number.POSITIVE_INFINITY
+  private since = 0
+  /** The call's deadline when the timer was set. */
+  private deadline = Number.POSITIVE_INFINITY
 
   /** `onExpiry` must not throw. The expiry has been counted and reported, but not to the breaker. */
   constructor(engine: Engine, call: Call, onExpiry: (error: TimedOut | DeadlineExceeded) => void) {
     this.call = call
-    this.timer = makeTimer(() =>
-      onExpiry(firstError(engine.attempts.expire(call, Exit.void, this.timeout)) as TimedOut | DeadlineExceeded)
-    )
+    this.timer = makeTimer(() => {
+      const timedOut = this.since + this.timeout < this.deadline
+      // A server lifts its deadline once the handler has returned a streamed body, which this may be feeding.
+      if (!timedOut && call.deadline > this.deadline) return this.limit(this.timeout, this.since)
+      const expired = engine.attempts.expire(call, Exit.void, timedOut ? this.timeout : undefined)
+      onExpiry(firstError(expired) as TimedOut | DeadlineExceeded)
+    })
   }
 
   /** Expires `timeout` milliseconds after `since`, which is now by default, or at the deadline if that is sooner. */
   limit(timeout: number, since?: number): void {
     const { call } = this
     const now = nowOf(call.clock)
-    const at = (since ?? now) + timeout
-    this.timeout = at < call.deadline ? timeout : undefined
-    call.timers.set(this.timer, Math.min(at, call.deadline), now)
+    this.timeout = timeout
+    this.since = since ?? now
+    this.deadline = call.deadline
+    call.timers.set(this.timer, Math.min(this.since + timeout, this.deadline), now)
   }
 
   cancel(): void {

@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 
 /** How long the current fiber may run. Child fibers inherit it with the rest of the context. */
 export interface TimeLimit {
-  /** The nearest deadline. Every policy below enforces it, even on work that is forked and left behind. */
+  /** The nearest deadline. Every policy below enforces it, even on work that is forked and left behind, unless it is lifted. */
   readonly deadline: number
   /** The nearest deadline or timeout. Only its owner enforces a timeout, and it lapses with its attempt. */
   readonly stopsAt: number

@@ -22,9 +22,11 @@ export class TimedWork implements Timer, TimeLimit {
   order = 0
   index = -1
   place: Timer["place"] = undefined
-  readonly deadline: number
   readonly depth: number
-  stopsAt: number
+  /** The limit that set this one's deadline, and can lift it: this one, unless the deadline is inherited. */
+  private readonly setter: TimedWork
+  private due: number
+  private interruptsAt: number
   private expired = false
   private readonly timers: Timers
   private outer: TimeLimit
@@ -35,9 +37,23 @@ export class TimedWork implements Timer, TimeLimit {
   constructor(timers: Timers, outer: TimeLimit, deadline: number) {
     this.timers = timers
     this.outer = outer
-    this.deadline = deadline
-    this.stopsAt = outer.stopsAt
+    this.setter = outer instanceof TimedWork && outer.deadline === deadline ? outer.setter : this
+    this.due = deadline
+    this.interruptsAt = outer.stopsAt
     this.depth = outer.depth + 1
+  }
+
+  get deadline(): number {
+    return this.setter.due
+  }
+
+  get stopsAt(): number {
+    return Math.min(this.interruptsAt, this.deadline)
+  }
+
+  /** For work that has ended: frees what it left behind from the deadline that it set, in favour of the one around it. */
+  lift(outerDeadline: number): void {
+    this.due = outerDeadline
   }
 
   /** Once `start` has run, `conclude` runs exactly once, even if the caller has left, and must not throw. */
@@ -49,7 +65,7 @@ export class TimedWork implements Timer, TimeLimit {
     conclude: (exit: AnyExit) => Exit.Exit<A, E>
   ): Effect.Effect<A, E> {
     return Effect.callback((resume) => {
-      this.stopsAt = Math.min(this.stopsAt, until)
+      this.interruptsAt = Math.min(this.interruptsAt, until)
       const child = Effect.runForkWith(Context.add(context, CurrentTimeLimit, this))(start())
       const exit = child.pollUnsafe()
       if (exit !== undefined) {
@@ -105,7 +121,7 @@ export class TimedWork implements Timer, TimeLimit {
 
   // A fiber that the work forked and left behind still holds this limit in its context.
   private end(): void {
-    this.stopsAt = this.deadline
+    this.interruptsAt = Number.POSITIVE_INFINITY
     this.outer = noTimeLimit
     this.child = undefined
     this.toCaller = undefined

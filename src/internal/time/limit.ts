@@ -13,12 +13,16 @@ import { Timers } from "./Timers.ts"
 export const badDuration = (policy: string, value: unknown): Effect.Effect<never> =>
   badArgument(policy, "duration", value, 'a duration, such as "2 seconds"')
 
-/** Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` becomes the deadline inside. */
+/**
+ * Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` becomes the deadline inside, and
+ * goes on binding what the effect leaves behind, unless `liftsDeadline` says otherwise of its value.
+ */
 export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
   effect: Effect.Effect<A, E, R>,
   kind: Expiry["_tag"],
   until: (now: number, outer: TimeLimit) => number,
-  makeExpiry: () => Expiry
+  makeExpiry: () => Expiry,
+  liftsDeadline?: (value: A) => boolean
 ): Effect.Effect<A, E | Expiry, R> =>
   Effect.withFiber<A, E | Expiry, R>((fiber) => {
     const clock = fiber.getRef(Clock.Clock)
@@ -34,6 +38,7 @@ export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
     const timed = new TimedWork(Timers.of(clock, fiber), outer, kind === "DeadlineExceeded" ? at : outer.deadline)
     const start = (): Effect.Effect<unknown, unknown> => effect as Effect.Effect<A, E>
     return timed.run(start, fiber.context, now, at, (exit): Exit.Exit<A, E | Expiry> => {
+      if (liftsDeadline && Exit.isSuccess(exit) && liftsDeadline(exit.value as A)) timed.lift(outer.deadline)
       if (!timed.cutShort(exit)) return exit as Exit.Exit<A, E>
       const error = makeExpiry()
       emitLoose({ _tag: "Expired", policy: error.policy, key: undefined, error }, fiber)

@@ -1,9 +1,10 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Duration, Effect, Latch, Layer, Stream } from "effect"
-import { HttpRouter, HttpServerResponse } from "effect/http"
+import { Deferred, Duration, Effect, Latch, Layer, Stream } from "effect"
+import { HttpClient, HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Deadline } from "effect-resilience"
-import { inMemory, json, ok, settle, text } from "./support.ts"
+import { Deadline, Policy } from "effect-resilience"
+import { ResilientClient } from "effect-resilience/layers/http"
+import { captureLogs, inMemory, json, ok, settle, text } from "./support.ts"
 
 const remaining = Effect.map(Deadline.remaining, (left) => HttpServerResponse.text(String(Duration.toMillis(left))))
 
@@ -88,6 +89,56 @@ describe("the inbound deadline", () => {
       const body = (yield* (yield* inMemory(routes)).send("/", budget("100"))).text()
       yield* Effect.andThen(settle, TestClock.adjust("1 minute"))
       expect(yield* Effect.promise(() => body)).toBe("late")
+    })
+  )
+
+  /** The body that a route gives under a deadline of 100 ms, or "broke". */
+  const bodyOf = Effect.fnUntraced(function* <E>(handler: Effect.Effect<HttpServerResponse.HttpServerResponse, E>) {
+    const { send } = yield* inMemory(HttpRouter.add("GET", "/", handler), { deadline: 100 })
+    const body = (yield* send("/")).text().catch(() => "broke")
+    yield* Effect.replicateEffect(Effect.andThen(settle, TestClock.adjust(100)), 10)
+    return yield* Effect.promise(() => body)
+  }, Effect.provide(captureLogs().layer))
+
+  it.effect("does not reach a streamed body through the handler's context, as a shorter one of its own does", () =>
+    Effect.gen(function* () {
+      const { protect } = yield* Policy.make({ name: "db" })
+      const rows = Stream.mapEffect(Stream.make("a", "b", "c"), (row) =>
+        protect(Effect.delay(Effect.succeed(row), 100))
+      )
+      const handler = Effect.map(Effect.context<never>(), (context) =>
+        HttpServerResponse.stream(Stream.provideContext(Stream.encodeText(rows), context))
+      )
+      expect(yield* bodyOf(handler)).toBe("abc")
+      expect(yield* bodyOf(protect(handler))).toBe("abc")
+      expect(yield* bodyOf(Deadline.within(handler, 50))).toBe("broke")
+    })
+  )
+
+  it.effect("does not cut a download that is passed on, as the policy's own limits do", () =>
+    Effect.gen(function* () {
+      const drip = Stream.mapEffect(Stream.make("a", "b", "c"), (piece) => Effect.delay(Effect.succeed(piece), 200))
+      const upstream = HttpClient.make((request) =>
+        Effect.succeed(
+          HttpServerResponse.toClientResponse(HttpServerResponse.stream(Stream.encodeText(drip)), { request })
+        )
+      )
+      const proxied = Effect.fnUntraced(function* (limits: Policy.Options, options?: ResilientClient.Options) {
+        const policy = yield* Policy.make({ name: "files", ...limits, idempotent: true })
+        const download = ResilientClient.withPolicy(upstream, policy, options).get("http://files.test")
+        return yield* bodyOf(Effect.map(download, ({ stream }) => HttpServerResponse.stream(stream)))
+      })
+      expect([yield* proxied({}), yield* proxied({}, { idleTimeout: 300 })]).toEqual(["abc", "abc"])
+      expect([yield* proxied({ timeout: 300 }), yield* proxied({ deadline: 300 })]).toEqual(["broke", "broke"])
+    })
+  )
+
+  it.effect("still binds work that is left behind by a handler whose body is not streamed", () =>
+    Effect.gen(function* () {
+      const left = yield* Deferred.make<Duration.Duration>()
+      const later = Deferred.complete(left, Effect.delay(Deadline.remaining, 200))
+      yield* bodyOf(Effect.as(Effect.forkDetach(later), ok))
+      expect(Duration.toMillis(yield* Deferred.await(left))).toBe(0)
     })
   )
 })

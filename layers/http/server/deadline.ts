@@ -1,0 +1,19 @@
+import type * as Effect from "effect/Effect"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import { DeadlineExceeded } from "../../../src/Errors.ts"
+import { makeError } from "../../../src/internal/raise.ts"
+import { limitTime } from "../../../src/internal/time/limit.ts"
+
+const exceeded = (): DeadlineExceeded => makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: "deadline" })
+
+const isStreamed = ({ body }: HttpServerResponse): boolean => body._tag === "Stream" || body._tag === "Raw"
+
+/**
+ * `Deadline.within`, but lifted when the handler returns a streamed body. That body often runs in the handler's context,
+ * as all of `HttpApi`'s do, or passes on a download that the handler began.
+ */
+export const withinDeadline = <E, R>(
+  handler: Effect.Effect<HttpServerResponse, E, R>,
+  millis: number
+): Effect.Effect<HttpServerResponse, E | DeadlineExceeded, R> =>
+  limitTime(handler, "DeadlineExceeded", (now, outer) => Math.min(now + millis, outer.deadline), exceeded, isStreamed)
