@@ -42,10 +42,12 @@ export class Attempt {
   rest: Scope.Closeable | undefined = undefined
   /** Closing it aborts the request. */
   private readonly connection = Scope.makeUnsafe()
+  private readonly watchesSilence: boolean
   private letGo: LetGo | undefined = undefined
 
-  constructor(call: Call) {
+  constructor(call: Call, watchesSilence: boolean) {
     this.call = call
+    this.watchesSilence = watchesSilence
   }
 
   /** The client must abort its request when the Scope closes. */
@@ -66,7 +68,7 @@ export class Attempt {
   }
 
   private guard(source: HttpClientResponse, fiber: AnyFiber): Effect.Effect<HttpClientResponse> {
-    this.download = new Download(source, fiber)
+    this.download = new Download(source, fiber, this.watchesSilence)
     this.response = new GuardedResponse(source, this.download)
     // A resilient client inside this one may have spent its retries on the response.
     const report = source instanceof GuardedResponse ? responseReports.get(source) : undefined

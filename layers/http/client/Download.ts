@@ -55,10 +55,11 @@ export class Download {
   private stoppedWith: Failure | undefined = undefined
   private release: Effect.Effect<void> = Effect.void
 
-  constructor(response: HttpClientResponse, caller: Fiber.Fiber<unknown, unknown>) {
+  /** With `inPieces`, even a small body shows its progress as it arrives. */
+  constructor(response: HttpClientResponse, caller: Fiber.Fiber<unknown, unknown>, inPieces: boolean) {
     this.response = response
     // Past its own limit a transport would fail the read, and that would look like the server's fault.
-    const smallBytes = Math.min(readAheadBytes, maxSizeOf(caller))
+    const smallBytes = inPieces ? 0 : Math.min(readAheadBytes, maxSizeOf(caller))
     this.pump = Effect.runForkWith(caller.context)(
       Effect.onExitPrimitive(
         readBody(response, smallBytes, (chunks) => this.receive(chunks)),

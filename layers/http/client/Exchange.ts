@@ -108,7 +108,7 @@ export class Exchange implements Protocol {
 
   private send(call: Call, fiber: AnyFiber): Sending {
     const { plain, scoped, settings } = this.transport
-    const attempt = new Attempt(call)
+    const attempt = new Attempt(call, settings.idleTimeout !== undefined)
     this.attempts.push(attempt)
     const request = withTimeBudget(this.request, settings, fiber)
     // An upgraded connection belongs to the caller, and must outlive the attempt.

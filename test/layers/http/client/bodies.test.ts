@@ -142,6 +142,23 @@ describe.each(transports)("over $name", (transport) => {
       yield* closed
     }))
 
+  test("with an idle timeout, a small body of a stated length arrives piece by piece, and may take its time", () =>
+    Effect.gen(function* () {
+      const open: Array<ServerResponse> = []
+      const { url } = yield* peer((response) => {
+        open.push(response)
+        response.writeHead(200, { "content-length": 4 }).write("x")
+      })
+      const { client } = yield* clientWith({}, { idleTimeout: 5000 })
+      const pull = yield* Stream.toPull(Stream.decodeText((yield* client.get(url)).stream))
+      expect(yield* pull).toEqual(["x"])
+      for (const piece of "abc") {
+        yield* TestClock.adjust(4999)
+        open[0]?.write(piece)
+        expect(yield* pull).toEqual([piece])
+      }
+    }))
+
   test("with an idle timeout, a reader may take its time", () =>
     Effect.gen(function* () {
       const { url } = yield* peer(reply(200, megabyte))
