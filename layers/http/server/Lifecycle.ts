@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { Line, type Place } from "../../../src/internal/collections/Line.ts"
 import { Connections } from "./Connections.ts"
+import type { Jobs } from "./jobs.ts"
 
 /** Work that a shutdown waits for. */
 export interface InFlight {
@@ -13,8 +14,7 @@ export interface InFlight {
 export interface ShutdownPlan {
   readonly pauseMillis: number
   readonly graceMillis: number
-  readonly jobs: Effect.Effect<unknown, unknown>
-  readonly cancelJobs: Effect.Effect<void>
+  readonly jobs: Jobs
 }
 
 /** Interrupted work may need a client to undo what it did. */
@@ -39,15 +39,19 @@ export class Lifecycle {
     if (this.inFlight.size === 0) this.idle.openUnsafe()
   }
 
-  shutDown({ pauseMillis, graceMillis, jobs, cancelJobs }: ShutdownPlan): Effect.Effect<void> {
+  shutDown({ pauseMillis, graceMillis, jobs }: ShutdownPlan): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
       this.phase = "Leaving"
       if (pauseMillis > 0) yield* Effect.sleep(pauseMillis)
       this.phase = "Draining"
       yield* this.draining.open
       // Requests come first, since they can still submit jobs.
-      const finish = Effect.all([this.idle.await, Effect.ignoreCause(jobs, { log: true }), this.connections.flushed])
-      yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll(cancelJobs) })
+      const finish = Effect.all([
+        this.idle.await,
+        Effect.ignoreCause(jobs.finish, { log: true }),
+        this.connections.flushed
+      ])
+      yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll(jobs.cancel) })
       yield* this.connections.dropStragglers
     })
   }

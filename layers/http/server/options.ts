@@ -12,15 +12,14 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { type Registry, registry } from "../../../src/internal/engine/Registry.ts"
 import { checkOptions } from "../../../src/internal/options/check.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import { isSection, merge, type Written } from "../../../src/internal/options/merge.ts"
-import { Workers } from "../../../src/internal/workQueue/Workers.ts"
 import * as Priority from "../../../src/Priority.ts"
 import { byteSize } from "../../internal/options.ts"
 import type { GuardOptions } from "./gate.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
+import { makeJobs } from "./jobs.ts"
 import type { ShutdownPlan } from "./Lifecycle.ts"
 import { isRouteName, type RouteName, type RouteRule } from "./RouteRules.ts"
 import type { WriteLimits } from "./slowClients.ts"
@@ -155,26 +154,15 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
     })
   )
 
-const onEveryQueue = (
-  registry: Registry,
-  act: (queue: Workers<unknown, unknown>) => Effect.Effect<void>
-): Effect.Effect<void> =>
-  Effect.suspend(() => {
-    const queues = registry.members.filter((member) => member instanceof Workers)
-    return Effect.forEach(queues, act, { concurrency: "unbounded", discard: true })
-  })
-
 export const planOf: (options?: ShutdownOptions) => Effect.Effect<ShutdownPlan, InvalidPolicy, Scope.Scope> =
   Effect.fnUntraced(function* (options = {}) {
     const { shutdown } = yield* check(Shutdown, { shutdown: options })
-    const members = yield* registry
     // Nobody moves a TestClock once the test has ended and its Layers close, so any wait would be for ever.
     const onTestClock = Predicate.hasProperty(yield* Clock.Clock, "adjust")
     return {
       pauseMillis: shutdown.pause ?? (onTestClock ? 0 : 5_000),
       graceMillis: shutdown.grace ?? (onTestClock ? 0 : 20_000),
-      jobs: shutdown.jobs ?? onEveryQueue(members, (queue) => queue.drain),
-      cancelJobs: shutdown.jobs ? Effect.void : onEveryQueue(members, (queue) => queue.cancelAll())
+      jobs: yield* makeJobs(shutdown.jobs)
     }
   })
 

@@ -98,6 +98,14 @@ export class Workers<A, E> implements Member {
     })
   }
 
+  /** Waits for the jobs that it has now, and goes on taking others. */
+  get caughtUp(): Effect.Effect<void> {
+    return Effect.suspend(() => {
+      const unfinished = [...this.running, ...this.queued.toArray()]
+      return Effect.forEach(unfinished, ({ result }) => Effect.exit(Deferred.await(result)), { discard: true })
+    })
+  }
+
   /** Takes no more jobs and lets those it has finish. What is left after `drainTimeout` is cancelled. */
   get drain(): Effect.Effect<void> {
     return Effect.suspend(() => {

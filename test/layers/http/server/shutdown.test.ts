@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer, Stream } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import { Policy, WorkQueue } from "effect-resilience"
@@ -111,6 +111,34 @@ describe("a graceful shutdown", () => {
       yield* tickUntilDone(closing)
       expect(ended).toEqual(["Success", "Failure"])
     })
+  )
+
+  it.effect("leaves a work queue open until the last of the program's servers has finished its requests", () =>
+    Effect.gen(function* () {
+      class Jobs extends WorkQueue.Service<Jobs>()("jobs", { workers: 2 }) {}
+      const program = yield* Layer.build(Jobs.layer)
+      const queue = Context.get(program, Jobs)
+      const [started, release] = [yield* Latch.make(), yield* Latch.make()]
+      const handler = Effect.as(Effect.all([started.open, release.await, queue.submit(Effect.sleep(500))]), ok)
+      const start = (grace: "1 second" | "20 seconds") =>
+        Effect.provide(onSocket(HttpRouter.add("GET", "/", handler), { shutdown: { pause: 0, grace } }), program)
+      const [main, patient, hasty] = [yield* start("20 seconds"), yield* start("20 seconds"), yield* start("1 second")]
+      const earlier = yield* queue.submit(Effect.sleep("5 seconds"))
+      const inFlight = yield* begin(main.send("/"))
+      yield* started.await
+
+      const closing = yield* Effect.forEach([main, patient, hasty], ({ close }) => begin(close))
+      yield* TestClock.adjust("4 seconds")
+      expect(closing[1]?.pollUnsafe()).toBeUndefined()
+      yield* Effect.andThen(TestClock.adjust("1 second"), earlier.await)
+      yield* Effect.forEach(closing.slice(1), tickUntilDone)
+
+      yield* release.open
+      expect((yield* Fiber.join(inFlight)).status).toBe(200)
+      yield* Effect.forEach(closing, tickUntilDone)
+      expect(yield* queue.snapshot).toMatchObject({ succeeded: 2, cancelled: 0 })
+      expect(yield* Effect.flip(queue.submit(Effect.void))).toMatchObject({ reason: "Draining" })
+    }).pipe(Effect.provide(captureLogs().layer))
   )
 
   it.effect("does not wait for a TestClock by default, even with a request in progress", () =>
