@@ -5,12 +5,14 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberSet from "effect/FiberSet"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import * as Deadline from "../../../src/Deadline.ts"
 import * as Problem from "../Problem.ts"
+import { noteDetachedHandler } from "../server/detachedHandlers.ts"
 import * as Shutdown from "../server/Shutdown.ts"
 import * as Problems from "./problems.ts"
 import * as Responses from "./response.ts"
@@ -62,8 +64,8 @@ const resolve = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Ending>
   return { answer: yield* Effect.exit(replay) }
 })
 
-/** Answers a keyed request. */
-export type Flights = (job: Job) => Effect.Effect<HttpServerResponse, unknown>
+/** Answers a keyed request, which is given as it arrived. */
+export type Flights = (job: Job, request: HttpServerRequest) => Effect.Effect<HttpServerResponse, unknown>
 
 export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.gen(function* () {
   const fibers = yield* FiberSet.make<void, never>()
@@ -89,7 +91,7 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
     return answer
   })
 
-  return (job) =>
+  return (job, request) =>
     Effect.withFiber((fiber) => {
       const id = job.claim.key + job.claim.fingerprint
       const first = flights.get(id)
@@ -105,6 +107,7 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
       const answer = Deferred.makeUnsafe<HttpServerResponse, unknown>()
       const publish = (exit: Answer): void => void Deferred.doneUnsafe(answer, exit)
       flights.set(id, answer)
+      noteDetachedHandler(request, answer)
       const flight = Effect.onExit(Shutdown.waitFor(fly(job, publish)), (exit) =>
         Effect.sync(() => {
           flights.delete(id)

@@ -72,7 +72,7 @@ export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed
 
       const [key, fingerprint] = Requests.identify(request, caller, idempotencyKey, body)
       const claim = { key, fingerprint, token: crypto.randomUUID(), lease, timeToLive, takeOver }
-      const flight = fly({ store, settings, claim, handler, render })
+      const flight = fly({ store, settings, claim, handler, render }, request)
       return yield* Effect.provideService(flight, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))
     })
     // A flight runs the handler in the caller's context and hands its errors back, so the handler's types hold.

@@ -1,5 +1,7 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
@@ -8,6 +10,7 @@ import type { Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import type { Problem } from "../Problem.ts"
 import { problemOf, refuse } from "./answer.ts"
+import { afterHandler } from "./detachedHandlers.ts"
 
 type LetGo = () => Effect.Effect<void> | undefined
 
@@ -24,12 +27,15 @@ export class Admission implements AdapterOptions {
     this.cost = cost
   }
 
-  /** One that is released with the request's scope: when the body has been sent, or the client has left. */
+  /** One that lasts as long as its request: until the body has been sent, or the client has left. */
   static untilSent(key?: string): Effect.Effect<Admission, never, Scope.Scope> {
-    return Effect.acquireRelease(
-      Effect.sync(() => new Admission(key)),
-      (admission) => admission.release()
-    )
+    return Effect.withFiber((fiber) => {
+      const request = Context.getOrUndefined(fiber.context, HttpServerRequest)
+      return Effect.acquireRelease(
+        Effect.sync(() => new Admission(key)),
+        (admission) => (request ? admission.releaseAfter(request) : admission.release())
+      )
+    })
   }
 
   /** Runs the handler, or answers the pattern's refusal. The handler's own failures pass untouched. */
@@ -50,6 +56,11 @@ export class Admission implements AdapterOptions {
     this.released = true
     this.letGo = undefined
     return letGo?.() ?? Effect.void
+  }
+
+  /** `release`, for a request that is over. A handler that has outlived it keeps the permit until it ends. */
+  releaseAfter(request: HttpServerRequest): Effect.Effect<void> {
+    return afterHandler(request, () => this.release())
   }
 
   readonly onAttempt = (): void => {

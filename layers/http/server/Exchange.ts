@@ -21,6 +21,7 @@ export class Exchange implements RetryNote, InFlight {
   spent = false
   /** Holds the server-wide guard's permit. */
   readonly admission: Admission = new Admission()
+  private readonly request: HttpServerRequest
   private readonly connection: Connection
   /** Its place among the requests of its connection. */
   private readonly place: number
@@ -36,6 +37,7 @@ export class Exchange implements RetryNote, InFlight {
     this.correlationId = readCorrelationId(request.headers) ?? crypto.randomUUID()
     this.connection = lifecycle.connections.of(request)
     this.place = ++this.connection.requests
+    this.request = request
     this.lifecycle = lifecycle
     this.fiber = fiber
     this.scope = Context.getUnsafe(fiber.context, Scope.Scope)
@@ -66,7 +68,7 @@ export class Exchange implements RetryNote, InFlight {
     const place = this.lifecycle.enter(this)
     return Scope.addFinalizerExit(this.scope, () => {
       this.lifecycle.leave(place)
-      return this.admission.release()
+      return this.admission.releaseAfter(this.request)
     })
   }
 

@@ -2,7 +2,7 @@ import { assert, describe, expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Latch, Layer, Scheduler, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Guard } from "effect-resilience/layers/http"
+import { Guard, Idempotency } from "effect-resilience/layers/http"
 import { inMemory, json, ok, onSocket, settle, text, until } from "./support.ts"
 
 const routesHeldBy = (latch: Latch.Latch) =>
@@ -144,6 +144,31 @@ describe("the overload guard", () => {
       yield* Deferred.await(started)
       client.destroy()
       yield* Deferred.await(stopped)
+    })
+  )
+})
+
+describe("a keyed handler that outlives its caller", () => {
+  const one = { maxConcurrent: 1 }
+  it.effect.each([
+    { of: "the server's guard", guard: one, route: {}, refusal: 503 },
+    { of: "its caller's share", guard: { perCaller: one }, route: {}, refusal: 429 },
+    { of: "a route's guard", guard: {}, route: one, refusal: 503 }
+  ])("keeps the permit of $of until it ends", ({ guard, route, refusal }) =>
+    Effect.gen(function* () {
+      const finish = yield* Latch.make()
+      const keyed = yield* Idempotency.make({ caller: () => "al" })
+      const handler = (yield* Guard.make(route))(keyed(Effect.as(finish.await, ok)))
+      const { send, begin } = yield* inMemory(HttpRouter.add("POST", "/", handler), { guard })
+      const write = (key: string) => ({ method: "POST", headers: { "idempotency-key": key, "x-timeout-ms": "20" } })
+      const statusOf = Effect.fnUntraced(function* (key: string) {
+        const pending = yield* begin("/", write(key))
+        yield* Effect.andThen(TestClock.adjust(20), settle)
+        return (yield* pending).status
+      })
+      expect([yield* statusOf("a"), yield* statusOf("b")]).toEqual([504, refusal])
+      yield* Effect.andThen(finish.open, settle)
+      expect([(yield* send("/", write("b"))).status, yield* statusOf("c")]).toEqual([200, 200])
     })
   )
 })
