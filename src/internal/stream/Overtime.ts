@@ -4,12 +4,15 @@ import type { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import type { Call } from "../engine/Call.ts"
 import type { Engine } from "../engine/Engine.ts"
 import { firstError } from "../errors.ts"
-import { makeTimer, type Timer } from "../time/Timers.ts"
+import { inBackground } from "../time/background.ts"
+import { makeTimer, type Timer, Timers } from "../time/Timers.ts"
 
 /** The time limit on what goes on after its call has returned: the rest of a stream, or a response's body. */
 export class Overtime {
   private readonly call: Call
   private readonly timer: Timer
+  private timers: Timers
+  private running = false
   private timeout = Number.POSITIVE_INFINITY
   private since = 0
   /** The call's deadline when the timer was set. */
@@ -18,7 +21,9 @@ export class Overtime {
   /** `onExpiry` must not throw. The expiry has been counted and reported, but not to the breaker. */
   constructor(engine: Engine, call: Call, onExpiry: (error: TimedOut | DeadlineExceeded) => void) {
     this.call = call
+    this.timers = call.timers
     this.timer = makeTimer(() => {
+      this.running = false
       const timedOut = this.since + this.timeout < this.deadline
       // A server lifts its deadline once the handler has returned a streamed body, which this may be feeding.
       if (!timedOut && call.deadline > this.deadline) return this.limit(this.timeout, this.since)
@@ -34,10 +39,21 @@ export class Overtime {
     this.timeout = timeout
     this.since = since ?? now
     this.deadline = call.deadline
-    call.timers.set(this.timer, Math.min(this.since + timeout, this.deadline), now)
+    this.running = true
+    this.timers.set(this.timer, Math.min(this.since + timeout, this.deadline), now)
   }
 
   cancel(): void {
-    this.call.timers.cancel(this.timer)
+    this.running = false
+    this.timers.cancel(this.timer)
+  }
+
+  /** The limit still applies, but the process no longer stays alive just to enforce it. */
+  moveToBackground(): void {
+    const { call, timers } = this
+    timers.cancel(this.timer)
+    timers.stopIfIdle()
+    this.timers = Timers.of(inBackground(call.clock), call.fiber)
+    if (this.running) this.limit(this.timeout, this.since)
   }
 }

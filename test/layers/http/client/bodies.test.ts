@@ -1,4 +1,7 @@
+import { execFile } from "node:child_process"
 import type { ServerResponse } from "node:http"
+import { join } from "node:path"
+import { promisify } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
 import { ByteSize, Cause, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
 import { Cookies, HttpBody, HttpClient, HttpClientResponse, HttpIncomingMessage, UrlParams } from "effect/http"
@@ -297,6 +300,31 @@ describe.each(transports)("over $name", (transport) => {
       expect(yield* Fiber.join(call)).toMatchObject({ _tag: "TimedOut" })
       yield* eventually(() => seen.every(({ over }) => over))
     }))
+})
+
+describe("once its policy has closed", () => {
+  it.live("an unread body does not keep the process alive", () =>
+    Effect.gen(function* () {
+      const { url, seen } = yield* peer(reply(200, megabyte))
+      const args = ["--conditions=effect-resilience-source", join(import.meta.dirname, "leaveUnread.ts"), url]
+      yield* Effect.promise((signal) => promisify(execFile)(process.execPath, args, { signal }))
+      expect(seen).toHaveLength(1)
+    })
+  )
+
+  it.live("a stalled body still fails at the timeout", () =>
+    Effect.gen(function* () {
+      const stalled = HttpClient.make((request) =>
+        Effect.sync(() => HttpClientResponse.fromWeb(request, new Response(new ReadableStream())))
+      )
+      const response = yield* Effect.scoped(
+        Effect.flatMap(Policy.make({ name: "peer", timeout: 300 }), (policy) =>
+          ResilientClient.withPolicy(stalled, policy).get("http://localhost")
+        )
+      )
+      expect(yield* Effect.flip(response.text)).toMatchObject({ cause: { _tag: "TimedOut" } })
+    })
+  )
 })
 
 const readers = {
