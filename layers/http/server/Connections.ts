@@ -2,12 +2,10 @@
 // The timers are real ones under any Clock, as the sockets are.
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { SocketAddress } from "effect/net/NetAddress"
+import type * as Scope from "effect/Scope"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
-
-interface NodeServer {
-  readonly listening: boolean
-  closeAllConnections?(): void
-}
+import { findNodeServer, type NodeServer } from "./findNodeServer.ts"
 
 interface NodeSocket {
   readonly destroyed: boolean
@@ -50,6 +48,13 @@ export const clientGone = (request: HttpServerRequest): Effect.Effect<void> =>
 export class Connections {
   private readonly open = new Map<NodeSocket, Connection>()
   private server: NodeServer | undefined = undefined
+
+  /** Learns of the server from its first connection, so that stragglers can be dropped even if no request ever comes. */
+  watch(address: SocketAddress): Effect.Effect<void, never, Scope.Scope> {
+    return findNodeServer(address, (server) => {
+      this.server ??= server
+    })
+  }
 
   of(request: HttpServerRequest): Connection {
     const socket = socketOf(request)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
-import type * as HttpServer from "effect/http/HttpServer"
+import * as HttpServer from "effect/http/HttpServer"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -71,6 +71,7 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
       const { shutdown, router = {}, ...rest } = yield* given(options)
       const plan = yield* planOf(shutdown)
       const lifecycle = new Lifecycle()
+      yield* lifecycle.connections.watch((yield* HttpServer.HttpServer).address)
       // Built last, so it closes first.
       const drain = Layer.effectDiscard(Effect.addFinalizer(() => lifecycle.shutDown(plan)))
       const app = Effect.map(install(rest, lifecycle), ({ watched, checkNames }) =>

@@ -76,6 +76,21 @@ describe("connections at shutdown", () => {
       expect(yield* Effect.timeout(Effect.forEach(clients, statuses), "10 seconds")).toEqual([null, null])
     })
   )
+
+  it.live("that have sent nothing do not hold up a server that has never had a request", () =>
+    Effect.gen(function* () {
+      const start = onSocket(HttpRouter.add("GET", "/", ok), { shutdown })
+      const [other, { raw, close }] = [yield* start, yield* start]
+      yield* other.send("/")
+      const client = yield* raw("")
+      yield* Effect.andThen(
+        Effect.promise(() => once(client, "connect")),
+        settle
+      )
+      yield* begin(close)
+      expect(yield* Effect.timeout(statuses(client), "10 seconds")).toBeNull()
+    })
+  )
 })
 
 describe("a request that offers an upgrade", () => {

@@ -1,0 +1,47 @@
+// Effect's server does not show Node's, which otherwise is met only through a request's socket. A connection may never
+// send a request, but Node announces each one on a diagnostics channel.
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as NetAddress from "effect/net/NetAddress"
+import * as Result from "effect/Result"
+import type * as Scope from "effect/Scope"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
+
+export interface NodeServer {
+  readonly listening: boolean
+  address(): { readonly address: string; readonly port: number } | string | null
+  closeAllConnections?(): void
+}
+
+const newConnections = "net.server.socket"
+
+const addressOf = (server: NodeServer): NetAddress.SocketAddress | undefined => {
+  const bound = server.address()
+  if (bound === null) return undefined
+  return typeof bound === "string"
+    ? NetAddress.unixPathAddress(bound)
+    : Result.getOrUndefined(NetAddress.inetAddressFromIpString(bound.address, bound.port))
+}
+
+/** Calls `found` at the next connection to that address, if a Node server accepts it before the scope closes. */
+export const findNodeServer = (
+  address: NetAddress.SocketAddress,
+  found: (server: NodeServer) => void
+): Effect.Effect<void, never, Scope.Scope> =>
+  Effect.suspend(() => {
+    // An import would keep this entry out of browsers.
+    const channels = globalThis.process?.getBuiltinModule?.("node:diagnostics_channel")
+    if (channels === undefined) return Effect.void
+    const stop = (): void => void channels.unsubscribe(newConnections, onConnection)
+    const onConnection = (message: unknown): void => {
+      const server = fieldOf(fieldOf(message, "socket"), "server") as NodeServer | undefined
+      if (!server || !Equal.equals(addressOf(server), address)) return
+      found(server)
+      // Some versions of Node skip the next subscriber if one leaves while they publish.
+      queueMicrotask(stop)
+    }
+    return Effect.acquireRelease(
+      Effect.sync(() => channels.subscribe(newConnections, onConnection)),
+      () => Effect.sync(stop)
+    )
+  })
