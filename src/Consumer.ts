@@ -12,6 +12,7 @@ import { engineOf } from "./internal/engine/handle.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { callback, duration, field, whole } from "./internal/options/fields.ts"
 import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
+import { onClose } from "./internal/stream/closing.ts"
 import type { Policy } from "./Policy.ts"
 
 export interface Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4> {
@@ -49,6 +50,9 @@ const awaitAllowed = (policy: Policy<unknown>, key: string | undefined): Effect.
     const breaker = policy.circuitBreaker
     return (key === undefined ? breaker : breaker?.forKey(key))?.awaitAllowed ?? Effect.void
   })
+
+const interruptOnClose = (policy: Policy<unknown>): Effect.Effect<never> =>
+  Effect.callback((resume) => Effect.sync(onClose(engineOf(policy), () => resume(Effect.interrupt))))
 
 /**
  * Handles one message, waiting out any refusal. It runs uninterruptibly but for `restore`, so that its exit says truly
@@ -120,6 +124,7 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
       })
     )
     const worker = Pull.catchDone(Effect.forever(Effect.andThen(awaitAllowed(policy, key), next)), () => Effect.void)
+    const workers = Effect.replicateEffect(worker, concurrency, { concurrency, discard: true })
     // Started from a request, it would give back every message once that request's deadline had passed.
-    yield* Deadline.detached(Effect.replicateEffect(worker, concurrency, { concurrency, discard: true }))
+    yield* Deadline.detached(Effect.raceFirst(interruptOnClose(policy), workers))
   })

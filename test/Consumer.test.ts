@@ -144,12 +144,51 @@ describe("Consumer", () => {
     Effect.gen(function* () {
       const scope = yield* Scope.make()
       const policy = yield* Scope.provide(Policy.make({ name: "mail" }), scope)
-      const { givenBack, ends } = yield* broker(5)
+      const { queue, givenBack, ends } = yield* broker(5)
       const options = { ...ends, handle: () => Effect.void }
       expect(yield* Effect.flip(Consumer.run(policy, { ...options, take: Effect.fail("lost") }))).toBe("lost")
       yield* Scope.close(scope, Exit.void)
       yield* Fiber.await(yield* Effect.forkChild(Consumer.run(policy, options)))
-      expect(givenBack).toEqual([[0, "interrupted"]])
+      expect([givenBack, yield* Queue.size(queue)]).toEqual([[], 5])
+    })
+  )
+
+  it.effect.each([0, 2])("is interrupted in `take` when its policy closes, with %i messages in hand", (count) =>
+    Effect.gen(function* () {
+      const scope = yield* Scope.make()
+      const policy = yield* Scope.provide(Policy.make({ name: "mail" }), scope)
+      const { all, acknowledged, givenBack, ends } = yield* broker(count)
+      const handle = (n: number) => (n === 0 ? Effect.sleep(500) : Effect.never)
+      const consumer = yield* Effect.forkChild(
+        Consumer.run(policy, { ...ends, handle, concurrency: 3, drainTimeout: 1000 })
+      )
+      yield* TestClock.adjust(100)
+      yield* Scope.close(scope, Exit.void)
+      yield* TestClock.adjust(2000)
+      expect(Exit.hasInterrupts(yield* Fiber.await(consumer))).toBe(true)
+      expect([acknowledged, givenBack]).toEqual([all.slice(0, 1), all.slice(1).map((n) => [n, "interrupted"])])
+    })
+  )
+
+  it.effect("loses no message that arrives as its policy closes", () =>
+    Effect.gen(function* () {
+      for (let ops = 3; ops <= 32; ops++) {
+        for (let turns = 0; turns < 12; turns++) {
+          const scope = yield* Scope.make()
+          const policy = yield* Scope.provide(Policy.make({ name: "mail" }), scope)
+          const { queue, acknowledged, givenBack, ends } = yield* broker(0)
+          const run = Consumer.run(policy, { ...ends, handle: () => Effect.void })
+          const fiber = yield* Effect.forkChild(Effect.provideService(run, Scheduler.MaxOpsBeforeYield, ops))
+          yield* Effect.replicateEffect(Effect.yieldNow, 30)
+          const steps = [Queue.offer(queue, 7), Scope.close(scope, Exit.void)]
+          for (const step of turns % 2 === 0 ? steps : steps.toReversed()) {
+            yield* Effect.andThen(step, Effect.replicateEffect(Effect.yieldNow, turns >> 1))
+          }
+          yield* Fiber.await(fiber)
+          const accounted = [...acknowledged, ...givenBack.map(([n]) => n), ...(yield* Queue.clear(queue))]
+          expect(accounted, `${ops} ops, ${turns} turns`).toEqual([7])
+        }
+      }
     })
   )
 
