@@ -49,7 +49,8 @@ export const buffer: (response: Answer, maxSize: number) => Effect.Effect<Answer
       return size <= maxSize
     }),
     Stream.runCollect,
-    Effect.orDie
+    // Unwrapped, since an `HttpClientError` would be answered as the failure of a dependency.
+    Effect.catch(({ reason }) => Effect.die(reason.cause))
   )
   if (size > maxSize) return yield* tooLarge(maxSize)
   const body = HttpBody.uint8Array(Bytes.concat(chunks), headers["content-type"])

@@ -183,6 +183,18 @@ describe("a failure", () => {
     )
   }
 
+  it.effect.each([
+    { error: new Error("secret"), status: 500, code: "internal-error" },
+    { error: new CircuitOpen({ policy: "bank" }), status: 503, code: "dependency-unavailable" }
+  ])("of a streamed body is stored as the handler's own would be: $code", ({ error, status, code }) =>
+    Effect.gen(function* () {
+      const body = Stream.concat(Stream.make(new Uint8Array(1)), Stream.fail(error))
+      const post = yield* replica(Effect.succeed(HttpServerResponse.stream(body)))
+      expect(yield* post("k")).toMatchObject({ status, code, replayed: false })
+      expect(yield* post("k")).toMatchObject({ status, code, replayed: true })
+    }).pipe(silently)
+  )
+
   it.effect("that is declared safe to retry reaches the server unchanged; a success is stored all the same", () =>
     Effect.gen(function* () {
       const charge = counting((run) =>
