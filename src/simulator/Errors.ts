@@ -17,5 +17,7 @@ export interface DependencyError {
   readonly _tag: "DependencyError"
   /** An HTTP status, or `undefined` for a refused or broken connection. */
   readonly status: number | undefined
+  /** With no `status`: what Node would say of the connection. */
+  readonly code: "ECONNREFUSED" | "ECONNRESET" | undefined
   readonly retryAfter: Duration.Duration | undefined
 }

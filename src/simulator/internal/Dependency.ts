@@ -23,10 +23,15 @@ const failure = (status: number | undefined, retryAfter?: number): Answer =>
   Exit.fail({
     _tag: "DependencyError",
     status,
+    code: undefined,
     retryAfter: retryAfter === undefined ? undefined : Duration.millis(Math.ceil(retryAfter))
   })
 
-const brokenConnection = failure(undefined)
+const connectionFailure = (code: DependencyError["code"]): Answer =>
+  Exit.fail({ _tag: "DependencyError", status: undefined, code, retryAfter: undefined })
+
+const refusedConnection = connectionFailure("ECONNREFUSED")
+const brokenConnection = connectionFailure("ECONNRESET")
 const queueFull = failure(503)
 const quotaSpent = failure(429)
 
@@ -123,7 +128,7 @@ export class Dependency {
     const quotaWait = down ? 0 : (this.quota?.take(this.time.now) ?? 0)
     if (failures && this.happens(failures.rate)) attempt.answer = failure(failures.status, failures.retryAfter)
 
-    if (down) this.answerIn(refusalMillis, attempt, brokenConnection)
+    if (down) this.answerIn(refusalMillis, attempt, refusedConnection)
     else if (quotaWait > 0)
       this.answerIn(refusalMillis, attempt, quota?.retryAfter ? failure(429, quotaWait) : quotaSpent)
     else if (attempt.answer && failures?.after !== undefined) this.answerIn(failures.after, attempt, attempt.answer)

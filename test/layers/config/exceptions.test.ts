@@ -3,6 +3,8 @@ import { Effect, Layer, Logger } from "effect"
 import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/http"
 import { CircuitBreaker, Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
+import { type Scenario, Simulator } from "effect-resilience/simulator"
+import { engineOf } from "../../../src/internal/engine/handle.ts"
 import { instance, warningsOf, withEnvironment, write } from "./files.ts"
 
 const request = HttpClientRequest.get("http://localhost/")
@@ -162,6 +164,43 @@ describe("exception lists", () => {
       expect(fatal.retried).toEqual([])
       expect(fatal.opens).toContain("value")
       expect((yield* judge(...lists, { idempotent: false })).retried).toEqual([])
+    })
+  )
+})
+
+describe("exception lists in the simulator", () => {
+  const troubles: Record<string, Partial<Scenario["dependency"]>> = {
+    down: { down: true },
+    hang: { hangs: 1 },
+    "500": { failures: { rate: 1 } },
+    "429": { quota: { limit: 1, per: "1 hour" } }
+  }
+
+  it.effect.each([
+    ["java.io.IOException", ["down", "hang"]],
+    ["java.net.ConnectException", ["down"]],
+    ["java.util.concurrent.TimeoutException", ["hang"]],
+    ["HttpServerErrorException", ["500"]],
+    ["HttpClientErrorException$TooManyRequests", ["429"]]
+  ] as const)("%s matches %j", ([list, matched]) =>
+    Effect.gen(function* () {
+      const file = write({
+        "application.yml":
+          instance("circuitbreaker", `slidingWindowSize: 10, recordExceptions: [${list}]`) +
+          instance("retry", `waitDuration: 10, retryExceptions: [${list}]`) +
+          instance("timelimiter", "timeoutDuration: 50")
+      })
+      const { shop } = (yield* PolicyFile.load(file)).policies
+      for (const [name, trouble] of Object.entries(troubles)) {
+        const seen = new Set<string>()
+        const policy = Effect.tap(Policy.make({ ...shop, name: "shop", idempotent: true }), (made) =>
+          Effect.sync(() => engineOf(made).events.listen(({ _tag }) => seen.add(_tag)))
+        )
+        const scenario = { duration: 3000, dependency: { latency: 1, ...trouble }, load: { rate: 20 } }
+        yield* Simulator.run(policy, scenario, { seed: 1 })
+        const matches = matched.some((kind) => kind === name)
+        expect([name, seen.has("Retrying"), seen.has("Transition")]).toEqual([name, matches, matches])
+      }
     })
   )
 })
