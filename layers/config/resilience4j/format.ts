@@ -1,5 +1,5 @@
 // A Resilience4j file as policies: the instances of one name, in whichever sections, make one policy.
-import { merge, type Written } from "../../../src/internal/options/merge.ts"
+import { merge, unset, type Written } from "../../../src/internal/options/merge.ts"
 import { decodeOptions } from "../../../src/internal/options/problems.ts"
 import { Options } from "../../../src/internal/options/schema.ts"
 import { describeProblem, Findings, shown } from "../Findings.ts"
@@ -26,27 +26,37 @@ const optionOf: Record<SectionName, string> = {
   "thread-pool-bulkhead": "bulkhead"
 }
 
+/** Options that a section can leave unset, and that would change what it means if the code's values showed through. */
+const displaced: Partial<Record<SectionName, Written>> = {
+  circuitbreaker: { window: { calls: unset, time: unset }, probeTimeout: unset, initialState: unset },
+  ratelimiter: { burst: unset }
+}
+
+const displacedBy = (blocks: Blocks, target: Target): Written =>
+  Object.fromEntries(
+    (Object.keys(displaced) as Array<SectionName>)
+      .filter((section) => blocks[section] && target.options[optionOf[section]])
+      .map((section) => [optionOf[section], displaced[section]])
+  )
+
 const translate = (blocks: Blocks, order: string, target: Target, findings: Findings): Written => {
   const { circuitbreaker, retry, ratelimiter, timelimiter, bulkhead, "thread-pool-bulkhead": pool } = blocks
   const timeout = timelimiter && options.timeoutOption(timelimiter, findings)
   const classify = circuitbreaker && classifyOf(circuitbreaker, target, findings)
   const queued = pool && options.threadPoolOptions(pool, timeout ?? 10_000, findings)
   // Merging drops what is undefined.
-  return merge(
-    {},
-    {
-      timeout,
-      retry: retry && {
-        ...options.retryOptions(retry, findings),
-        when: whenOf(retry, !!(classify ?? target.sharedBreaker), target, findings)
-      },
-      circuitBreaker: circuitbreaker && options.breakerOptions(circuitbreaker, findings),
-      bulkhead: bulkhead ? options.bulkheadOptions(bulkhead) : queued,
-      rateLimit: ratelimiter && options.rateLimitOptions(ratelimiter, findings),
-      classify,
-      order: Object.values(blocks).some(Boolean) ? order : undefined
-    }
-  )
+  return merge(displacedBy(blocks, target), {
+    timeout,
+    retry: retry && {
+      ...options.retryOptions(retry, findings),
+      when: whenOf(retry, !!(classify ?? target.sharedBreaker), target, findings)
+    },
+    circuitBreaker: circuitbreaker && options.breakerOptions(circuitbreaker, findings),
+    bulkhead: bulkhead ? options.bulkheadOptions(bulkhead) : queued,
+    rateLimit: ratelimiter && options.rateLimitOptions(ratelimiter, findings),
+    classify,
+    order: Object.values(blocks).some(Boolean) ? order : undefined
+  })
 }
 
 export const readResilience4j = (documents: ReadonlyArray<Document>, findings: Findings): Format => {

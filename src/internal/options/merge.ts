@@ -24,6 +24,9 @@ const rivals = new Map([
   ["schedule", ["backoff"]]
 ])
 
+/** In a layer, takes away the value below it, so that the option has its default. Merging uses it up. */
+export const unset: unique symbol = Symbol("unset")
+
 /** Lays options over others. Sections merge, anything else (a list too) replaces, and `undefined` says nothing. */
 export const merge = (below: Written, above: Written): Written => {
   const given = Object.entries(above).filter(([, value]) => value !== undefined)
@@ -31,7 +34,8 @@ export const merge = (below: Written, above: Written): Written => {
   for (const [option] of given) for (const rival of rivals.get(option) ?? []) merged.delete(rival)
   for (const [option, value] of given) {
     const lower = merged.get(option)
-    merged.set(option, isSection(value) ? merge(isSection(lower) ? lower : {}, value) : value)
+    if (value === unset) merged.delete(option)
+    else merged.set(option, isSection(value) ? merge(isSection(lower) ? lower : {}, value) : value)
   }
   return Object.fromEntries(merged)
 }

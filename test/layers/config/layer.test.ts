@@ -314,3 +314,36 @@ describe("watching", () => {
     })
   )
 })
+
+describe("a Resilience4j section over the code", () => {
+  class Tuned extends Policy.Service<Tuned>()("shop", {
+    circuitBreaker: { window: { calls: 10, time: 5000 }, probeTimeout: 7, initialState: "MetricsOnly" },
+    rateLimit: { limit: 100, per: 1000, burst: 100, also: { daily: { limit: 9, per: "1 day", burst: 3 } } }
+  }) {}
+  const tuned = Effect.map(Tuned, (policy) => engineOf(policy).settings)
+  const tunedBy = (path: string) =>
+    Effect.provide(Layer.provideMerge(Tuned.layer, PolicyFile.layer(path, { watch: false })))
+  const limiter = instance("ratelimiter", "limitForPeriod: 2, limitRefreshPeriod: 1m")
+
+  it.effect.each([
+    ["COUNT_BASED", { calls: 4 }],
+    ["TIME_BASED", { time: 4000 }]
+  ] as const)("leaves nothing of the code's that would change its meaning: %s", ([type, window]) =>
+    Effect.gen(function* () {
+      const { circuitBreaker, rateLimit } = yield* tuned
+      expect([circuitBreaker?.window, circuitBreaker?.probeTimeout]).toEqual([window, 30_000])
+      expect(yield* (yield* Tuned).circuitBreaker.state).toBe("Closed")
+      expect(rateLimit?.limits.map(({ burst }) => burst)).toEqual([undefined, 3])
+    }).pipe(tunedBy(fileOf(limiter + instance("circuitbreaker", `slidingWindowType: ${type}, slidingWindowSize: 4`))))
+  )
+
+  it.effect("yields to our own format, and gives the code's values back when it goes", () => {
+    const path = fileOf(`${limiter}resilience.shop.rateLimit.burst: 5`)
+    return Effect.gen(function* () {
+      const burst = Effect.map(tuned, ({ rateLimit }) => rateLimit?.limits[0]?.burst)
+      expect([yield* burst, (yield* tuned).circuitBreaker?.initialState]).toEqual([5, "MetricsOnly"])
+      expect(yield* Effect.andThen(reloadWith(path, limiter), burst)).toBeUndefined()
+      expect(yield* Effect.andThen(reloadWith(path, "resilience.shop: {}"), burst)).toBe(100)
+    }).pipe(tunedBy(path))
+  })
+})
