@@ -106,8 +106,11 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
       return { depth: counts.waiting, deadLetters: counts.dead, age: Duration.millis(Math.round(counts.age)) }
     })
     yield* Effect.forkScoped(Effect.repeat(Effect.ignore(stats), Schedule.spaced(storage.pollEvery)))
-    const worker = Effect.forkScoped(Deadline.detached(work({ settings, storage, backlog, courier, meter })))
-    yield* Effect.replicateEffect(worker, settings.concurrency, { discard: true })
+    const worker = Deadline.detached(work({ settings, storage, backlog, courier, meter }))
+    // Under one fiber, so that a shutdown stops them together and not in turn.
+    yield* Effect.forkScoped(
+      Effect.replicateEffect(worker, settings.concurrency, { concurrency: "unbounded", discard: true })
+    )
 
     const accept = (sealed: Sealed): Effect.Effect<Accepted, OutboxError> =>
       backlog.store(sealed).pipe(

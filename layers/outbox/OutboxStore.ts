@@ -12,6 +12,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { readOptions, span, text } from "../internal/options.ts"
 import { supportedClient, tableName } from "../internal/sql.ts"
+import { closingWithin, settlingWithin } from "./closing.ts"
 import { addIndex } from "./Rows.ts"
 import { OutboxStore } from "./Storage.ts"
 
@@ -24,7 +25,7 @@ export interface Options {
   readonly lease?: Duration.Input | undefined
   /** How often to look for retries that are due, and for other processes' messages. Default: 1 second. */
   readonly pollEvery?: Duration.Input | undefined
-  /** How long a caller waits for the database. Default: 5 seconds. */
+  /** How long a caller, or a shutdown, waits for the database. Default: 5 seconds. */
   readonly timeout?: Duration.Input | undefined
 }
 
@@ -40,7 +41,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
     pollInterval: pollEvery,
     lockExpiration: lease,
     lockRefreshInterval: lease / 3
-  })
+  }).pipe(closingWithin(timeout))
   yield* addIndex(sql, table)
   // Delivered messages go at once. Dead letters stay until somebody resends or discards them.
   yield* store
@@ -50,7 +51,11 @@ const make = Effect.fnUntraced(function* (options: Options) {
       Effect.schedule(Schedule.spaced(10 * pollEvery)),
       Effect.forkScoped
     )
-  const queues = yield* Effect.provideService(PersistedQueue.makeFactory, PersistedQueue.PersistedQueueStore, store)
+  const queues = yield* Effect.provideService(
+    PersistedQueue.makeFactory,
+    PersistedQueue.PersistedQueueStore,
+    settlingWithin(timeout, store)
+  )
   return { sql, table, queues, pollEvery, timeout }
 })
 

@@ -300,6 +300,29 @@ describeDatabases("an outbox", (database, postgres) => {
     expect([yield* fill, (yield* outbox.stats).depth]).toEqual(["OutboxFull", 3])
   })
 
+  it.live("closes while its database is down, and what it was delivering goes again after the lease", () =>
+    Effect.gen(function* () {
+      const start = Effect.flatMap(Layer.build(OutboxStore.layerSql({ lease: "1 hour", timeout: 300 })), (context) =>
+        Effect.provide(setUp(), context)
+      )
+      yield* Effect.scoped(
+        Effect.gen(function* () {
+          const { dependency, outbox } = yield* start
+          dependency.answer = () => Effect.never
+          const enqueue = (id: number) => Effect.retry(outbox.enqueue({ id }, { key: `k${id}` }), { times: 20 })
+          yield* Effect.forEach(ids(3), enqueue)
+          yield* eventually(Effect.void, () => dependency.calls.length === 3)
+          yield* Effect.promise(postgres().kill)
+        })
+      )
+      yield* Effect.promise(postgres().restart)
+      const successor = yield* Layer.build(OutboxStore.layerSql({ lease: "1 second", pollEvery: 20 }))
+      const { dependency, drained } = yield* Effect.provide(setUp(), successor)
+      expect((yield* drained).deadLetters).toBe(0)
+      expect(new Set(dependency.calls.map(({ id }) => id))).toEqual(new Set(ids(3)))
+    }).pipe(Effect.scoped, Effect.provide(database), silently)
+  )
+
   test("accepts nothing while its database is down, and carries on when it is back", function* () {
     const { dependency, outbox, breaker } = yield* setUp(forcedOpen)
     yield* outbox.send({ id: 1 })
