@@ -1,9 +1,11 @@
 // The stored messages of one outbox, as its callers and operators see them.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import type * as PersistedQueue from "effect/persistence/PersistedQueue"
 import * as Schema from "effect/Schema"
+import * as Deadline from "../../src/Deadline.ts"
 import * as Correlation from "../http/Correlation.ts"
 import { within } from "../internal/within.ts"
 import { InvalidMessage, type OutboxError, OutboxFull, OutboxUnavailable } from "./errors.ts"
@@ -54,6 +56,9 @@ export class Backlog<Message> {
   private readonly settings: Settings
   private readonly storage: Storage
   private readonly queue: PersistedQueue.PersistedQueue<Envelope>
+  /** False while the last count found nothing, or got no answer, and this process has stored nothing since. */
+  private worthSearching = true
+  private stores = 0
 
   constructor(
     settings: Settings,
@@ -101,7 +106,12 @@ export class Backlog<Message> {
       // On PostgreSQL another transaction can take the key first, and the offer then does nothing.
       yield* this.holds(sealed)
     })
-    const atomic = Effect.mapError(this.storage.sql.withTransaction(store), (error) =>
+    const { sql } = this.storage
+    const noteStored = Effect.sync(() => {
+      this.stores++
+      this.worthSearching = true
+    })
+    const atomic = Effect.mapError(sql.withTransaction(Effect.andThen(store, sql.afterCommit(noteStored))), (error) =>
       error._tag === "OutboxFull" || error._tag === "InvalidMessage" ? error : this.unavailable(error)
     )
     // A savepoint that was left to roll back in the background could take the caller's next statements with it.
@@ -110,12 +120,36 @@ export class Backlog<Message> {
     )
   }
 
+  /**
+   * Before a direct call, after which a receiver would take the stored message for a duplicate. The call must not depend
+   * on the store, so no answer is no objection.
+   */
+  refuseReusedKey(sealed: Sealed): Effect.Effect<void, InvalidMessage> {
+    if (!sealed.chosen || !this.worthSearching) return Effect.void
+    return Effect.flatMap(Deadline.remaining, (remaining) =>
+      this.holds(sealed).pipe(
+        within(Math.min(this.storage.timeout, Duration.toMillis(remaining) / 2), (cause) => this.unavailable(cause)),
+        Effect.asVoid,
+        Effect.catch((error) => (error._tag === "InvalidMessage" ? Effect.fail(error) : Effect.void))
+      )
+    )
+  }
+
   get inTransaction(): Effect.Effect<boolean> {
     return Effect.map(Effect.serviceOption(this.storage.sql.transactionService), Option.isSome)
   }
 
   get counts(): Effect.Effect<Counts, OutboxUnavailable> {
-    return this.ask(this.rows.counts)
+    return Effect.suspend(() => {
+      const before = this.stores
+      return Effect.onExit(this.ask(this.rows.counts), (exit) =>
+        Effect.sync(() => {
+          if (Exit.hasInterrupts(exit)) return
+          const found = Exit.isSuccess(exit) && exit.value.waiting + exit.value.dead > 0
+          this.worthSearching = found || this.stores > before
+        })
+      )
+    })
   }
 
   deadLetters(after: number, limit: number): Effect.Effect<Array<DeadLetter<Message>>, OutboxUnavailable> {

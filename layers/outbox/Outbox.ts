@@ -124,6 +124,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
       const sealed = yield* backlog.seal(message, key)
       // A call from inside a transaction would hold its locks, and could not be undone with it.
       if (yield* backlog.inTransaction) return yield* accept(sealed)
+      yield* backlog.refuseReusedKey(sealed)
       let accepted: Accepted | undefined
       const defer = Effect.tap(accept(sealed), (receipt) => Effect.sync(() => (accepted = receipt)))
       const value = yield* courier.callOr(message, sealed.key, defer) as Effect.Effect<A, E | OutboxError>

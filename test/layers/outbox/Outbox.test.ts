@@ -5,7 +5,9 @@ import { SqlClient } from "effect/sql"
 import { Deadline, Policy } from "effect-resilience"
 import { Correlation } from "effect-resilience/layers/http"
 import { Outbox, OutboxStore } from "effect-resilience/layers/outbox"
+import { vi } from "vitest"
 import type { Meter } from "../../../layers/outbox/Meter.ts"
+import { Rows } from "../../../layers/outbox/Rows.ts"
 import { CurrentRegistry, Registry } from "../../../src/internal/engine/Registry.ts"
 import { describeDatabases } from "../../support/databases.ts"
 import { eventually, silently, storedSample } from "../http/idempotency/harness.ts"
@@ -237,6 +239,29 @@ describeDatabases("an outbox", (database, postgres) => {
     expect(results.toSorted()).toEqual(["Accepted", ...Array(4).fill("KeyReused")])
   })
 
+  test("makes no call under a key that a different message is waiting under", function* () {
+    const { dependency, outbox } = yield* setUp({}, { schedule: Schedule.spaced("1 hour") })
+    dependency.answer = (id) => (id === 1 ? down : Effect.void)
+    yield* outbox.stats
+    expect((yield* outbox.send({ id: 1 }, { key: "k" }))._tag).toBe("Accepted")
+    expect(yield* Effect.flip(outbox.send({ id: 2 }, { key: "k" }))).toMatchObject({ reason: "KeyReused" })
+    expect((yield* outbox.send({ id: 3 }, { key: "other" }))._tag).toBe("Delivered")
+    expect(dependency.calls.map(({ id }) => id)).not.toContain(2)
+  })
+
+  test("looks for a key only if there is a backlog, and calls even if it cannot look", function* () {
+    const { outbox, dependency } = yield* setUp({}, { schedule: Schedule.spaced("1 hour") })
+    const looks = vi.spyOn(Rows.prototype, "element")
+    yield* Effect.addFinalizer(() => Effect.sync(() => looks.mockRestore()))
+    yield* Effect.andThen(outbox.stats, outbox.send({ id: 1 }, { key: "k1" }))
+    dependency.answer = (id) => (id === 2 ? down : Effect.void)
+    yield* Effect.andThen(outbox.enqueue({ id: 2 }), outbox.send({ id: 3 }))
+    expect(looks).not.toHaveBeenCalled()
+    looks.mockReturnValue(Effect.never)
+    expect((yield* Deadline.within(outbox.send({ id: 4 }, { key: "k4" }), "1 second"))._tag).toBe("Delivered")
+    expect(looks).toHaveBeenCalledOnce()
+  })
+
   test("delivers a stored sample, and keeps what it cannot read as dead letters", function* () {
     const { dependency, outbox, drained } = yield* setUp()
     const sql = yield* SqlClient.SqlClient
@@ -329,8 +354,9 @@ describeDatabases("an outbox", (database, postgres) => {
     yield* Effect.promise(postgres().kill)
     expect(yield* Effect.flip(outbox.send({ id: 2 }))).toMatchObject({ _tag: "OutboxUnavailable" })
     yield* breaker.reset
+    expect((yield* outbox.send({ id: 3 }, { key: "direct" }))._tag).toBe("Delivered")
     yield* Effect.promise(postgres().restart)
-    yield* eventually(Effect.void, () => dependency.calls.length > 0)
-    expect(dependency.calls).toMatchObject([{ id: 1 }])
+    yield* eventually(Effect.void, () => dependency.calls.length > 1)
+    expect(dependency.calls).toMatchObject([{ id: 3 }, { id: 1 }])
   })
 })
