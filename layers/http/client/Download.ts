@@ -17,6 +17,9 @@ type Ending = Exit.Exit<void, Failure>
 /** How far the download may run ahead of its reader. A body no larger arrives whole whether or not anyone reads it. */
 const readAheadBytes = 64 * 1024
 
+/** More than the read-ahead and a transport's own buffers can take in together. */
+const nearlyArrivedBytes = 512 * 1024
+
 export const unreadable = (response: HttpClientResponse, cause: unknown, description?: string): Failure =>
   new HttpClientError.HttpClientError({
     reason: new HttpClientError.DecodeError({
@@ -51,6 +54,7 @@ export class Download {
   private room: Latch.Latch | undefined = undefined
   private chunks: Array<Uint8Array> = []
   private size = 0
+  private readAhead = readAheadBytes
   private maxSize = Number.POSITIVE_INFINITY
   private stoppedWith: Failure | undefined = undefined
   private release: Effect.Effect<void> = Effect.void
@@ -92,6 +96,13 @@ export class Download {
   stop(cause: Error): void {
     this.stoppedWith ??= unreadable(this.response, cause, cause.message)
     if (this.ending === undefined) this.pump.interruptUnsafe()
+  }
+
+  /** Node's `fetch` holds the process for a paused body whose end it has buffered, so such a body is taken whole. */
+  finishIfNearlyArrived(): void {
+    if (!(Number(this.response.headers["content-length"]) <= nearlyArrivedBytes)) return
+    this.readAhead = nearlyArrivedBytes
+    this.room?.openUnsafe()
   }
 
   get abandon(): Effect.Effect<void> {
@@ -159,7 +170,7 @@ export class Download {
 
   private awaitRoom(): Effect.Effect<void> {
     if (this.size > this.maxSize) this.pump.interruptUnsafe()
-    this.paused = this.reader !== "whole" && this.size > readAheadBytes
+    this.paused = this.reader !== "whole" && this.size > this.readAhead
     this.onProgress?.()
     if (!this.paused) return Effect.void
     this.room = Latch.makeUnsafe()

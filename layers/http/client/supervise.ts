@@ -51,7 +51,10 @@ export const supervise = (
     download.onProgress()
   }
   // A body may outlive its policy, but one that nobody reads must not hold up the program's exit.
-  const stopWatching = onClose(engine, () => overtime.moveToBackground())
+  const stopWatching = onClose(engine, () => {
+    overtime.moveToBackground()
+    download.finishIfNearlyArrived()
+  })
   const supervised = download.releaseWith(
     Effect.suspend(() => {
       stopWatching()

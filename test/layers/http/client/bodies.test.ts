@@ -303,13 +303,19 @@ describe.each(transports)("over $name", (transport) => {
 })
 
 describe("once its policy has closed", () => {
-  it.live("an unread body does not keep the process alive", () =>
-    Effect.gen(function* () {
-      const { url, seen } = yield* peer(reply(200, megabyte))
-      const args = ["--conditions=effect-resilience-source", join(import.meta.dirname, "leaveUnread.ts"), url]
-      yield* Effect.promise((signal) => promisify(execFile)(process.execPath, args, { signal }))
-      expect(seen).toHaveLength(1)
-    })
+  it.live.each([150_000, 200_000, megabyte.length])(
+    "an unread body of %i bytes does not keep the process alive",
+    (size) =>
+      Effect.gen(function* () {
+        const { url, seen } = yield* peer((response, request) => {
+          // Closing the idle connection would let the program go.
+          response.on("close", () => request.socket.setTimeout(0))
+          reply(200, megabyte.slice(0, size))(response, request)
+        })
+        const args = ["--conditions=effect-resilience-source", join(import.meta.dirname, "leaveUnread.ts"), url]
+        yield* Effect.promise((signal) => promisify(execFile)(process.execPath, args, { signal }))
+        expect(seen).toHaveLength(1)
+      })
   )
 
   it.live("a stalled body still fails at the timeout", () =>
