@@ -10,7 +10,7 @@ import * as References from "effect/References"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import type { Controls } from "../../src/CircuitBreaker.ts"
-import { isResilienceError, type ResilienceError } from "../../src/Errors.ts"
+import { isResilienceError, RateLimited, type ResilienceError } from "../../src/Errors.ts"
 import type { AdapterOptions } from "../../src/internal/engine/adapter.ts"
 import type { Call } from "../../src/internal/engine/Call.ts"
 import { classify } from "../../src/internal/engine/classify.ts"
@@ -18,6 +18,7 @@ import { engineOf } from "../../src/internal/engine/handle.ts"
 import type { UserEffect } from "../../src/internal/engine/Stage.ts"
 import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
 import { runWith } from "../../src/internal/policy.ts"
+import { capacityOf } from "../../src/internal/rateLimit/meters.ts"
 import { CurrentTimeLimit } from "../../src/internal/time/TimeLimit.ts"
 import * as Outcome from "../../src/Outcome.ts"
 import type { CallOptions, Policy } from "../../src/Policy.ts"
@@ -29,7 +30,7 @@ type Setback =
   | "Refused"
   /** The dependency failed, and may not next time. */
   | "Failed"
-  /** The dependency answered, and said no. */
+  /** The dependency answered and said no, or no wait would get the call past a rate limit. */
   | "Rejected"
 
 export interface Undelivered {
@@ -63,7 +64,11 @@ const withoutCallState = Context.omit(
   References.CurrentLogAnnotations
 )
 
+export const isTooCostly = (error: unknown): boolean =>
+  isLocalRefusal(error) && error instanceof RateLimited && error.reason === "CostTooHigh"
+
 const setbackOf = (error: unknown, attempt: Call | undefined): Setback => {
+  if (isTooCostly(carriedError(error))) return "Rejected"
   if (attempt === undefined || isLocalRefusal(carriedError(error))) return "Refused"
   const failed = isResilienceError(carriedError(error)) || Outcome.isFailure(classify(attempt, Exit.fail(error)))
   return failed ? "Failed" : "Rejected"
@@ -134,6 +139,12 @@ export class Courier<Message> {
         }
       }) as Effect.Effect<Undelivered | undefined>
     })
+  }
+
+  /** The name of a rate limit that is smaller than the cost of a call, as the settings now stand. */
+  get tooSmallLimit(): string | undefined {
+    const limits = engineOf(this.policy).patterns.rateLimit?.settings.limits
+    return limits?.find((limit) => capacityOf(limit) < (this.options.cost ?? 1))?.name
   }
 
   /** Waits until the breaker would let a call through. */

@@ -18,8 +18,8 @@ import { whole } from "../../src/internal/options/fields.ts"
 import { resolvePolicy } from "../../src/internal/policyOrService.ts"
 import { readOptions } from "../internal/options.ts"
 import { Backlog, type DeadLetter, Envelope, type Sealed } from "./Backlog.ts"
-import { Courier } from "./Courier.ts"
-import type { OutboxError, OutboxUnavailable } from "./errors.ts"
+import { Courier, isTooCostly } from "./Courier.ts"
+import { InvalidMessage, type OutboxError, type OutboxUnavailable } from "./errors.ts"
 import { Meter } from "./Meter.ts"
 import { type Options, readSettings } from "./options.ts"
 import { OutboxStore } from "./Storage.ts"
@@ -112,6 +112,15 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
       Effect.replicateEffect(worker, settings.concurrency, { concurrency: "unbounded", discard: true })
     )
 
+    const checkCost = Effect.suspend(() => {
+      const limit = courier.tooSmallLimit
+      if (limit === undefined) return Effect.void
+      const detail = `the rate limit "${limit}" of ${policy.name} is smaller than the message's cost`
+      return Effect.fail(new InvalidMessage({ outbox: name, reason: "CostTooHigh", detail }))
+    })
+    const seal = (message: Message, key: string | undefined): Effect.Effect<Sealed, InvalidMessage> =>
+      Effect.andThen(checkCost, backlog.seal(message, key))
+
     const accept = (sealed: Sealed): Effect.Effect<Accepted, OutboxError> =>
       backlog.store(sealed).pipe(
         Effect.tapError(() => Effect.sync(() => meter.refused++)),
@@ -121,13 +130,15 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
 
     const send = Effect.fnUntraced(function* (message: Message, { key }: SendOptions = {}) {
       // Checked first, so that a message which cannot be stored shows up on a good day and not in an outage.
-      const sealed = yield* backlog.seal(message, key)
+      const sealed = yield* seal(message, key)
       // A call from inside a transaction would hold its locks, and could not be undone with it.
       if (yield* backlog.inTransaction) return yield* accept(sealed)
       yield* backlog.refuseReusedKey(sealed)
       let accepted: Accepted | undefined
       const defer = Effect.tap(accept(sealed), (receipt) => Effect.sync(() => (accepted = receipt)))
-      const value = yield* courier.callOr(message, sealed.key, defer) as Effect.Effect<A, E | OutboxError>
+      const call = courier.callOr(message, sealed.key, defer) as Effect.Effect<A, E | OutboxError>
+      // A reload can shrink the limit while the call waits its turn, and `RateLimited` is not among our errors.
+      const value = yield* Effect.tapError(call, (error) => (isTooCostly(error) ? checkCost : Effect.void))
       return accepted ?? ({ _tag: "Delivered", key: sealed.key, value } as const)
     })
 
@@ -135,7 +146,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
     return {
       name,
       send,
-      enqueue: (message, sending) => Effect.flatMap(backlog.seal(message, sending?.key), accept),
+      enqueue: (message, sending) => Effect.flatMap(seal(message, sending?.key), accept),
       stats,
       deadLetters: (page = {}) =>
         Effect.flatMap(readOptions(name, page, { after: whole(0), limit: whole(1) }), ({ after = 0, limit = 100 }) =>

@@ -37,10 +37,10 @@ export class OutboxUnavailable extends Schema.TaggedError<OutboxUnavailable>()(
   }
 }
 
-/** The message cannot be stored, now or later. It was not stored. */
+/** The message cannot be stored, or could never be delivered. It was not stored. */
 export class InvalidMessage extends Schema.TaggedError<InvalidMessage>()("InvalidMessage", {
   outbox: Schema.String,
-  reason: Schema.Literals(["Schema", "TooLarge", "InvalidKey", "KeyReused"]),
+  reason: Schema.Literals(["Schema", "TooLarge", "InvalidKey", "KeyReused", "CostTooHigh"]),
   detail: Schema.String
 }) {
   override get message(): string {

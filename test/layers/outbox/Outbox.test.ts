@@ -228,6 +228,21 @@ describeDatabases("an outbox", (database, postgres) => {
     expect(dependency.calls).toEqual([])
   })
 
+  test("refuses a cost that the rate limit could never fit, and buries one that is stored already", function* () {
+    const costly = { callOptions: { cost: 5 } }
+    yield* Effect.scoped(Effect.flatMap(setUp(forcedOpen, costly), ({ outbox }) => outbox.enqueue({ id: 1 })))
+    const { outbox, dependency, breaker, drained } = yield* setUp(
+      { ...forcedOpen, rateLimit: { limit: 2, per: 1000 } },
+      costly
+    )
+    const refusals = yield* Effect.forEach([outbox.send({ id: 2 }), outbox.enqueue({ id: 3 })], Effect.flip)
+    expect(refusals).toMatchObject(Array(2).fill({ _tag: "InvalidMessage", reason: "CostTooHigh" }))
+    yield* Effect.andThen(breaker.reset, drained)
+    const letters = yield* eventually(outbox.deadLetters(), ([letter]) => !!letter?.lastFailure)
+    expect(letters).toMatchObject([{ message: Option.some({ id: 1 }), lastFailure: expect.stringContaining("cost") }])
+    expect(dependency.calls).toEqual([])
+  })
+
   test("accepts only one of several messages that share a key", function* () {
     const { outbox } = yield* setUp(forcedOpen)
     const attempt = (id: number) =>
