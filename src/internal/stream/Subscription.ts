@@ -80,9 +80,14 @@ export class Subscription<A, R> {
       onAttempt: (call) => void calls.set(call.attemptScope, call)
     }
     // The engine gives the work its Scope.
-    const firstElement = this.engine.run(Source.start(stream), options) as Effect.Effect<Source<A>, unknown, R>
+    const firstElement = this.engine.run(Source.start(stream), options) as Effect.Effect<Source<A> | A, unknown, R>
     return Effect.matchCauseEffect(firstElement, {
-      onSuccess: (source) => this.adopt(source, calls.get(source.scope) as Call, scope),
+      onSuccess: (answer) => {
+        if (answer instanceof Source) return this.adopt(answer, calls.get(answer.scope) as Call, scope)
+        // Fault injection has put a value in the work's place. It is the stream's one element.
+        const standIn = Scope.provide(Source.start(Stream.succeed(answer)), scope)
+        return Effect.flatMap(standIn, (source) => this.adopt(source, [...calls.values()].at(-1) as Call, scope))
+      },
       // A refusal promises that nothing started, so a resumption that is refused ends as the stream did.
       onFailure: (cause) =>
         Effect.failCause(broke && isRefusal(Cause.squash(cause)) && calls.size === 0 ? broke : cause)

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Clock, Effect, Exit, Fiber, Layer, Logger } from "effect"
+import { Clock, Effect, Exit, Fiber, Layer, Logger, Stream } from "effect"
 import { HttpClient, HttpClientResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Bulkhead, Policy } from "effect-resilience"
+import { Bulkhead, Policy, ResilientStream } from "effect-resilience"
 import { Chaos } from "effect-resilience/layers/chaos"
 import { ResilientClient } from "effect-resilience/layers/http"
 import { Script } from "effect-resilience/testing"
@@ -44,6 +44,22 @@ describe("each kind of fault", () => {
       expect(yield* settle(Plain.protect(dependency.call))).toEqual([exit, millis])
       expect(yield* dependency.count).toBe(realCalls)
     }).pipe(withChaos(fault))
+  )
+
+  it.effect.each([false, true])(
+    "a result is a stream's one element, and frees what it held: afterCall %s",
+    (afterCall) =>
+      Effect.gen(function* () {
+        let open = 0
+        const opened = Effect.acquireRelease(
+          Effect.sync(() => open++),
+          () => Effect.sync(() => open--)
+        )
+        const stream = ResilientStream.protect(Stream.unwrap(Effect.as(opened, Stream.make(1, 2))), Risk)
+        expect([yield* Stream.runCollect(stream), open]).toEqual([[5], 0])
+        yield* (yield* Chaos.Switch).disable
+        expect(yield* Stream.runCollect(stream)).toEqual([1, 2])
+      }).pipe(withChaos({ result: 5, afterCall }))
   )
 
   it.effect("latencies add up, before or after the call, and the first ending wins", () =>
