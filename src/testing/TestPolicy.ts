@@ -20,6 +20,7 @@ const unusedPatterns = { timeout: false, circuitBreaker: {}, bulkhead: {}, rateL
 /**
  * A Layer for any `Policy.Service` under which each call runs once, at once, with no timeout or limit. It needs nothing
  * that the real Layer needs, and takes no configuration. The caller's own deadline and `fallback` still apply.
+ * It has no `expected` or `classify` either, so under it an outbox takes a business error for an outage.
  *
  * ```ts
  * decide(id).pipe(Effect.provide(TestPolicy.passThrough(Risk)))
