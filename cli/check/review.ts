@@ -8,7 +8,7 @@ import { merge, valueAt, type Written } from "../../src/internal/options/merge.t
 import { decodeOptions, type Problem } from "../../src/internal/options/problems.ts"
 import { Options } from "../../src/internal/options/schema.ts"
 import { resolve, type Settings } from "../../src/internal/options/settings.ts"
-import { environmentOverrides } from "../../src/internal/overrides/environment.ts"
+import { environmentOverrides, unlessAmong } from "../../src/internal/overrides/environment.ts"
 import { advise } from "./advice.ts"
 import type { Traffic } from "./analysis.ts"
 import { resolvedOptions } from "./resolvedOptions.ts"
@@ -73,8 +73,10 @@ export const review = (
 ): Effect.Effect<Review> =>
   Effect.gen(function* () {
     const file = yield* load(paths, profiles)
+    const doubts: Array<string> = []
+    const onDoubt = unlessAmong(file.names, (message) => doubts.push(`environment: ${shown(message)}`))
     const reviews = yield* Effect.forEach(shownNames(file), (name) =>
-      Effect.match(environmentOverrides(name, file.overridesFor(name, undeclared)), {
+      Effect.match(environmentOverrides(name, file.overridesFor(name, undeclared), onDoubt), {
         onSuccess: (environment) => reviewPolicy(file, name, environment, traffic),
         onFailure: ({ problems }): Review => ({
           policies: [],
@@ -86,7 +88,7 @@ export const review = (
     return {
       policies: reviews.flatMap(({ policies }) => policies),
       // Policies that share a base share its warnings.
-      warnings: [...new Set([...file.warnings, ...reviews.flatMap(({ warnings }) => warnings)])],
+      warnings: [...new Set([...file.warnings, ...doubts, ...reviews.flatMap(({ warnings }) => warnings)])],
       errors: [...new Set(reviews.flatMap(({ errors }) => errors))]
     }
   }).pipe(Effect.catch(({ errors, warnings }) => Effect.succeed({ policies: [], warnings, errors })))

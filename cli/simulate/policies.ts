@@ -5,7 +5,7 @@ import { type InvalidPolicyFile, PolicyFile } from "../../layers/config/index.ts
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { merge, type Written } from "../../src/internal/options/merge.ts"
 import { resolve } from "../../src/internal/options/settings.ts"
-import { environmentOverrides } from "../../src/internal/overrides/environment.ts"
+import { environmentOverrides, unlessAmong } from "../../src/internal/overrides/environment.ts"
 
 export interface Policies {
   /** The files that they came from. */
@@ -34,8 +34,9 @@ export const loadPolicies: (
   const source = [paths].flat().join(" + ")
   const byName = new Map<string, Written>()
   const warnings = [...file.warnings]
+  const onDoubt = unlessAmong(Object.keys(file.policies), (message) => warnings.push(`environment: ${message}`))
   for (const [name, options] of Object.entries(file.policies)) {
-    const environment = yield* environmentOverrides(name, options)
+    const environment = yield* environmentOverrides(name, options, onDoubt)
     const warn = (text: string) => warnings.push(`${source}: ${name}: ${text}`)
     if (Object.keys(environment).length > 0) warn(`the environment overrides ${Object.keys(environment).join(", ")}`)
     byName.set(name, withoutUnfinished(merge(options, environment), warn))

@@ -190,6 +190,15 @@ describe("resolved settings", () => {
       expect.stringMatching(/^environment: a\.timeout: is "soon"/)
     ])
   })
+
+  it("warns of a variable that suits only a policy which the file does not name", async () => {
+    const doubts = async (text: string) =>
+      (await reviewed(text, {}, { RESILIENCE_A_RETRY_TIMEOUT: "2s" })).warnings.filter((line) =>
+        /^environment/.test(line)
+      )
+    expect(await doubts(own(""))).toEqual([expect.stringContaining("only if there is a policy named A_RETRY")])
+    expect(await doubts(`${own("")}\nresilience.a-retry: {}`)).toEqual([])
+  })
 })
 
 describe("the command", () => {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { ConfigProvider, Effect } from "effect"
+import { ConfigProvider, Effect, Logger } from "effect"
 import { Policy } from "effect-resilience"
 import { engineOf } from "../../src/internal/engine/handle.ts"
 
@@ -53,9 +53,26 @@ describe("overrides from the ConfigProvider", () => {
     )
   )
 
+  it.effect("starts two policies whose names differ by an option's, and warns of what might be a mistake", () => {
+    const log: Array<string> = []
+    const env = { RESILIENCE_ORDERS_RETRY_TIMEOUT: "2s", RESILIENCE_ORDERS_RETRY_MAX_ATTEMPTS: "5" }
+    return Effect.gen(function* () {
+      const orders = engineOf(yield* Policy.make({ name: "orders", idempotent: true, retry: {} })).settings
+      const again = engineOf(yield* Policy.make({ name: "orders-retry" })).settings
+      expect([orders.timeout, orders.retry?.maxAttempts, again.timeout]).toEqual([10_000, 5, 2000])
+      expect(log).toEqual([
+        expect.stringMatching(/_TIMEOUT is no option of orders, .* named ORDERS_RETRY$/),
+        expect.stringMatching(/_MAX_ATTEMPTS is no option of orders-retry, .* named ORDERS$/)
+      ])
+    }).pipe(
+      Effect.provideService(ConfigProvider.ConfigProvider, fromEnv(env)),
+      Effect.provide(Logger.layer([Logger.make(({ message }) => log.push(String(message)))]))
+    )
+  })
+
   it.effect.each([
     [fromEnv({ RESILIENCE_RISK_SCORE_TIMEOT: "1s" }), /RESILIENCE_RISK_SCORE_TIMEOT is "1s"; .*no such option/],
-    [fromEnv({ RESILIENCE_RISK_SCORE_RETRY_TIMEOUT: "1s" }), /RESILIENCE_RISK_SCORE_RETRY_TIMEOUT/],
+    [fromEnv({ RESILIENCE_RISK_SCORE_RETRY_TRIES: "1" }), /RESILIENCE_RISK_SCORE_RETRY_TRIES.*start with timeout/],
     [nested({ retyr: { timeout: 1 } }), /resilience\.riskScore\.retyr\.timeout/],
     [fromEnv({ RESILIENCE_RISK_SCORE_CIRCUIT_BREAKER_FAILURE_RATE: "50" }), /failureRate is "50".*0\.5/],
     [fromEnv({ RESILIENCE_RISK_SCORE_RATE_LIMIT_ALSO_86400_LIMIT: "1" }), /ALSO is a number past 999/],

@@ -34,12 +34,37 @@ const optionAt = (shape: Shape, segments: Segments, code: unknown): Segments | u
   return undefined
 }
 
-/** RESILIENCE_RISK_SCORE_TIMEOUT lies below the policy "risk", but is meant for "risk-score". */
-const suitsLongerName = (segments: Segments): boolean => {
-  if (segments.some((segment) => segment !== segment.toUpperCase())) return false
-  const startsWithOption = segments.some((_, end) => optionAt(optionsShape, segments.slice(0, end + 1), {}))
-  return !startsWithOption && segments.some((_, start) => optionAt(optionsShape, segments.slice(start), {}))
+/** A variable that is no option of this policy and may be a mistake, but would be right for a policy of another name. */
+export interface Doubt {
+  readonly otherNames: ReadonlyArray<string>
+  readonly message: string
 }
+
+/** RESILIENCE_RISK_SCORE_TIMEOUT lies below the policy "risk", but suits "risk-score". */
+const namesSuited = (name: string, path: Segments): ReadonlyArray<string> => {
+  if (path.some((segment) => segment !== segment.toUpperCase())) return []
+  const segments = [...name.split("_"), ...path]
+  return segments.flatMap((_, start) =>
+    start > 0 && optionAt(optionsShape, segments.slice(start), {}) ? [segments.slice(0, start).join("_")] : []
+  )
+}
+
+/** Whether it reads as a slip: it starts with one of this policy's options, or else it suits only a shorter name. */
+const looksMistaken = (path: Segments): boolean =>
+  path.some((_, end) => optionAt(optionsShape, path.slice(0, end + 1), {})) ||
+  !path.some((_, start) => optionAt(optionsShape, path.slice(start), {}))
+
+const logDoubt = ({ message }: Doubt): Effect.Effect<void> => Effect.logWarning(message)
+
+const firstNames = [...(optionsShape.fields ?? [])].flatMap(([name, { value }]) => (value?.json === false ? [] : name))
+
+/** For a caller that has a list of policies: reports only the doubts that none of them clears up. */
+export const unlessAmong =
+  (names: ReadonlyArray<string>, report: (message: string) => unknown) =>
+  ({ otherNames, message }: Doubt): Effect.Effect<void> =>
+    Effect.sync(() => {
+      if (!names.some((name) => otherNames.map(relaxed).includes(relaxed(name)))) report(message)
+    })
 
 const knownPaths = valuePaths(optionsShape)
 
@@ -74,48 +99,57 @@ const nest = (path: Segments, value: unknown): Written =>
 
 /**
  * What the `ConfigProvider` says about a policy, as text for the options Schema to read. `code` is what the code
- * wrote, and only settles how names of the user's are spelt. Fails for a key that is no option.
+ * wrote, and only settles how names of the user's are spelt. Fails for a key that no policy could have.
  */
-export const environmentOverrides: (name: string, code?: Written) => Effect.Effect<Written, InvalidPolicy> =
-  Effect.fnUntraced(
-    function* (name: string, code: Written = {}) {
-      const provider = yield* ConfigProvider.ConfigProvider
-      const upperCaseNames = new Set([relaxed(name).toUpperCase(), Str.configCase(name)])
-      const prefixes = [[ownRoot, name], ...[...upperCaseNames].map((upper) => [ownRoot.toUpperCase(), upper])]
-      const spellings: Array<{ prefix: Segments; leaves: Array<Leaf> }> = [
-        { prefix: [ownRoot, name], leaves: yield* dottedLeaves(provider, name) }
-      ]
-      for (const prefix of prefixes) spellings.push({ prefix, leaves: yield* leavesBelow(provider, prefix) })
+export const environmentOverrides: (
+  name: string,
+  code?: Written,
+  onDoubt?: typeof logDoubt
+) => Effect.Effect<Written, InvalidPolicy> = Effect.fnUntraced(
+  function* (name: string, code: Written = {}, onDoubt: typeof logDoubt = logDoubt) {
+    const provider = yield* ConfigProvider.ConfigProvider
+    const upperCaseNames = new Set([relaxed(name).toUpperCase(), Str.configCase(name)])
+    const prefixes = [[ownRoot, name], ...[...upperCaseNames].map((upper) => [ownRoot.toUpperCase(), upper])]
+    const spellings: Array<{ prefix: Segments; leaves: Array<Leaf> }> = [
+      { prefix: [ownRoot, name], leaves: yield* dottedLeaves(provider, name) }
+    ]
+    for (const prefix of prefixes) spellings.push({ prefix, leaves: yield* leavesBelow(provider, prefix) })
 
-      let overrides: Written = {}
-      const unknown = new Map<string, Problem>()
-      for (const { prefix, leaves } of spellings) {
-        const lists = new Map<string, Array<string>>()
-        for (const { path, value, isList } of leaves) {
-          if (path.length === 0) continue
-          const option = optionAt(optionsShape, path, code)
-          if (option === undefined) {
-            const key = [...prefix, ...path].join(prefix[0] === ownRoot ? "." : "_")
-            const allowed = `${noSuchOption}; the options start with ${[...(optionsShape.fields?.keys() ?? [])].join(", ")}`
-            if (value !== undefined && !suitsLongerName(path))
-              unknown.set(relaxed(path.join("")), problem(key, value, allowed))
-          } else if (value !== undefined && relaxed(option.join("")) !== relaxed(path.join(""))) {
-            const items = [...(lists.get(option.join(".")) ?? []), value]
-            lists.set(option.join("."), items)
-            overrides = merge(overrides, nest(option, items))
-          } else {
-            overrides = merge(overrides, nest(option, value ?? (isList ? [] : {})))
+    let overrides: Written = {}
+    const unknown = new Map<string, Problem>()
+    for (const { prefix, leaves } of spellings) {
+      const lists = new Map<string, Array<string>>()
+      for (const { path, value, isList } of leaves) {
+        if (path.length === 0) continue
+        const option = optionAt(optionsShape, path, code)
+        if (option === undefined) {
+          if (value === undefined) continue
+          const key = [...prefix, ...path].join(prefix[0] === ownRoot ? "." : "_")
+          const otherNames = namesSuited(prefix[1] as string, path)
+          if (otherNames.length === 0) {
+            const allowed = `${noSuchOption}; the options start with ${firstNames.join(", ")}`
+            unknown.set(relaxed(path.join("")), problem(key, value, allowed))
+          } else if (looksMistaken(path)) {
+            const message = `${key} is no option of ${name}, so it takes effect only if there is a policy named ${otherNames.join(" or ")}`
+            yield* onDoubt({ otherNames, message })
           }
+        } else if (value !== undefined && relaxed(option.join("")) !== relaxed(path.join(""))) {
+          const items = [...(lists.get(option.join(".")) ?? []), value]
+          lists.set(option.join("."), items)
+          overrides = merge(overrides, nest(option, items))
+        } else {
+          overrides = merge(overrides, nest(option, value ?? (isList ? [] : {})))
         }
       }
-      if (unknown.size > 0) return yield* new InvalidPolicy({ policy: name, problems: [...unknown.values()] })
-      return overrides
-    },
-    (effect, name) =>
-      Effect.catchTag(effect, "SourceError", ({ message }) => {
-        const problems = [
-          { option: `${ownRoot}.${name}`, value: `unreadable (${message})`, allowed: "a readable source" }
-        ]
-        return Effect.fail(new InvalidPolicy({ policy: name, problems }))
-      })
-  )
+    }
+    if (unknown.size > 0) return yield* new InvalidPolicy({ policy: name, problems: [...unknown.values()] })
+    return overrides
+  },
+  (effect, name) =>
+    Effect.catchTag(effect, "SourceError", ({ message }) => {
+      const problems = [
+        { option: `${ownRoot}.${name}`, value: `unreadable (${message})`, allowed: "a readable source" }
+      ]
+      return Effect.fail(new InvalidPolicy({ policy: name, problems }))
+    })
+)
