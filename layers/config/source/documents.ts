@@ -90,6 +90,19 @@ const pasteMarks: ReadonlyArray<readonly [RegExp, string]> = [
   [/:\u00a0/, "has a no-break space after its colon; type a plain space"]
 ]
 
+/** The first line with a bare placeholder inside `{ }` or `[ ]`, where YAML takes its braces for its own, or else 0. */
+const lineWithBarePlaceholder = (lines: ReadonlyArray<string>): number => {
+  const open: Array<string> = []
+  for (const [index, line] of lines.entries()) {
+    for (const [token] of line.matchAll(/"[^"]*"?|'[^']*'?|(?:^|\s)#.*|\$?\{|[[\]}]/g)) {
+      if (token === "${" && (open[0] === "{" || open[0] === "[")) return index + 1
+      if (token === "${" || token === "{" || token === "[") open.push(token)
+      if (token === "}" || token === "]") open.pop()
+    }
+  }
+  return 0
+}
+
 const parseYaml = (text: string): Array<unknown> => {
   const lines = text.split("\n")
   const lineWith = (mark: RegExp): number => lines.findIndex((line) => mark.test(line)) + 1
@@ -98,6 +111,9 @@ const parseYaml = (text: string): Array<unknown> => {
   if (indented > 0) throw new Error(`line ${indented} is indented with no-break spaces; type plain ones`)
   return Result.getOrThrowWith(Yaml.parseAll(markOctals(text)), ({ message }) => {
     const hints = pasteMarks.flatMap(([mark, hint]) => (lineWith(mark) > 0 ? [`line ${lineWith(mark)} ${hint}`] : []))
+    const bare = lineWithBarePlaceholder(lines)
+    if (bare > 0)
+      hints.push(`line ${bare} has a placeholder inside { } or [ ]; quote the value, as in "\${NAME:default}"`)
     return new Error([`is not valid YAML: ${message}`, ...hints].join("; "))
   })
 }

@@ -28,6 +28,12 @@ describe("files", () => {
     ["another encoding", Buffer.from(yaml, "latin1"), /save the file as UTF-8/],
     ["no-break indentation", "resilience:\n\u00a0\u00a0a: {}", /line 2 is indented with no-break spaces/],
     ["a code fence", `\`\`\`yaml\n${yaml}\`\`\``, /line 1 is a Markdown code fence/],
+    [
+      "a bare placeholder in braces",
+      `# { \${A}\nx: \${A:\${B}}\nresilience.a: { timeout: "\${T:1s}",\n  deadline: \${D:2s} }`,
+      /line 4 has a placeholder inside .*quote the value/
+    ],
+    ["a bare placeholder in a list", `resilience.a.expected: [\${E:Gone}]`, /line 1 has a placeholder inside/],
     ["a value that cannot become text", "resilience.a.timeout: { toString: 1 }", /resilience\.a\.timeout: is /],
     ["an empty file", "", /has nothing under a top-level "resilience" or "resilience4j"/],
     ["lost indentation", "resilience:\nrisk:\n  timeout: 2s", /has nothing under/],
