@@ -14,6 +14,7 @@ import * as HttpClient from "effect/http/HttpClient"
 import { HttpClientError, TransportError } from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as UrlParams from "effect/http/UrlParams"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -24,7 +25,7 @@ import { type Injector, makeInjector } from "./Injector.ts"
 import { commonFields, makeCheck, type Rule, text } from "./rules.ts"
 
 interface HttpFields {
-  /** Only requests whose URL contains this text. Parameters that were set apart from the URL are not searched. */
+  /** Only requests whose URL contains this text. Its `urlParams` are part of it, encoded as they are sent. */
   readonly url?: string | undefined
   /** Only requests with this method. */
   readonly method?: string | undefined
@@ -57,11 +58,16 @@ const respond = (request: HttpClientRequest, status: number, body: string | unde
     HttpClientResponse.fromWeb(request, new Response(bodiless.includes(status) ? null : body, { status, headers }))
   )
 
+const urlOf = ({ url, urlParams }: HttpClientRequest): string => {
+  const query = UrlParams.toString(urlParams)
+  return query === "" ? url : `${url}${url.includes("?") ? "&" : "?"}${query}`
+}
+
 const injecting = (client: HttpClient.HttpClient, { inject }: Injector<Rule & HttpFields>): HttpClient.HttpClient =>
   HttpClient.transform(client, (call, request) =>
     inject({
       matches: ({ url = "", method = request.method }) =>
-        request.url.includes(url) && method.toUpperCase() === request.method,
+        urlOf(request).includes(url) && method.toUpperCase() === request.method,
       call,
       callAndDiscard: Effect.suspend(() =>
         Effect.scoped(HttpClient.withScope(client).postprocess(Effect.succeed(request)))

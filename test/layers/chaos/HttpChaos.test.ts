@@ -54,6 +54,18 @@ it.effect("strikes only the URLs that it names, and can be switched off", () =>
   })
 )
 
+it.effect("searches the query too, however it was given", () =>
+  Effect.gen(function* () {
+    const { client } = yield* setUp({ url: "/score?v=2&id=7", status: 500 })
+    const responses = yield* Effect.all([
+      client.get(url, { urlParams: { v: 2, id: 7 } }),
+      client.get(`${url}?v=2`, { urlParams: { id: 7 } }),
+      client.get(url, { urlParams: { v: 2, id: 8 } })
+    ])
+    expect(responses.map(({ status }) => status)).toEqual([500, 500, 200])
+  })
+)
+
 it.effect("a policy sees the fault: it retries a read that hung, and the retry gets through", () =>
   Effect.gen(function* () {
     const { client, chaos, reached } = yield* setUp({ hang: true })
