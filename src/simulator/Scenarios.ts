@@ -98,9 +98,12 @@ export const tail: BuiltIn = builtIn("tail", "Throughout, 3% of attempts stall f
   faults: [{ tail: { rate: 0.03, factor: 30 } }]
 }))
 
-export const quota: BuiltIn = fault("quota", "For a while, a quota of a quarter of the load applies.", ({ rate }) => ({
-  quota: { limit: Math.ceil(usable(rate, 200) / 4) }
-}))
+export const quota: BuiltIn = fault("quota", "For a while, a quota of a quarter of the load applies.", ({ rate }) => {
+  const perSecond = usable(rate, 200) / 4
+  // A limit is a whole number, so its period stretches to make up for the rounding.
+  const limit = Math.ceil(perSecond)
+  return { quota: { limit, per: (1000 * limit) / perSecond } }
+})
 
 export const herd: BuiltIn = builtIn(
   "herd",

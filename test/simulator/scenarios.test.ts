@@ -31,6 +31,14 @@ describe("built-in scenarios", () => {
     })
   )
 
+  it.effect.each([1, 2, 5])("the quota is a quarter of %d a second too", (rate) =>
+    Effect.gen(function* () {
+      const scenario = Scenarios.quota({ rate, duration: "10m" })
+      const { phases } = yield* Simulator.run(timeoutOnly, { ...scenario, load: { rate, arrivals: "even" } })
+      expect(phases[1]?.successRate).toBeCloseTo(0.25, 1)
+    })
+  )
+
   it.effect("scale to your traffic", () =>
     Effect.gen(function* () {
       const scale = { rate: 40, latency: "200ms", distribution: "constant", workers: 10, duration: "1m" } as const
