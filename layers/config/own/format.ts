@@ -23,7 +23,7 @@ const check = (member: Member, findings: Findings): void => {
   if (idempotent !== undefined) {
     findings.error(member.whereIs("idempotent"), "only code can say whether a call is safe to repeat; remove it")
   }
-  const decoded = decodeOptions(Options, options)
+  const decoded = decodeOptions(Options, options, "file")
   if (Result.isSuccess(decoded)) return
   for (const problem of decoded.failure) findings.error(member.whereIs(problem.option), describeProblem(problem))
 }

@@ -55,6 +55,12 @@ resilience:
     expect(shop).toMatchObject({ deadline: 4000, retry: { maxAttempts: 5 } })
   })
 
+  it("offers only the options that a file may set", async () => {
+    const errors = await errorsOf("resilience.a: { retyr: {}, retry: { tries: 2 } }")
+    expect(errors).toMatch(/retyr: no such option; the options here are timeout, .*budget, .*expected, order/)
+    expect(errors).toMatch(/tries: no such option; the options here are maxAttempts, backoff, maxRetryAfter/)
+  })
+
   it("lists every wrong option with its file, key and value, in unused bases too", async () => {
     const errors = await errorsOf(`
 resilience:
