@@ -64,12 +64,18 @@ const resolve = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Ending>
   return { answer: yield* Effect.exit(replay) }
 })
 
+interface Flight {
+  readonly answer: Deferred.Deferred<HttpServerResponse, unknown>
+  /** As in `Ending`. Known once there is an answer. */
+  final: boolean
+}
+
 /** Answers a keyed request, which is given as it arrived. */
 export type Flights = (job: Job, request: HttpServerRequest) => Effect.Effect<HttpServerResponse, unknown>
 
 export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.gen(function* () {
   const fibers = yield* FiberSet.make<void, never>()
-  const flights = new Map<string, Deferred.Deferred<HttpServerResponse, unknown>>()
+  const flights = new Map<string, Flight>()
   let unsettled = 0
 
   const keepSettling = (settle: Effect.Effect<unknown, StoreUnavailable>): Effect.Effect<void> =>
@@ -81,10 +87,11 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
       Effect.ignore({ log: "Error", message: "Idempotency: a key could not be settled, and its lease will lapse" })
     )
 
-  const fly = Effect.fnUntraced(function* (job: Job, publish: (answer: Answer) => void) {
-    const { answer, settle, settleFirst } = yield* resolve(job)
+  const fly = Effect.fnUntraced(function* (job: Job, own: Flight, publish: (answer: Answer) => void) {
+    const { answer, settle, settleFirst, final = false } = yield* resolve(job)
+    own.final = final
     // A caller is answered after the store has been told, so that a prompt retry finds it there. If the store is away,
-    // the caller still gets the real answer, and this flight gives it to duplicates until the store is back.
+    // the caller still gets the real answer, and this flight gives a final one to duplicates until the store is back.
     if (settle === undefined || (settleFirst && (yield* Effect.isSuccess(settle)))) return answer
     publish(answer)
     yield* keepSettling(settle)
@@ -96,7 +103,10 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
       const id = job.claim.key + job.claim.fingerprint
       const first = flights.get(id)
       if (first !== undefined) {
-        return Effect.timeoutOrElse(Effect.map(Deferred.await(first), Responses.asReplay), {
+        // It has answered, and has yet to free the key: that answer was its own callers', and a retry must run anew.
+        if (!first.final && Deferred.isDoneUnsafe(first.answer)) return Problem.respond(Problems.storeUnavailable)
+        const shared = Effect.map(Deferred.await(first.answer), (it) => (first.final ? Responses.asReplay(it) : it))
+        return Effect.timeoutOrElse(shared, {
           duration: job.settings.maxWait,
           orElse: () => Problem.respond(Problems.inProgress)
         })
@@ -106,9 +116,10 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
 
       const answer = Deferred.makeUnsafe<HttpServerResponse, unknown>()
       const publish = (exit: Answer): void => void Deferred.doneUnsafe(answer, exit)
-      flights.set(id, answer)
+      const own: Flight = { answer, final: false }
+      flights.set(id, own)
       noteDetachedHandler(request, answer)
-      const flight = Effect.onExit(Shutdown.waitFor(fly(job, publish)), (exit) =>
+      const flight = Effect.onExit(Shutdown.waitFor(fly(job, own, publish)), (exit) =>
         Effect.sync(() => {
           flights.delete(id)
           publish(Exit.isSuccess(exit) ? exit.value : Exit.failCause(exit.cause))

@@ -19,3 +19,16 @@ export const allowRetry: Effect.Effect<void> = Effect.withFiber((fiber) => {
   if (keyedRun !== undefined) keyedRun.retryIsSafe = true
   return Effect.void
 })
+
+/** Runs `work` inside `wrap`, where only `work` itself can declare a retry safe. */
+export const keepingKey = <A, E, R, A2, E2, R2>(
+  work: Effect.Effect<A, E, R>,
+  wrap: (work: Effect.Effect<A, E, R>) => Effect.Effect<A2, E2, R2>
+): Effect.Effect<A2, E2, R2> =>
+  Effect.withFiber((fiber) => {
+    const keyedRun = Context.getOrUndefined(fiber.context, KeyedRun)
+    if (keyedRun === undefined) return wrap(work)
+    return Effect.provideService(wrap(Effect.provideService(work, KeyedRun, keyedRun)), KeyedRun, {
+      retryIsSafe: false
+    })
+  })

@@ -32,6 +32,8 @@ export interface Ending {
   readonly answer: Answer
   /** What the store has yet to be told. It is safe to repeat. */
   readonly settle?: Effect.Effect<unknown, StoreUnavailable>
+  /** Whether the answer is the key's for good, so that a duplicate's copy of it is a replay. */
+  readonly final?: boolean
   /** Whether the caller waits for one try at that. */
   readonly settleFirst?: boolean
 }
@@ -87,7 +89,7 @@ const runPlain = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Ending
   const answer = Exit.isSuccess(ran) ? ran.value.answer : yield* problemAnswer(Problems.outcomeUnknown)
   const response = Responses.asFinal(Exit.isSuccess(answer) ? answer.value : yield* renderFailure(job, answer.cause))
   const text = yield* Responses.encode(response, settings.maxResponseSize)
-  return { answer: Exit.succeed(response), settle: store.complete(claim, text) }
+  return { answer: Exit.succeed(response), settle: store.complete(claim, text), final: true }
 })
 
 class RollBack extends Data.TaggedClass("RollBack")<{ readonly answer: Answer }> {}
@@ -111,7 +113,7 @@ const runAtomically = Effect.fnUntraced(function* (
     return held ? response : yield* Effect.fail(new RollBack({ answer: yield* problemAnswer(Problems.inProgress) }))
   })
   const ran = yield* leased(job, transaction(work))
-  if (Exit.isSuccess(ran)) return { answer: ran }
+  if (Exit.isSuccess(ran)) return { answer: ran, final: true }
   // If only the reply to the commit was lost, the key has its response, and this changes nothing.
   const settle = store.release(claim)
   const error = firstError(ran)

@@ -4,9 +4,15 @@ import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { Admission } from "./Admission.ts"
 import { type GuardOptions, makeGate } from "./gate.ts"
-import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
+import { forHandlers, forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
 
 export type { GuardOptions as Options }
+
+const build = <E, R>(options: GuardOptions<E, R> = {}): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
+  Effect.map(
+    makeGate({ ...options, name: options.name ?? "guard" }),
+    (gate) => (handler) => Effect.flatMap(Admission.untilSent(), (admission) => gate(handler, admission))
+  )
 
 /**
  * A guard for some routes, inside the one that `ResilientServer` puts on all of them. It answers 503 when it is full,
@@ -17,11 +23,7 @@ export type { GuardOptions as Options }
  */
 export const make = <E = never, R = never>(
   options: GuardOptions<E, R> = {}
-): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
-  Effect.map(
-    makeGate({ ...options, name: options.name ?? "guard" }),
-    (gate) => (handler) => Effect.flatMap(Admission.untilSent(), (admission) => gate(handler, admission))
-  )
+): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> => forHandlers(build(options))
 
 /**
  * `make`, for `HttpRouter`. The routes that it is provided to share the permits.
@@ -30,4 +32,4 @@ export const make = <E = never, R = never>(
  * ReportRoutes.pipe(Layer.provide(Guard.middleware({ name: "reports", maxConcurrent: 4 }).layer))
  */
 export const middleware = <E = never, R = never>(options?: GuardOptions<E, R>): RouterMiddleware<E, R> =>
-  forRouter(make(options))
+  forRouter(build(options))

@@ -1,9 +1,11 @@
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import * as Predicate from "effect/Predicate"
 import type { Scope } from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
+import { keepingKey } from "../idempotency/allowRetry.ts"
 
 /** Wraps a handler, in a `pipe` or as an `HttpApiMiddleware`. Its refusals are problem responses, not errors. */
 export type Middleware<E2 = never, R2 = never> = <E, R>(
@@ -23,3 +25,17 @@ export type RouterMiddleware<E = never, R = never> = HttpRouter.Middleware<{
 /** `HttpRouter.middleware` cannot infer its types from a generic function, so they are stated here. */
 export const forRouter = <E, R>(made: Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope>): RouterMiddleware<E, R> =>
   HttpRouter.middleware(made) as unknown as RouterMiddleware<E, R>
+
+/**
+ * Under `HttpApi`, which names the endpoint, it is around a whole handler. Piped by hand it may be around only the part
+ * that follows a write, so there its refusal must not free an idempotency key.
+ */
+export const forHandlers = <E, R>(
+  made: Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope>
+): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope> =>
+  Effect.map(
+    made,
+    (middleware): Middleware<E, R> =>
+      (handler, api?: unknown) =>
+        Predicate.hasProperty(api, "endpoint") ? middleware(handler) : keepingKey(handler, middleware)
+  )

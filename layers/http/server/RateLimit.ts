@@ -10,7 +10,7 @@ import * as RateLimiter from "../../../src/RateLimiter.ts"
 import { readOptions } from "../../internal/options.ts"
 import { Admission } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
-import { forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
+import { forHandlers, forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
 import { withQuotas } from "./quotaHeaders.ts"
 
 export type { By }
@@ -24,13 +24,7 @@ export interface Options<E = never, R = never> extends Omit<RateLimiter.Options,
 
 const fields = { by: byField, cost: F.callback("a function of the request") }
 
-/**
- * Middleware that answers 429 past the limit, and tells every caller where it stands in the `RateLimit` headers.
- *
- * @example
- * Layer.effect(SmsQuota, RateLimit.make({ name: "sms", limit: 10, per: "1 second" })) // an HttpApiMiddleware
- */
-export const make = <E = never, R = never>({
+const build = <E, R>({
   by = "address",
   cost,
   name = "requests",
@@ -62,10 +56,20 @@ export const make = <E = never, R = never>({
   })
 
 /**
+ * Middleware that answers 429 past the limit, and tells every caller where it stands in the `RateLimit` headers.
+ *
+ * @example
+ * Layer.effect(SmsQuota, RateLimit.make({ name: "sms", limit: 10, per: "1 second" })) // an HttpApiMiddleware
+ */
+export const make = <E = never, R = never>(
+  options: Options<E, R>
+): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> => forHandlers(build(options))
+
+/**
  * `make`, for `HttpRouter`. The routes that it is provided to share the limit.
  *
  * @example
  * SmsRoutes.pipe(Layer.provide(RateLimit.middleware({ name: "sms", limit: 10, per: "1 second" }).layer))
  */
 export const middleware = <E = never, R = never>(options: Options<E, R>): RouterMiddleware<E, R> =>
-  forRouter(make(options))
+  forRouter(build(options))

@@ -3,7 +3,7 @@ import { Duration, Effect, Fiber, Latch, Stream } from "effect"
 import { HttpServerRequest, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import { CircuitOpen, Deadline } from "effect-resilience"
-import { Idempotency, IdempotencyStore } from "effect-resilience/layers/http"
+import { Idempotency, IdempotencyStore, RateLimit } from "effect-resilience/layers/http"
 import { caller, counting, replica, silently } from "./harness.ts"
 
 /** A handler that stays in its first run until `finish` opens. */
@@ -206,6 +206,21 @@ describe("a failure", () => {
     })
   )
 
+  it.effect("by a limit is stored if the limit was piped by hand, since a write may have come first", () =>
+    Effect.gen(function* () {
+      const limited = yield* RateLimit.make({ limit: 1, per: "1 hour" })
+      const charge = counting()
+      const byHand = yield* replica(Effect.flatMap(charge.handler, (receipt) => limited(Effect.succeed(receipt))))
+      const answers = [yield* byHand("a"), yield* byHand("b"), yield* byHand("b")]
+      expect([answers.map(({ status }) => status), charge.runs]).toEqual([[201, 429, 429], 2])
+
+      const underHttpApi = yield* replica(limited(charge.handler, { endpoint: {}, group: {} }))
+      yield* underHttpApi("c")
+      yield* TestClock.adjust("1 hour")
+      expect((yield* underHttpApi("c")).status).toBe(201)
+    })
+  )
+
   it.effect("to finish within the timeout leaves the outcome unknown, and never runs again", () =>
     Effect.gen(function* () {
       const charge = held()
@@ -275,6 +290,22 @@ describe("when the store is away", () => {
       hung.clear()
       yield* TestClock.adjust("4 seconds")
       expect((yield* elsewhere("k")).json).toEqual({ run: 1 })
+    }).pipe(withMemory, silently)
+  )
+
+  it.effect("a retry gets a 503, and no replay of a failure, until its key could be freed", () =>
+    Effect.gen(function* () {
+      const { hung, provide } = yield* unreliable
+      const charge = counting((run) =>
+        Effect.andThen(Idempotency.allowRetry, run === 1 ? Effect.fail("busy") : Effect.void)
+      )
+      const post = yield* provide(replica(charge.handler))
+      hung.add("release")
+      expect(yield* advanceUntilDone(yield* Effect.forkChild(Effect.flip(post("k"))), "100 millis")).toBe("busy")
+      expect(yield* post("k")).toMatchObject({ status: 503, code: "idempotency-store-unavailable", replayed: false })
+      hung.clear()
+      yield* TestClock.adjust("4 seconds")
+      expect((yield* post("k")).json).toEqual({ run: 2 })
     }).pipe(withMemory, silently)
   )
 
