@@ -11,7 +11,9 @@ const path = join(folder, "application.yml")
 const names = Array.from({ length: 100 }, (_, index) => `service${index}`)
 
 const save = (failureRate: number, lists = ""): void => {
-  const instances = names.map((name) => `  ${name}: { failureRateThreshold: ${failureRate}, ${lists} }\n`)
+  const instances = names.map(
+    (name) => `  ${name}: { initialState: METRICS_ONLY, failureRateThreshold: ${failureRate}, ${lists} }\n`
+  )
   writeFileSync(path, `resilience4j.circuitbreaker.instances:\n${instances.join("")}`)
 }
 
@@ -23,7 +25,7 @@ const mean = <E, R>(runs: number, effect: Effect.Effect<unknown, E, R>): Effect.
 
 const program = Effect.gen(function* () {
   const { reload } = yield* PolicyFile.Reloader
-  const start = (name: string) => Policy.make({ name, circuitBreaker: { initialState: "MetricsOnly" } })
+  const start = (name: string) => Policy.make({ name, circuitBreaker: {} })
   const policy = yield* start("service0")
   yield* Effect.forEach(names.slice(1), start)
   const nanos = (call: Effect.Effect<unknown, unknown>) =>

@@ -1,12 +1,11 @@
 import type { LimitReason } from "../../Events.ts"
 import type { AdaptiveSettings } from "../options/settings.ts"
+import { overtaking, type Sample } from "./Answers.ts"
 import { Calm } from "./Calm.ts"
 import { Limiting, nextBeat } from "./Limiting.ts"
 import { Measuring } from "./Measuring.ts"
 import { clamp, gain, inflation, type Mode, Model } from "./Model.ts"
 import { type Point, Round } from "./Round.ts"
-
-export type Sample = "success" | "error" | "timeout" | "overloaded" | "cancelled"
 
 /** An attempt that holds a permit. */
 export interface Flight {
@@ -53,21 +52,24 @@ export class AdaptiveLimit extends Model {
   }
 
   /** `inFlight` still includes the attempt. `strained` says whether this process is itself overloaded. */
-  end({ since, size, round }: Flight, sample: Sample, now: number, inFlight: number, strained?: () => boolean): void {
+  end({ since, size, round }: Flight, ending: Sample, now: number, inFlight: number, strained?: () => boolean): void {
     const latency = now - since
     const usual = size * this.baseline
+    const sample = this.answers.judge(ending, since, now, usual)
     const quick = sample === "success" && latency * quickness < usual && this.baseline > leastLatency
     const answered = sample === "success" && !quick
     if (inFlight === 1) this.idleSince = now
     if (this.backlog) this.backlog.answers++
     if (sample === "timeout") this.timedOutAt = now
     if (answered || (sample === "error" && 2 * latency >= usual)) this.throughput.add(size, now, this.baseline)
+    if (answered && size === 1 && this.baseline > 0)
+      this.round?.dropStragglers(now - overtaking * Math.max(usual, latency))
     // If every call is quick for long enough, and they are more than a trickle, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
     else if (now - this.comparableAt > 10 * this.baseline && 4 * inFlight >= Math.max(8, this.limit)) this.relearn(now)
     if (round === undefined || round !== this.round) return
 
-    round.leave(since, answered || sample === "timeout" ? latency : undefined)
+    if (!round.leave(since, answered || sample === "timeout" ? latency : undefined)) return
     if (sample === "timeout") round.timeouts++
     else if (sample === "overloaded") round.overloads++
     else if (quick) round.quick++
@@ -78,8 +80,11 @@ export class AdaptiveLimit extends Model {
   }
 
   /** A call found no free permit. */
-  limited(now: number): void {
-    if (this.round) this.round.limited = true
+  limited(now: number, outranksOthers: boolean): void {
+    if (this.round) {
+      this.round.limited = true
+      this.round.ranked ||= outranksOthers
+    }
     if (this.backlog?.limit !== this.limit) this.backlog = { since: now, limit: this.limit, answers: 0 }
     const next = this.mode.limited(this.round, now)
     if (next !== this.mode) this.round = undefined
@@ -103,7 +108,8 @@ export class AdaptiveLimit extends Model {
 
   private conclude(round: Round, now: number, inFlight: number): void {
     const halved = Math.min(this.limit, round.concurrency) / 2
-    const needed = Math.min(this.limit, Math.max(gain * this.knee(now) + 1, halved))
+    const wanted = Math.max(gain * this.knee(now) + 1, halved)
+    const needed = Math.min(this.limit, wanted)
     const point = { concurrency: round.concurrency, latency: Math.max(leastLatency, round.latency(now)) }
     if (round.shareOf(round.timeouts) >= cutAt.timeouts) {
       // A timeout is set well above the normal latency, so a baseline that is close to it was taken from a queue.
@@ -111,7 +117,7 @@ export class AdaptiveLimit extends Model {
       this.cut(needed, now, "Timeouts")
     } else if (round.shareOf(round.overloads) >= cutAt.overloads) {
       // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
-      if (now - this.lastCutAt >= (this.baseline || 1_000)) this.cut(needed, now, "Overloaded")
+      if (now - this.lastCutAt >= (this.baseline || 1_000)) this.cut(round.limited ? wanted : needed, now, "Overloaded")
     } else if (round.ended === 0) return
     else if (this.baseline === 0) this.takeAsBaseline(round, point, now, inFlight)
     else this.mode = this.mode.conclude(round, point, now, inFlight)

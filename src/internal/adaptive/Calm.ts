@@ -51,6 +51,8 @@ export class Calm implements Mode {
   private isStuck(now: number): boolean {
     const { backlog, baseline, spread } = this.model
     if (backlog === undefined || baseline === 0 || now - backlog.since < this.tolerated * baseline) return false
+    // A slow tail can hold most of the permits while the rest turn over as usual.
+    if (this.model.answers.wasPrompt(inflation.raised * baseline, backlog.since + baseline)) return false
     return (
       backlog.answers < Math.min(0.75 * backlog.limit, backlog.limit - (0.5 + 2 * spread) * Math.sqrt(backlog.limit))
     )

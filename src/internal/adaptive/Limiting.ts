@@ -46,7 +46,10 @@ export class Limiting implements Mode {
     }
     // One normal round may be luck. After two, capacity has come back, and the limit doubles.
     this.normalRounds = inflated <= inflation.normal ? this.normalRounds + 1 : 0
-    const target = concurrency * (this.normalRounds > 1 ? 2 : gain / Math.max(1, inflated)) + 1
+    // A root is a larger part of a small limit, so clients that share a dependency soon have equal shares. It costs some
+    // latency, which is worth it only where a client with too small a share would shed its higher priorities.
+    const step = round.ranked ? Math.sqrt(concurrency) : 1
+    const target = concurrency * (this.normalRounds > 1 ? 2 : gain / Math.max(1, inflated)) + step
     this.rate = concurrency / latency
     if (target < doubt.atOnce * this.measuredLimit) return new Measuring(model, this.rate, "Doubt")
     if (target > model.limit) model.set(target, "Demand")

@@ -85,7 +85,7 @@ export class Measuring implements Mode {
     // Attempts that timed out have given back their permits, but the dependency may still have been working on them.
     const afterTimeouts = this.model.timedOutAt > round.startedAt - latency
     if (last === undefined) return latency > baseline && !afterTimeouts ? "PerhapsSlower" : "StillQueued"
-    const rose = latency > band * last.latency && roseInStep(last, point)
+    const rose = latency > band * last.latency && (roseInStep(last, point) || latency > inflation.raised * last.latency)
     if (!rose && latency * band > last.latency) return "Changed"
     return latency > baseline && !(rose && last.latency > baseline) ? "PerhapsSlower" : "StillQueued"
   }

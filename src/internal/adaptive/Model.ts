@@ -3,6 +3,7 @@
 // - the knee is throughput × baseline: by Little's law, the concurrency beyond which calls only queue.
 import type { LimitReason } from "../../Events.ts"
 import type { AdaptiveSettings } from "../options/settings.ts"
+import { Answers } from "./Answers.ts"
 import type { Point, Round } from "./Round.ts"
 import { Throughput } from "./Throughput.ts"
 
@@ -43,6 +44,7 @@ export class Model {
   /** The time of day, less the monotonic time. */
   clockOffset = 0
   readonly throughput: Throughput = new Throughput()
+  readonly answers: Answers = new Answers()
 
   constructor(settings: AdaptiveSettings) {
     this.settings = settings

@@ -1,5 +1,7 @@
 /** A round is judged once this share of its attempts has ended, so that a few stalled ones neither delay nor skew it. */
 const quorum = 0.8
+/** If more of a round than this lags behind, it is no tail: some kind of call may be queueing. */
+const maxStragglers = 1 / 3
 
 /** What a round showed: the latency at some concurrency. */
 export interface Point {
@@ -16,6 +18,8 @@ export class Round {
   private readonly length: number
   /** Whether any call found no free permit during it. */
   limited = false
+  /** Whether such a call outranked others that were waiting. */
+  ranked = false
   /** Attempts that have given a latency. */
   ended = 0
   timeouts = 0
@@ -24,7 +28,9 @@ export class Round {
   quick = 0
   private entered = 0
   private concurrencySum = 0
-  private running = 0
+  private stragglers = 0
+  /** When each running attempt started, earliest first. */
+  private readonly starts: Array<number> = []
   /** The sum of the running attempts' starts, counted from the round's. */
   private runningSince = 0
   private sum = 0
@@ -33,6 +39,10 @@ export class Round {
   constructor(startedAt: number, length: number) {
     this.startedAt = startedAt
     this.length = length
+  }
+
+  private get running(): number {
+    return this.starts.length
   }
 
   get full(): boolean {
@@ -81,17 +91,28 @@ export class Round {
   enter(now: number, inFlight: number): void {
     this.entered++
     this.concurrencySum += inFlight
-    this.running++
+    this.starts.push(now)
     this.runningSince += now - this.startedAt
   }
 
-  /** Without a `latency` the attempt tells nothing, and another takes its place. */
-  leave(startedAt: number, latency?: number): void {
-    this.running--
+  /** Without a `latency` the attempt tells nothing, and another takes its place. False if it has been dropped. */
+  leave(startedAt: number, latency?: number): boolean {
+    const position = this.starts.indexOf(startedAt)
+    if (position < 0) return false
+    this.starts.splice(position, 1)
     this.runningSince -= startedAt - this.startedAt
-    if (latency === undefined) return
+    if (latency === undefined) return true
     this.ended++
     this.sum += latency
     this.sumOfSquares += latency * latency
+    return true
+  }
+
+  /** Drops attempts that started before this. A queue delays everyone, so those that others overtake are not in one. */
+  dropStragglers(before: number): void {
+    while (this.stragglers < maxStragglers * this.entered && (this.starts[0] ?? before) < before) {
+      this.stragglers++
+      this.leave(this.starts[0] as number)
+    }
   }
 }

@@ -86,7 +86,7 @@ export class Compartment extends Pattern {
   }
 
   private enqueue(lane: Lane, entered: Share | undefined, call: Call, next: Run): AnyEffect {
-    if (entered?.atCap !== true) lane.adaptive?.limited(call.now())
+    if (entered?.atCap !== true) lane.adaptive?.limited(call.now(), lane.shares?.room.outranksAny(call.rank) === true)
     const resized = lane.follow(call)
     const waiting = this.seat(lane, entered, call, next)
     return resized ? Effect.andThen(resized, waiting) : waiting

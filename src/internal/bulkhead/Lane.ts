@@ -196,6 +196,7 @@ export class Lane extends KeyedState {
     const backlog = this.shares?.room.next
     const oldest = backlog?.seats.first
     if (backlog === undefined || oldest === undefined) return undefined
+    backlog.noteAdmission()
     const latency = this.adaptive?.wary === false ? undefined : this.usualLatency
     if (latency === undefined) return oldest
     oldest.call.tick()

@@ -1,6 +1,7 @@
 import * as Exit from "effect/Exit"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
-import type { Flight, Sample } from "../adaptive/AdaptiveLimit.ts"
+import type { Flight } from "../adaptive/AdaptiveLimit.ts"
+import type { Sample } from "../adaptive/Answers.ts"
 import type { AnyExit, Call } from "../engine/Call.ts"
 import { firstError } from "../errors.ts"
 import type { Share } from "./Share.ts"

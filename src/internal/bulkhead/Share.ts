@@ -1,6 +1,6 @@
 import { KeyedState } from "../collections/KeyTable.ts"
 import type { PerRank } from "../standing.ts"
-import type { Backlog } from "./WaitingRoom.ts"
+import type { Backlog } from "./Backlog.ts"
 
 /** One tenant's standing in a lane. Calls that name no tenant share one. */
 export class Share extends KeyedState {

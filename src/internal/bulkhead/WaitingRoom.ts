@@ -1,30 +1,9 @@
-import { Heap, type HeapNode } from "../collections/Heap.ts"
+import { Heap } from "../collections/Heap.ts"
 import { Line } from "../collections/Line.ts"
 import { priorities, type Rank } from "../standing.ts"
+import { Backlog } from "./Backlog.ts"
 import type { Seat } from "./Seat.ts"
 import type { Share } from "./Share.ts"
-
-/** The waiting calls of one tenant at one priority, oldest first. */
-export class Backlog implements HeapNode {
-  at = 0
-  order = 0
-  index = -1
-  readonly share: Share
-  readonly rank: Rank
-  readonly seats: Line<Seat> = new Line()
-  /** When it was last empty. */
-  since = 0
-  /** How many have joined since then, and when one was last shed for waiting too long. */
-  joined = 0
-  shedAt = Number.NEGATIVE_INFINITY
-  /** Its entry among the backlogs of its rank by length, longest first. */
-  readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
-
-  constructor(share: Share, rank: Rank) {
-    this.share = share
-    this.rank = rank
-  }
-}
 
 /** Who waits for a lane's permits: by priority, then by the tenant that has had least. */
 export class WaitingRoom {
@@ -48,9 +27,13 @@ export class WaitingRoom {
     return this.longest.findLast((backlogs) => backlogs.size > 0)?.first?.backlog
   }
 
+  outranksAny(rank: Rank): boolean {
+    return rank < (this.mostExpendable?.rank ?? 0)
+  }
+
   /** Whether a lower priority is waiting, or has been. Its backlog, shed as it is, is often empty for a moment. */
   outranksAnySince(rank: Rank, since: number): boolean {
-    return rank < (this.mostExpendable?.rank ?? 0) || this.joinedAt.some((at, other) => other > rank && at > since)
+    return this.outranksAny(rank) || this.joinedAt.some((at, other) => other > rank && at > since)
   }
 
   seats(): Array<Seat> {
@@ -61,13 +44,8 @@ export class WaitingRoom {
   join(seat: Seat, share: Share, rank: Rank): () => void {
     const backlog = share.backlogs[rank] ?? new Backlog(share, rank)
     share.backlogs[rank] = backlog
-    if (backlog.seats.size === 0) {
-      backlog.since = seat.since
-      backlog.joined = 0
-    }
-    backlog.joined++
     this.joinedAt[rank] = seat.since
-    const inBacklog = backlog.seats.join(seat)
+    const inBacklog = backlog.join(seat)
     const inRoom = this.everyone.join(seat)
     this.resized(backlog, 1)
     return () => {

@@ -1,10 +1,12 @@
 // What the adaptive queue does under a standing backlog: CoDel's test, with the newest served first. Times are
 // multiples of a call's usual latency, so there is nothing to tune.
+
+import type { Backlog } from "./Backlog.ts"
 import type { Seat } from "./Seat.ts"
 import type { Shares } from "./Shares.ts"
-import type { Backlog, WaitingRoom } from "./WaitingRoom.ts"
+import type { WaitingRoom } from "./WaitingRoom.ts"
 
-/** A backlog that has not been empty for this long, and for this many calls, is no burst. */
+/** A backlog that has not been empty for this long, and for this many calls, is no burst, unless it is draining. */
 const standingAfter = 3
 const standingCalls = 10
 /** One that has had to shed stays standing for this long, even if it empties for a moment. */
@@ -15,7 +17,7 @@ const hopefulWait = 20
 
 const isStanding = (backlog: Backlog, now: number, latency: number): boolean =>
   now - backlog.shedAt < standingFor * latency ||
-  (now - backlog.since > standingAfter * latency && backlog.joined >= standingCalls)
+  (now - backlog.since > standingAfter * latency && backlog.joined >= standingCalls && !backlog.draining)
 
 /** The newest caller is the likeliest to be still waiting for its answer. */
 export const pickSeat = (backlog: Backlog, now: number, latency: number | undefined): Seat =>
