@@ -5,6 +5,7 @@ import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Struct from "effect/Struct"
 import { check, checkedMillis } from "../../schedules/internal/arguments.ts"
 import { nowOf } from "../../schedules/internal/time.ts"
 import type { BreakerState } from "../Events.ts"
@@ -12,15 +13,20 @@ import type { Breaker } from "../internal/breaker/Breaker.ts"
 import { scopeAttempt } from "../internal/engine/Attempts.ts"
 import { engineOf } from "../internal/engine/handle.ts"
 import { CurrentRegistry, Registry } from "../internal/engine/Registry.ts"
+import { declaredOptions } from "../internal/engine/service.ts"
 import * as Policy from "../Policy.ts"
 
 /** Every pattern is there and none is used, so that code which reads the policy's controls still finds them. */
 const unusedPatterns = { timeout: false, circuitBreaker: {}, bulkhead: {}, rateLimit: { limit: 1, per: 1 } } as const
 
+/** Adapters such as the outbox act on a call's outcome, so it must be what the real policy would find. */
+const judgementOf = (service: object): Pick<Policy.Options, "expected" | "classify"> =>
+  Struct.pick((declaredOptions(service) ?? {}) as Policy.Options, ["expected", "classify"])
+
 /**
  * A Layer for any `Policy.Service` under which each call runs once, at once, with no timeout or limit. It needs nothing
  * that the real Layer needs, and takes no configuration. The caller's own deadline and `fallback` still apply.
- * It has no `expected` or `classify` either, so under it an outbox takes a business error for an outage.
+ * It keeps `expected` and `classify`, unless the service's options are an Effect.
  *
  * ```ts
  * decide(id).pipe(Effect.provide(TestPolicy.passThrough(Risk)))
@@ -31,7 +37,7 @@ export const passThrough = <Self, Shape extends Policy.Policy<unknown>>(
 ): Layer.Layer<Self> =>
   Layer.effect(
     service,
-    Policy.make({ ...unusedPatterns, name: service.key.replace(/#\d+$/, "") }).pipe(
+    Policy.make({ ...unusedPatterns, ...judgementOf(service), name: service.key.replace(/#\d+$/, "") }).pipe(
       Effect.provideServiceEffect(
         CurrentRegistry,
         Effect.sync(() => new Registry())

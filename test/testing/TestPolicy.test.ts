@@ -1,10 +1,13 @@
+import { join } from "node:path"
 import { describe, expect, it } from "@effect/vitest"
-import { Config, ConfigProvider, Effect, Fiber } from "effect"
+import { Config, ConfigProvider, Effect, Fiber, Layer, Schema } from "effect"
 import { HttpClient, HttpClientResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import { CircuitBreaker, Fallback, Policy } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
+import { Outbox, OutboxStore } from "effect-resilience/layers/outbox"
 import { Script, TestPolicy } from "effect-resilience/testing"
+import { temporaryFolder } from "../support/databases.ts"
 
 class Risk extends Policy.Service<Risk>()("risk", {
   idempotent: true,
@@ -31,6 +34,20 @@ describe("passThrough", () => {
       expect([risk.name, yield* risk.circuitBreaker.state]).toEqual(["risk", "Closed"])
     }).pipe(passingThrough)
   )
+
+  it.live("keeps `expected`, so that an outbox still returns a business error", () => {
+    class Cases extends Policy.Service<Cases>()("cases", { expected: ["NoSuchCase"] }) {}
+    const error = { _tag: "NoSuchCase" }
+    return Effect.gen(function* () {
+      const deliver = () => Effect.fail(error)
+      const store = yield* Layer.build(
+        OutboxStore.layerSqlite({ filename: join(yield* temporaryFolder, "outbox.sqlite") })
+      )
+      const options = { name: "notices", policy: Cases, schema: Schema.String, deliver }
+      const outbox = yield* Effect.provide(Outbox.make(options), store)
+      expect(yield* Effect.flip(outbox.send("a"))).toBe(error)
+    }).pipe(Effect.provide(TestPolicy.passThrough(Cases)))
+  })
 
   it.effect("keeps the call's fallback, which its type promises", () =>
     Effect.gen(function* () {

@@ -36,6 +36,11 @@ let services = 0
 /** The number keeps two services of one name apart: a write must never get the policy that was meant for reads. */
 export const uniqueKey = <Name extends string>(name: Name): `${Name}#${number}` => `${name}#${++services}`
 
+const DeclaredOptions = Symbol("effect-resilience/DeclaredOptions")
+
+/** What a service's class was declared with, unless it takes an Effect to find out. */
+export const declaredOptions = (service: object): unknown => Reflect.get(service, DeclaredOptions)
+
 /** The implementation behind every `Service`. Each module states the precise type of the result. */
 export const makeService =
   (make: (options: never) => Effect.Effect<AnyProtector, InvalidPolicy, Scope.Scope>) =>
@@ -45,6 +50,7 @@ export const makeService =
     const given = Effect.isEffect(options) ? options : Effect.succeed(options)
     const made = Effect.flatMap(given, (options) => make({ ...(options as object), name } as never))
     return Object.assign(key, {
+      [DeclaredOptions]: Effect.isEffect(options) ? undefined : options,
       layer: Layer.provideMerge(Layer.effect(key, made), registryLayer),
       protect: (effect: UserEffect) => key.use((protector) => protector.protect(effect)),
       protectWith: (options: never) => (effect: UserEffect) =>
