@@ -59,6 +59,13 @@ describe("Policy.adaptive", () => {
     60_000
   )
 
+  it.effect("goes on shedding after one of two clients has found a higher baseline", () => {
+    const load = [{ rate: 50 }, { rate: 250, from: 15_000 }]
+    const dependency = { workers: 20, latency: { mean: 200 } }
+    const simulation = run(4_000, { warmUp: 25_000, duration: 65_000, clients: 2, dependency, load }, 3)
+    return Effect.map(simulation, ({ latency }) => expect(latency.p99).toBeLessThan(1_500))
+  })
+
   it.effect("does not take the queue of an overloaded cold start for the baseline", () =>
     Effect.map(
       run(

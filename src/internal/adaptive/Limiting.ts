@@ -25,6 +25,7 @@ export class Limiting implements Mode {
   private readonly measuredLimit: number
   private limitedAt: number
   private normalRounds: number
+  private inflatedRounds = 0
   /** The throughput of the last round. */
   private rate: number | undefined = undefined
 
@@ -51,6 +52,9 @@ export class Limiting implements Mode {
     const step = round.ranked ? Math.sqrt(concurrency) : 1
     const target = concurrency * (this.normalRounds > 1 ? 2 : gain / Math.max(1, inflated)) + step
     this.rate = concurrency / latency
+    // A measurement that found the dependency slower cleared this, but it may be full as well.
+    this.inflatedRounds = round.limited && inflated > inflation.normal ? this.inflatedRounds + 1 : 0
+    if (this.inflatedRounds > 1) model.congested = true
     if (target < doubt.atOnce * this.measuredLimit) return new Measuring(model, this.rate, "Doubt")
     if (target > model.limit) model.set(target, "Demand")
     else if (inflated > gain) model.set(Math.sqrt(target * model.limit), "Latency")
