@@ -29,7 +29,7 @@ interface Limits {
 export const within: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, duration: Duration.Input) => {
   const millis = millisOf(duration)
   if (millis === undefined) return badDuration(policy, duration)
-  return limitTime(self, "DeadlineExceeded", (now, outer) => Math.min(now + millis, outer.deadline), exceeded)
+  return limitTime(self, "DeadlineExceeded", (now) => now + millis, exceeded)
 })
 
 /**

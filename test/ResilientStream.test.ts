@@ -1,5 +1,5 @@
 import { describe, expect, expectTypeOf, it } from "@effect/vitest"
-import { Cause, Clock, Effect, Exit, Fiber, Queue, Scheduler, Stream } from "effect"
+import { Cause, Clock, Duration, Effect, Exit, Fiber, Queue, Scheduler, Stream } from "effect"
 import { TestClock } from "effect/testing"
 import { type DeadlineExceeded, Policy, ResilientStream, type TimedOut } from "effect-resilience"
 
@@ -263,3 +263,14 @@ it.effect("takes a service's class, adds the policy's errors, and names a bad op
     expect(String(error)).toContain("idleTimeout is NaN")
   }).pipe(Effect.provide(Feed.layer))
 })
+
+it.effect("a stream that breaks after its attempt's fiber has ended opens the breaker on the caller's clock", () =>
+  Effect.gen(function* () {
+    const circuitBreaker = { window: { consecutive: 1 }, openFor: "2 hours" } as const
+    const policy = yield* Policy.make({ name: "feed", idempotent: true, hedge: { after: 500 }, circuitBreaker })
+    const breaks = Stream.concat(Stream.make(1), Stream.fromEffect(Effect.delay(Effect.fail("broke"), "1 second")))
+    yield* observe(ResilientStream.protect(breaks, policy))
+    const { retryAfter } = yield* Effect.flip(policy.protect(Effect.void))
+    expect(Duration.toMillis(retryAfter)).toBe(3_601_000)
+  })
+)

@@ -74,7 +74,8 @@ const enter = (protector: Protector, state: BreakerState, { key, openFor }: Brea
     const wait = openFor === undefined ? undefined : checkedMillis("openFor", openFor)
     const circuit = breaker.acquire(key, { now: () => nowOf(fiber.getRef(Clock.Clock)) })
     // A breaker is half-open once its wait is over.
-    if (state === "Open" || state === "HalfOpen") circuit.open("Manual", fiber, undefined, state === "Open" ? wait : 0)
+    if (state === "Open" || state === "HalfOpen")
+      circuit.open("Manual", fiber.context, undefined, state === "Open" ? wait : 0)
     else circuit.enter(state, "Manual")
     breaker.circuits.release(circuit)
   })

@@ -16,4 +16,4 @@ export const withinDeadline = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>,
   millis: number
 ): Effect.Effect<HttpServerResponse, E | DeadlineExceeded, R> =>
-  limitTime(handler, "DeadlineExceeded", (now, outer) => Math.min(now + millis, outer.deadline), exceeded, isStreamed)
+  limitTime(handler, "DeadlineExceeded", (now) => now + millis, exceeded, isStreamed)

@@ -1,3 +1,4 @@
+import * as Context from "effect/Context"
 import * as References from "effect/References"
 import type { PolicyEvent } from "../../../src/Events.ts"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
@@ -21,7 +22,7 @@ export interface RecentEvent extends Description {
 type Entry = { -readonly [Field in keyof RecentEvent]: RecentEvent[Field] }
 
 export const correlationIdOf = (origin: Origin | undefined): string | undefined => {
-  const id = origin?.fiber.getRef(References.CurrentLogAnnotations).correlationId
+  const id = origin && Context.get(origin.context, References.CurrentLogAnnotations).correlationId
   return typeof id === "string" ? id : undefined
 }
 

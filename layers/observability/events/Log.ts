@@ -74,6 +74,6 @@ export class Log {
       Record.filter(annotations, (value) => value !== undefined)
     )
     // The caller's context has its loggers and correlation id. On a fiber of its own, a broken logger fails alone.
-    Effect.runForkWith(origin?.fiber.context ?? this.context)(line)
+    Effect.runForkWith(origin?.context ?? this.context)(line)
   }
 }

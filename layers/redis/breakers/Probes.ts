@@ -71,7 +71,7 @@ export class Probes {
   private hold(outage: Outage, circuit: Circuit, call: Call): void {
     if (this.verdicts.outages.get(outage.key) !== outage) return
     const { state } = circuit
-    if (state._tag === "Open" && state.until <= call.now()) circuit.open("Shared", call.fiber, undefined, holdMillis)
+    if (state._tag === "Open" && state.until <= call.now()) circuit.open("Shared", call.context, undefined, holdMillis)
     if (state._tag !== "HalfOpen") return
     const { probes } = this.breaker.settings
     state.probesTaken += probes

@@ -100,7 +100,7 @@ export class Verdicts {
       const wait = Math.max(0, verdict.openUntil - now)
       outages.set(key, { key, verdict, forgetAt: board.link.now() + wait + keptFor.verdict, asking: 0 })
       this.untold.delete(key)
-      circuit.open("Shared", fiber, undefined, wait)
+      circuit.open("Shared", fiber.context, undefined, wait)
     }
     breaker.circuits.release(circuit)
   }

@@ -32,7 +32,7 @@ export class Admission {
     if (!this.isProbe || this.settled) return
     const { breaker, circuit } = this
     this.lease = makeTimer(() => {
-      if (circuit.state === this.state) circuit.open("ProbeTimedOut", call.fiber, call)
+      if (circuit.state === this.state) circuit.open("ProbeTimedOut", call.context, call)
     })
     call.timers.set(this.lease, call.now() + breaker.probeTimeoutFor(call), call.now())
   }

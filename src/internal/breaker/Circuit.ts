@@ -1,6 +1,6 @@
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
-import type * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as MutableRef from "effect/MutableRef"
 import * as Ref from "effect/Ref"
@@ -69,7 +69,7 @@ export class Circuit extends KeyedState {
     if (reason === "ProbesPassed") {
       this.closedAt = call.now()
       this.enter("Closed", reason, call)
-    } else if (reason !== undefined && !this.isPremature(call)) this.open(reason, call.fiber, call)
+    } else if (reason !== undefined && !this.isPremature(call)) this.open(reason, call.context, call)
   }
 
   /** Failures often come back sooner than answers, so just after closing a policy's window can hold nothing else. */
@@ -79,11 +79,11 @@ export class Circuit extends KeyedState {
     return awaitingAnswers && call.now() - this.closedAt < 2 * this.successes.p95()
   }
 
-  /** Opens for `millis`, or for the schedule's next wait. `fiber` lends its clock and its chance. */
-  open(reason: TransitionReason, fiber: Fiber.Fiber<unknown, unknown>, call?: Call, millis?: number): void {
-    const clock = fiber.getRef(Clock.Clock)
+  /** Opens for `millis`, or for the schedule's next wait. `context` lends its clock and its chance. */
+  open(reason: TransitionReason, context: Context.Context<never>, call?: Call, millis?: number): void {
+    const clock = Context.get(context, Clock.Clock)
     this.nextWait ??= openWaits(this.home.settings.openFor.schedule)
-    const wait = millis ?? this.nextWait(fiber.context, clock.currentTimeMillisUnsafe())
+    const wait = millis ?? this.nextWait(context, clock.currentTimeMillisUnsafe())
     this.moveTo({ _tag: "Open", window: this.state.window, until: nowOf(clock) + wait }, reason, call, wait)
   }
 

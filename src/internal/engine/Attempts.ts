@@ -44,10 +44,10 @@ export class Attempts {
     if (until === Number.POSITIVE_INFINITY) {
       return call.after(this.inline(call), (exit) => void this.count(call, exit))
     }
-    const timed = new TimedWork(call.timers, call.timeLimit, deadline)
+    const timed = new TimedWork(call.timers, call.timeLimit, call.ownDeadline)
     const conclude = (exit: AnyExit): AnyExit =>
       timed.cutShort(exit) ? this.expire(call, exit, until < deadline ? timeout : undefined) : this.count(call, exit)
-    return call.restore(timed.run(() => this.begin(call), call.fiber.context, now, until, conclude))
+    return call.restore(timed.run(() => this.begin(call), call.context, now, until, conclude))
   }
 
   refuseLate(call: Call): Effect.Effect<never, unknown> {

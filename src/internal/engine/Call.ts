@@ -1,5 +1,6 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
+import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
@@ -46,6 +47,8 @@ export class Call {
   work: AnyEffect
   readonly options: AdapterOptions
   readonly fiber: AnyFiber
+  /** The caller's. A stream or a body can outlive its call's fiber, whose own context is then emptied. */
+  readonly context: Context.Context<never>
   readonly clock: Clock.Clock
   /** Makes an effect as interruptible as the caller is. */
   readonly restore: Restore
@@ -76,17 +79,18 @@ export class Call {
   private present = Number.NaN
   private inherited: TimeLimit | undefined = undefined
   private standing: Standing | undefined = undefined
-  private ownDeadline = Number.POSITIVE_INFINITY
+  private policyDeadline = Number.POSITIVE_INFINITY
 
   constructor(host: Host, work: AnyEffect, options: AdapterOptions, fiber: AnyFiber, restore: Restore) {
     this.host = host
     this.work = work
     this.options = options
     this.fiber = fiber
+    this.context = fiber.context
     this.restore = restore
     this.clock = fiber.getRef(Clock.Clock)
     this.measured = host.timed
-    if (host.settings.deadline < Number.POSITIVE_INFINITY) this.ownDeadline = this.now() + host.settings.deadline
+    if (host.settings.deadline < Number.POSITIVE_INFINITY) this.policyDeadline = this.now() + host.settings.deadline
   }
 
   /** The clock is read once between suspensions, however many stages ask. */
@@ -109,12 +113,14 @@ export class Call {
     return this.inherited
   }
 
-  get deadline(): number {
+  /** The policy's deadline, or the moment that leaves a fallback its reserve. */
+  get ownDeadline(): number {
     const { reserve } = this.options
-    return Math.min(
-      this.ownDeadline,
-      reserve === undefined ? this.timeLimit.deadline : this.timeLimit.stopsAt - reserve
-    )
+    return reserve === undefined ? this.policyDeadline : Math.min(this.policyDeadline, this.timeLimit.stopsAt - reserve)
+  }
+
+  get deadline(): number {
+    return Math.min(this.ownDeadline, this.timeLimit.deadline)
   }
 
   /** The time until the deadline, or until an enclosing timeout interrupts this call. */
@@ -172,7 +178,7 @@ export class Call {
   /** A copy for an attempt that runs beside others, on a fiber of its own. */
   fork(fiber: AnyFiber, restore: Restore, speculative: boolean): Call {
     const fork = new Call(this.host, this.work, this.options, fiber, restore)
-    fork.ownDeadline = this.ownDeadline
+    fork.policyDeadline = this.policyDeadline
     fork.admission = this.admission
     fork.speculative = speculative
     return fork

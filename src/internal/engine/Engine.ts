@@ -65,7 +65,7 @@ export class Engine implements Host, Member {
 
   fellBack(error: unknown, key: string | undefined, fiber: AnyFiber): void {
     this.fallbacks++
-    this.events.emit({ _tag: "FellBack", policy: this.name, key, error }, { fiber })
+    this.events.emit({ _tag: "FellBack", policy: this.name, key, error }, { fiber, context: fiber.context })
   }
 
   /**

@@ -6,9 +6,10 @@ import type * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 
-/** The call that led to an event. Its fiber has the caller's span and log annotations. */
+/** The call that led to an event. It has the caller's span, logger and log annotations. */
 export interface Origin {
   readonly fiber: Fiber.Fiber<unknown, unknown>
+  readonly context: Context.Context<never>
   /** How long its last attempt ran, in milliseconds, where that was measured. */
   readonly elapsed?: number
   /** How its last attempt ended. */
@@ -31,7 +32,7 @@ export class Hub<Event> {
         listener(event, origin)
       } catch (defect) {
         // Events are emitted in the middle of a call's bookkeeping, which must go on.
-        const context = origin?.fiber.context ?? Context.empty()
+        const context = origin?.context ?? Context.empty()
         Effect.runForkWith(context)(Effect.logError("A listener to policy events failed", Cause.die(defect)))
       }
     }

@@ -15,7 +15,7 @@ const reportOnce = (call: Call, option: string, defect: unknown): undefined => {
   if (reported.has(call.host)) return
   reported.add(call.host)
   const message = `${call.host.name}: \`${option}\` failed, so the default applies. This is logged once.`
-  Effect.runForkWith(call.fiber.context)(Effect.logError(message, Cause.die(defect)))
+  Effect.runForkWith(call.context)(Effect.logError(message, Cause.die(defect)))
 }
 
 /** Asks a user's callback. One that throws must not cost the caller a result, such as the receipt for a charge. */

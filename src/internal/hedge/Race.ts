@@ -73,7 +73,7 @@ export class Race implements Timer {
       return this.next(runner.call)
     })
     if (runners.length <= this.hedger.settings.maxHedges) call.timers.set(this, call.now() + this.delay, call.now())
-    runner.fiber = Effect.runForkWith(call.fiber.context)(attempt)
+    runner.fiber = Effect.runForkWith(call.context)(attempt)
     runner.fiber.addObserver((exit) => this.ended(runner, exit))
   }
 

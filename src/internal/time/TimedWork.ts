@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import type { AnyExit } from "../engine/Call.ts"
-import { CurrentTimeLimit, noTimeLimit, type TimeLimit } from "./TimeLimit.ts"
+import { CurrentTimeLimit, type Liftable, noTimeLimit, type TimeLimit } from "./TimeLimit.ts"
 import type { Timer, Timers } from "./Timers.ts"
 
 /** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
@@ -23,9 +23,8 @@ export class TimedWork implements Timer, TimeLimit {
   index = -1
   place: Timer["place"] = undefined
   readonly depth: number
-  /** The limit that set this one's deadline, and can lift it: this one, unless the deadline is inherited. */
-  private readonly setter: TimedWork
-  private due: number
+  readonly firmDeadline: number
+  readonly liftable: Liftable | undefined
   private interruptsAt: number
   private expired = false
   private readonly timers: Timers
@@ -34,26 +33,22 @@ export class TimedWork implements Timer, TimeLimit {
   private toCaller: ((exit: AnyExit) => void) | undefined = undefined
   private shields = 0
 
-  constructor(timers: Timers, outer: TimeLimit, deadline: number) {
+  /** `ownDeadline` is its own alone. It holds even if an earlier one that it inherits is lifted. */
+  constructor(timers: Timers, outer: TimeLimit, ownDeadline: number, liftable = outer.liftable) {
     this.timers = timers
     this.outer = outer
-    this.setter = outer instanceof TimedWork && outer.deadline === deadline ? outer.setter : this
-    this.due = deadline
+    this.firmDeadline = Math.min(ownDeadline, outer.firmDeadline)
+    this.liftable = liftable
     this.interruptsAt = outer.stopsAt
     this.depth = outer.depth + 1
   }
 
   get deadline(): number {
-    return this.setter.due
+    return this.liftable ? Math.min(this.firmDeadline, this.liftable.deadline) : this.firmDeadline
   }
 
   get stopsAt(): number {
     return Math.min(this.interruptsAt, this.deadline)
-  }
-
-  /** For work that has ended: frees what it left behind from the deadline that it set, in favour of the one around it. */
-  lift(outerDeadline: number): void {
-    this.due = outerDeadline
   }
 
   /** Once `start` has run, `conclude` runs exactly once, even if the caller has left, and must not throw. */

@@ -14,7 +14,7 @@ export const badDuration = (policy: string, value: unknown): Effect.Effect<never
   badArgument(policy, "duration", value, 'a duration, such as "2 seconds"')
 
 /**
- * Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` becomes the deadline inside, and
+ * Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` only shortens the deadline, and
  * goes on binding what the effect leaves behind, unless `liftsDeadline` says otherwise of its value.
  */
 export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
@@ -28,17 +28,21 @@ export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
     const clock = fiber.getRef(Clock.Clock)
     const outer = fiber.getRef(CurrentTimeLimit)
     const now = nowOf(clock)
-    const at = until(now, outer)
+    const own = until(now, outer)
+    const isDeadline = kind === "DeadlineExceeded"
+    const at = isDeadline ? Math.min(own, outer.deadline) : own
     if (at === Number.POSITIVE_INFINITY) return effect
     if (at <= now) {
       const error = makeExpiry()
       if (error._tag === "DeadlineExceeded") markLocal(error)
       return Effect.fail(error)
     }
-    const timed = new TimedWork(Timers.of(clock, fiber), outer, kind === "DeadlineExceeded" ? at : outer.deadline)
+    const liftable = liftsDeadline && { deadline: at }
+    const firm = isDeadline && !liftable ? own : Number.POSITIVE_INFINITY
+    const timed = new TimedWork(Timers.of(clock, fiber), outer, firm, liftable)
     const start = (): Effect.Effect<unknown, unknown> => effect as Effect.Effect<A, E>
     return timed.run(start, fiber.context, now, at, (exit): Exit.Exit<A, E | Expiry> => {
-      if (liftsDeadline && Exit.isSuccess(exit) && liftsDeadline(exit.value as A)) timed.lift(outer.deadline)
+      if (liftable && Exit.isSuccess(exit) && liftsDeadline(exit.value as A)) liftable.deadline = outer.deadline
       if (!timed.cutShort(exit)) return exit as Exit.Exit<A, E>
       const error = makeExpiry()
       emitLoose({ _tag: "Expired", policy: error.policy, key: undefined, error }, fiber)

@@ -100,7 +100,7 @@ describe("the inbound deadline", () => {
     return yield* Effect.promise(() => body)
   }, Effect.provide(captureLogs().layer))
 
-  it.effect("does not reach a streamed body through the handler's context, as a shorter one of its own does", () =>
+  it.effect("does not reach a streamed body through the handler's context, as one of its own does", () =>
     Effect.gen(function* () {
       const { protect } = yield* Policy.make({ name: "db" })
       const rows = Stream.mapEffect(Stream.make("a", "b", "c"), (row) =>
@@ -112,6 +112,9 @@ describe("the inbound deadline", () => {
       expect(yield* bodyOf(handler)).toBe("abc")
       expect(yield* bodyOf(protect(handler))).toBe("abc")
       expect(yield* bodyOf(Deadline.within(handler, 50))).toBe("broke")
+      // Later than the request's, so it matters only once that has been lifted.
+      expect(yield* bodyOf(Deadline.within(handler, 150))).toBe("broke")
+      expect(yield* bodyOf(Deadline.within(handler, 900))).toBe("abc")
     })
   )
 
