@@ -10,6 +10,7 @@ import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { engineOf } from "../../../src/internal/engine/handle.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import { readOptions, span } from "../../internal/options.ts"
+import { keepingKey } from "../idempotency/allowRetry.ts"
 import { Admission } from "./Admission.ts"
 import { Exchange } from "./Exchange.ts"
 import { type Event, eventBody } from "./eventBody.ts"
@@ -65,7 +66,10 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
 
     return {
       respond: (events) =>
-        Effect.flatMap(Admission.untilSent(), (admission) => admission.run(connections, open(events)))
+        // The handler may have written something before it responds.
+        keepingKey(open(events), (opening) =>
+          Effect.flatMap(Admission.untilSent(), (admission) => admission.run(connections, opening))
+        )
     } satisfies EventStream
   }
 )

@@ -3,7 +3,7 @@ import { Duration, Effect, Fiber, Latch, Stream } from "effect"
 import { HttpServerRequest, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
 import { CircuitOpen, Deadline } from "effect-resilience"
-import { Idempotency, IdempotencyStore, RateLimit } from "effect-resilience/layers/http"
+import { EventStream, Idempotency, IdempotencyStore, RateLimit } from "effect-resilience/layers/http"
 import { caller, counting, replica, silently } from "./harness.ts"
 
 /** A handler that stays in its first run until `finish` opens. */
@@ -218,6 +218,17 @@ describe("a failure", () => {
       yield* underHttpApi("c")
       yield* TestClock.adjust("1 hour")
       expect((yield* underHttpApi("c")).status).toBe(201)
+    })
+  )
+
+  it.effect("to open an event stream is stored, since its handler has run", () =>
+    Effect.gen(function* () {
+      const events = yield* EventStream.make({ maxConnections: 1 })
+      const request = HttpServerRequest.fromWeb(new Request("http://localhost/events"))
+      yield* Effect.provideService(events.respond(Stream.never), HttpServerRequest.HttpServerRequest, request)
+      const charge = counting()
+      const post = yield* replica(Effect.andThen(charge.handler, events.respond(Stream.empty)))
+      expect([(yield* post("k")).status, (yield* post("k")).status, charge.runs]).toEqual([503, 503, 1])
     })
   )
 
