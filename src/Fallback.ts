@@ -19,7 +19,8 @@ import type { LastKnown, Stale } from "./LastKnown.ts"
 export interface Fallback<out Handled, out B, out E = never, out R = never, in Seen = unknown> {
   /** The substitute, or `undefined` to let the error stand. */
   readonly recover: (error: unknown, clock: Clock.Clock) => Effect.Effect<B, E, R> | undefined
-  readonly remember?: ((value: Seen) => Effect.Effect<void>) | undefined
+  /** `askedAt` is when the call began, in monotonic milliseconds. */
+  readonly remember?: ((value: Seen, askedAt: number) => Effect.Effect<void>) | undefined
   readonly reserve?: Duration.Input | undefined
   /** Only for the types. */
   readonly handled?: Handled
@@ -82,7 +83,7 @@ export const lastKnown = <A, const Tag extends string = never>(
   options: Options<Tag> = {}
 ): Fallback<never, Stale<A>, never, never, A> => ({
   reserve: options.reserve,
-  remember: (value) => store.set(key, value),
+  remember: (value, askedAt) => store.set(key, value, askedAt),
   recover: (error, clock) => {
     const stale = triggerIn(error, options) && store.getUnsafe(key, clock)
     return stale && Effect.succeed(stale)

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { nowOf } from "../schedules/internal/time.ts"
 import type { InvalidPolicy } from "./Errors.ts"
@@ -35,7 +36,8 @@ export interface Options {
 }
 
 export interface LastKnown<in out A> {
-  readonly set: (key: string, value: A) => Effect.Effect<void>
+  /** `askedAt`, in monotonic milliseconds, keeps a slow answer from replacing a newer one or undoing `invalidate`. */
+  readonly set: (key: string, value: A, askedAt?: number) => Effect.Effect<void>
   /** Forgets a key whose value is known to be wrong now. */
   readonly invalidate: (key: string) => Effect.Effect<void>
   readonly getUnsafe: (key: string, clock: Clock.Clock) => Stale<A> | undefined
@@ -46,27 +48,39 @@ const Options = Schema.Struct({
   maxAge: Schema.optionalKey(F.duration("above 0", "or Infinity"))
 })
 
+interface Entry<A> {
+  readonly key: string
+  /** None for a key that was invalidated. */
+  readonly answer: Option.Option<A>
+  readonly askedAt: number
+  readonly at: number
+}
+
 const create = <A>({ maxEntries = 1_000, maxAge = 300_000 }: typeof Options.Type): LastKnown<A> => {
-  const byAge = new Line<{ readonly key: string; readonly value: A; readonly at: number }>()
-  const byKey = new Map<string, Place<NonNullable<typeof byAge.first>>>()
+  const byAge = new Line<Entry<A>>()
+  const byKey = new Map<string, Place<Entry<A>>>()
   const forget = (key: string): void => {
     const place = byKey.get(key)
     if (place) byAge.leave(place)
     byKey.delete(key)
   }
+  const record = (key: string, answer: Option.Option<A>, asked?: number): Effect.Effect<void> =>
+    Effect.map(Clock.Clock, (clock) => {
+      const at = nowOf(clock)
+      const askedAt = asked ?? at
+      if (askedAt < (byKey.get(key)?.value.askedAt ?? askedAt)) return
+      forget(key)
+      while (byAge.first && (byAge.size >= maxEntries || at - byAge.first.at > maxAge)) forget(byAge.first.key)
+      byKey.set(key, byAge.join({ key, answer, askedAt, at }))
+    })
   return {
-    set: (key, value) =>
-      Effect.map(Clock.Clock, (clock) => {
-        const at = nowOf(clock)
-        forget(key)
-        while (byAge.first && (byAge.size >= maxEntries || at - byAge.first.at > maxAge)) forget(byAge.first.key)
-        byKey.set(key, byAge.join({ key, value, at }))
-      }),
-    invalidate: (key) => Effect.sync(() => forget(key)),
+    set: (key, value, askedAt) => record(key, Option.some(value), askedAt),
+    invalidate: (key) => record(key, Option.none()),
     getUnsafe: (key, clock) => {
       const entry = byKey.get(key)?.value
-      const age = entry ? nowOf(clock) - entry.at : 0
-      return entry && age <= maxAge ? new Stale(entry.value, Duration.millis(age)) : undefined
+      if (entry === undefined || Option.isNone(entry.answer)) return undefined
+      const age = nowOf(clock) - entry.at
+      return age <= maxAge ? new Stale(entry.answer.value, Duration.millis(age)) : undefined
     }
   }
 }

@@ -95,6 +95,20 @@ describe("the last known value", () => {
     expect(H.range(1_001).filter((key) => store.getUnsafe(`${key}`, clock) === undefined)).toEqual([1])
   })
 
+  test("is not set by a call that began before a newer answer, or before it was invalidated", function* () {
+    const store = yield* LastKnown.make()
+    for (const key of ["a", "b"])
+      yield* Effect.forkChild(through(store, key, Effect.delay(Effect.succeed("old"), 500)), { startImmediately: true })
+    yield* H.advance(10)
+    yield* through(store, "a", Effect.succeed("new"))
+    yield* store.invalidate("b")
+    yield* H.advance(500)
+    expect([yield* through(store, "a", boom), yield* through(store, "b", boom)]).toMatchObject([
+      { value: "new" },
+      "Boom"
+    ])
+  })
+
   test("may be undefined, and can be invalidated", function* () {
     const store = yield* LastKnown.make()
     yield* through(store, "a", Effect.undefined)

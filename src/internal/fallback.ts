@@ -2,11 +2,18 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
+import { nowOf } from "../../schedules/internal/time.ts"
 import type { Fallback } from "../Fallback.ts"
 import type { UserEffect } from "./engine/Stage.ts"
 
 /** Any fallback, with its types erased. */
 export type AnyFallback = Fallback<unknown, unknown, unknown, unknown, never>
+
+const remembering = (primary: UserEffect, remember: NonNullable<AnyFallback["remember"]>): UserEffect =>
+  Effect.clockWith((clock) => {
+    const askedAt = nowOf(clock)
+    return Effect.tap(primary, (value) => remember(value as never, askedAt))
+  })
 
 /** `report` runs on the caller's fiber, as the fallback fires. Defects and interruptions never fall back. */
 export const withFallback = (
@@ -14,14 +21,12 @@ export const withFallback = (
   { recover, remember }: AnyFallback,
   report: (error: unknown, fiber: Fiber.Fiber<unknown, unknown>) => void
 ): UserEffect =>
-  Effect.matchCauseEffect(primary, {
-    onSuccess: (value) => (remember ? Effect.as(remember(value as never), value) : Effect.succeed(value)),
-    onFailure: (cause) =>
-      Effect.withFiber((fiber) => {
-        const failure = Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
-        const substitute = failure && recover(failure.error, fiber.getRef(Clock.Clock))
-        if (substitute === undefined) return Effect.failCause(cause)
-        report(failure?.error, fiber)
-        return substitute
-      })
-  })
+  Effect.catchCause(remember ? remembering(primary, remember) : primary, (cause) =>
+    Effect.withFiber((fiber) => {
+      const failure = Cause.hasDies(cause) ? undefined : cause.reasons.find(Cause.isFailReason)
+      const substitute = failure && recover(failure.error, fiber.getRef(Clock.Clock))
+      if (substitute === undefined) return Effect.failCause(cause)
+      report(failure?.error, fiber)
+      return substitute
+    })
+  )

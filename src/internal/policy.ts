@@ -57,8 +57,8 @@ export const runWith = (engine: Engine, work: UserEffect, options: OptionsWithFa
       attempts.push(call)
       options.onAttempt?.(call)
     }
-    const rememberIfGood = (value: never): Effect.Effect<void> =>
-      attempts.some(({ outcome }) => outcome === "success") ? remember(value) : Effect.void
+    const rememberIfGood = (value: never, askedAt: number): Effect.Effect<void> =>
+      attempts.some(({ outcome }) => outcome === "success") ? remember(value, askedAt) : Effect.void
     return withFallback(engine.run(work, { ...reserved, onAttempt }), { ...fallback, remember: rememberIfGood }, report)
   })
 }
