@@ -20,7 +20,7 @@ import { noteRetriesSpent } from "../spentRetries.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { type AnyClient, Attempt, type Sending } from "./Attempt.ts"
 import { CurrentCallOptions, type Settings } from "./options.ts"
-import { withCallHeaders, withTimeBudget } from "./outgoing.ts"
+import { spentShortBudget, withCallHeaders, withTimeBudget } from "./outgoing.ts"
 import { isIdempotent, isOneShot, mayRace, needsKey } from "./repetition.ts"
 import { supervise } from "./supervise.ts"
 
@@ -80,6 +80,7 @@ export class Exchange implements Protocol {
   }
 
   classify(exit: AnyExit): Outcome.Outcome | undefined {
+    if (this.outranBudget(responseOf(exit))) return "ignored"
     if (Exit.isSuccess(exit)) return Outcome.ofStatus((exit.value as HttpClientResponse).status)
     return this.wasUnsent(exit) ? "unsent" : undefined
   }
@@ -113,6 +114,18 @@ export class Exchange implements Protocol {
     const request = withTimeBudget(this.request, settings, fiber)
     // An upgraded connection belongs to the caller, and must outlive the attempt.
     return attempt.send(request.headers.upgrade === undefined ? scoped : plain, request, fiber)
+  }
+
+  /**
+   * Whether the server gave up only because the caller had little time, as we told it. That is our own interruption
+   * come early, so it counts against the dependency only if an interruption would.
+   */
+  private outranBudget(response: HttpClientResponse | undefined): boolean {
+    if (response?.status !== 504) return false
+    const call = this.attempts.find((attempt) => attempt.response === response)?.call
+    const { margin } = this.transport.settings
+    if (call === undefined || margin === undefined || call.admission?.showsHang(call) !== false) return false
+    return spentShortBudget(response.request, margin, call)
   }
 
   private wasUnsent(exit: AnyExit): boolean {

@@ -2,8 +2,9 @@
 import * as Clock from "effect/Clock"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import type { AnyFiber } from "../../../src/internal/engine/Call.ts"
+import type { AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
 import { CurrentTimeLimit } from "../../../src/internal/time/TimeLimit.ts"
+import { timerSlack } from "../../../src/internal/time/Timers.ts"
 import * as Correlation from "../Correlation.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import type { Settings } from "./options.ts"
@@ -31,4 +32,14 @@ export const withTimeBudget = (request: Request, { margin, idleTimeout }: Settin
   if (left === Number.POSITIVE_INFINITY) return request
   const budget = WireHeaders.formatTimeout(left - Math.min(margin, left / 2))
   return HttpClientRequest.setHeader(request, WireHeaders.timeout, budget)
+}
+
+/** Each service further on keeps a margin too, so an answer that time has run out can come this many margins early. */
+const hops = 4
+
+/** Whether the attempt was sent with less time than its own timeout allows, and used about all of it. */
+export const spentShortBudget = (request: Request, margin: number, { timeout, elapsed }: Call): boolean => {
+  const budget = WireHeaders.readTimeout(request.headers)
+  if (budget === undefined || budget + margin + timerSlack + 1 >= timeout) return false
+  return elapsed >= budget - Math.min(hops * margin, 0.75 * budget) - timerSlack
 }

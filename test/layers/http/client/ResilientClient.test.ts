@@ -142,6 +142,30 @@ describe("headers", () => {
     }).pipe(provided)
   })
 
+  it.effect.each([
+    ["a caller's short deadline", 200, 1, "Closed"],
+    ["a caller's very short deadline", 20, 1, "Closed"],
+    ["the policy's own timeout", 60_000, 1, "Open"],
+    ["a small part of a caller's deadline", 700, 0.2, "Open"]
+  ] as const)("a 504 after %s leaves the breaker as an interruption or a timeout would", ([, deadline, share, state]) =>
+    Effect.gen(function* () {
+      const heedsBudget = HttpClient.make((request) =>
+        Effect.delay(
+          Effect.sync(() => HttpClientResponse.fromWeb(request, new Response(null, { status: 504 }))),
+          share * Number(request.headers["x-timeout-ms"])
+        )
+      )
+      const policy = yield* Policy.make({
+        name: "risk",
+        timeout: 800,
+        circuitBreaker: { window: { consecutive: 1 }, openFor: "1 day" }
+      })
+      const client = ResilientClient.withPolicy(heedsBudget, policy, { sendDeadline: true })
+      expect((yield* later(Deadline.within(client.get(url), deadline))).status).toBe(504)
+      expect(yield* policy.circuitBreaker.state).toBe(state)
+    })
+  )
+
   it.effect("each attempt sends the time that is then left", () => {
     const { sent, provided } = scripted(busy("1"))
     return Effect.gen(function* () {
