@@ -1,6 +1,6 @@
 import type { LimitReason } from "../../Events.ts"
 import type { AdaptiveSettings } from "../options/settings.ts"
-import { overtaking, type Sample } from "./Answers.ts"
+import type { Sample } from "./Answers.ts"
 import { Calm } from "./Calm.ts"
 import { Limiting, nextBeat } from "./Limiting.ts"
 import { Measuring } from "./Measuring.ts"
@@ -62,8 +62,7 @@ export class AdaptiveLimit extends Model {
     if (this.backlog) this.backlog.answers++
     if (sample === "timeout") this.timedOutAt = now
     if (answered || (sample === "error" && 2 * latency >= usual)) this.throughput.add(size, now, this.baseline)
-    if (answered && size === 1 && this.baseline > 0)
-      this.round?.dropStragglers(now - overtaking * Math.max(usual, latency))
+    if (answered && size === 1 && this.baseline > 0) this.round?.dropStragglers(now, Math.max(usual, latency))
     // If every call is quick for long enough, and they are more than a trickle, that is the dependency's speed now.
     if (!quick) this.comparableAt = now
     else if (now - this.comparableAt > 10 * this.baseline && 4 * inFlight >= Math.max(8, this.limit)) this.relearn(now)

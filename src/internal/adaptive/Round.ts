@@ -1,3 +1,5 @@
+import { overtaking } from "./Answers.ts"
+
 /** A round is judged once this share of its attempts has ended, so that a few stalled ones neither delay nor skew it. */
 const quorum = 0.8
 /** If more of a round than this lags behind, it is no tail: some kind of call may be queueing. */
@@ -108,8 +110,12 @@ export class Round {
     return true
   }
 
-  /** Drops attempts that started before this. A queue delays everyone, so those that others overtake are not in one. */
-  dropStragglers(before: number): void {
+  /**
+   * An answer has come in `latency`. A queue delays everyone, so attempts that are far older than that, and than this
+   * round's other answers, are not in one.
+   */
+  dropStragglers(now: number, latency: number): void {
+    const before = now - overtaking * Math.max(latency, this.sum / (this.ended || 1))
     while (this.stragglers < maxStragglers * this.entered && (this.starts[0] ?? before) < before) {
       this.stragglers++
       this.leave(this.starts[0] as number)
