@@ -13,6 +13,7 @@ import { reportOf } from "../../../src/internal/retry/report.ts"
 import { allowRetry } from "../idempotency/allowRetry.ts"
 import * as Problem from "../Problem.ts"
 import { noteRetriesSpent, retriesWereSpent } from "../spentRetries.ts"
+import type { FailureLog } from "./FailureLog.ts"
 import * as problems from "./problems.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
@@ -78,16 +79,22 @@ const problemOfCause = (cause: Cause.Cause<unknown>, context: Context.Context<ne
 }
 
 /**
- * Resilience errors are expected under stress and become plain responses. Any other failure goes on, so that it is
- * logged and reported, with its problem attached in the way that Effect's server looks for.
+ * Resilience errors are expected under stress and become plain responses. Any other failure is logged and goes on, so
+ * that it is reported and traced, with its problem attached in the way that Effect's server looks for.
  */
-export const answer = <E>(cause: Cause.Cause<E>, context: Context.Context<never>): Effect.Effect<Response, E> => {
+export const answer = <E>(
+  cause: Cause.Cause<E>,
+  context: Context.Context<never>,
+  log: FailureLog
+): Effect.Effect<Response, E> => {
   const problem = problemOfCause(cause, context)
   if (problem === undefined) return Effect.failCause(cause)
   const response = Problem.respond(problem)
-  return errorsOf(cause).every(isResilienceError)
-    ? response
-    : Effect.flatMap(response, (response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
+  if (errorsOf(cause).every(isResilienceError)) return response
+  return log.add(problem, cause).pipe(
+    Effect.andThen(response),
+    Effect.flatMap((response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
+  )
 }
 
 /** The response that the server would send for a failure. */

@@ -17,6 +17,7 @@ import { answer, refuse } from "./answer.ts"
 import { maxKeyLength } from "./callers.ts"
 import { withinDeadline } from "./deadline.ts"
 import { Exchange } from "./Exchange.ts"
+import { FailureLog } from "./FailureLog.ts"
 import { finish } from "./finish.ts"
 import { makeGate } from "./gate.ts"
 import { makeHealth } from "./health.ts"
@@ -37,6 +38,7 @@ export const makePipeline: (
     const gate =
       options.guard === false ? undefined : yield* makeGate({ ...options.guard, name: options.guard?.name ?? "server" })
     const { trustedProxies } = settings
+    const failures = new FailureLog()
 
     const middleware = <E, R>(router: Effect.Effect<HttpServerResponse, E, R>) => {
       // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
@@ -73,7 +75,7 @@ export const makePipeline: (
         return Effect.catchCause(
           Effect.flatMap(exchange.track(), () => handle(request, exchange)),
           // `answer` turns the deadline's error into a response.
-          (cause) => answer(cause, fiber.context) as Effect.Effect<HttpServerResponse, E>
+          (cause) => answer(cause, fiber.context, failures) as Effect.Effect<HttpServerResponse, E>
         )
       })
 

@@ -3,32 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type { FellBack, Transition } from "../../../src/Events.ts"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import { Allowance } from "../../internal/Allowance.ts"
 import { describe } from "./describe.ts"
 import { shorten } from "./errors.ts"
 
 type Logged = Transition | FellBack
-
-const periodMillis = 10_000
-
-/** So many lines in each period. */
-class Allowance {
-  private readonly lines: number
-  private used = 0
-  private renewedAt = Number.NEGATIVE_INFINITY
-
-  constructor(lines: number) {
-    this.lines = lines
-  }
-
-  take(time: number): boolean {
-    // The wall clock may have been set back.
-    if (Math.abs(time - this.renewedAt) >= periodMillis) {
-      this.renewedAt = time
-      this.used = 0
-    }
-    return this.used++ < this.lines
-  }
-}
 
 /** Each type has an allowance of its own, so that fallbacks never crowd out a transition. */
 type Allowances = Readonly<globalThis.Record<Logged["_tag"], Allowance>>

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Duration, Effect, ErrorReporter, Layer, Schema, Stream } from "effect"
 import { HttpClientError, HttpClientRequest, HttpRouter, HttpServerResponse } from "effect/http"
+import { TestClock } from "effect/testing"
 import {
   BulkheadFull,
   CircuitOpen,
@@ -109,6 +110,41 @@ describe("the error contract", () => {
           Effect.map(({ headers }) => headers.get("x-should-retry"))
         )
       expect([yield* headerFor(500), yield* headerFor(200)]).toEqual(["false", null])
+    })
+  )
+})
+
+describe("the log of failures", () => {
+  const routes = Layer.mergeAll(
+    HttpRouter.add("GET", "/bug", Effect.die(new Error("a bug"))),
+    HttpRouter.add("GET", "/dependency", Effect.fail(carrying(new Error("reset")))),
+    HttpRouter.add("GET", "/refused", Effect.fail(new CircuitOpen({ policy })))
+  )
+
+  it.effect("has each unhandled one as an error, with its cause and correlation id", () =>
+    Effect.gen(function* () {
+      const logs = captureLogs()
+      const { send } = yield* Effect.provide(inMemory(routes), logs.layer)
+      for (const id of ["bug", "dependency", "refused", "missing"]) {
+        yield* send(`/${id}`, { headers: { "x-correlation-id": id } })
+      }
+      expect(logs.lines).toMatchObject([
+        { level: "Error", text: expect.stringContaining("a bug"), annotations: { correlationId: "bug" } },
+        { level: "Error", annotations: { correlationId: "dependency", "http.status": 502 } }
+      ])
+    })
+  )
+
+  it.effect("is bounded, and keeps room for a defect while a dependency is down", () =>
+    Effect.gen(function* () {
+      const logs = captureLogs()
+      const { send } = yield* Effect.provide(inMemory(routes), logs.layer)
+      yield* Effect.replicateEffect(send("/dependency"), 105)
+      yield* Effect.all([send("/bug"), TestClock.adjust("10 seconds"), send("/dependency")])
+      expect(logs.lines.slice(100).map(({ annotations }) => annotations)).toMatchObject([
+        { code: "internal-error" },
+        { code: "dependency-failed", suppressed: 5 }
+      ])
     })
   )
 })

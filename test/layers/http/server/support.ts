@@ -19,9 +19,9 @@ export const json = (response: Response) => Effect.promise(() => response.json()
 export const text = (response: Response) => Effect.promise(() => response.text())
 
 export const captureLogs = () => {
-  const lines: Array<{ text: string; annotations: Record<string, unknown> }> = []
-  const logger = Logger.make(({ message, cause, fiber }) => {
-    lines.push({ text: `${message} ${cause}`, annotations: fiber.getRef(References.CurrentLogAnnotations) })
+  const lines: Array<{ text: string; level: string; annotations: Record<string, unknown> }> = []
+  const logger = Logger.make(({ message, cause, logLevel: level, fiber }) => {
+    lines.push({ text: `${message} ${cause}`, level, annotations: fiber.getRef(References.CurrentLogAnnotations) })
   })
   return { lines, layer: Logger.layer([logger]) }
 }
