@@ -30,6 +30,14 @@ const refusals = {
 const maxUnsettled = 16
 const settling = Schedule.spaced("1 second").pipe(Schedule.upTo({ duration: "5 minutes" }))
 
+type Settle = NonNullable<Ending["settle"]>
+
+/** A response is worth a shutdown's whole grace period. A key that has none to lose gets one last try. */
+const retrySettling = (settle: Settle, storesResponse: boolean): Settle => {
+  const retried = Effect.retry(settle, settling)
+  return storesResponse ? retried : Effect.raceFirst(retried, Effect.andThen(Shutdown.draining, settle))
+}
+
 /** Asks until the key is no longer running elsewhere, or `maxWait` has passed. */
 const claim = Effect.fnUntraced(function* ({
   store,
@@ -78,10 +86,10 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
   const flights = new Map<string, Flight>()
   let unsettled = 0
 
-  const keepSettling = (settle: Effect.Effect<unknown, StoreUnavailable>): Effect.Effect<void> =>
+  const keepSettling = (settle: Settle, storesResponse: boolean): Effect.Effect<void> =>
     Effect.acquireUseRelease(
       Effect.sync(() => unsettled++),
-      () => Effect.interruptible(Effect.retry(settle, settling)),
+      () => Effect.interruptible(retrySettling(settle, storesResponse)),
       () => Effect.sync(() => unsettled--)
     ).pipe(
       Effect.ignore({ log: "Error", message: "Idempotency: a key could not be settled, and its lease will lapse" })
@@ -94,7 +102,7 @@ export const makeFlights: Effect.Effect<Flights, never, Scope.Scope> = Effect.ge
     // the caller still gets the real answer, and this flight gives a final one to duplicates until the store is back.
     if (settle === undefined || (settleFirst && (yield* Effect.isSuccess(settle)))) return answer
     publish(answer)
-    yield* keepSettling(settle)
+    yield* keepSettling(settle, final)
     return answer
   })
 

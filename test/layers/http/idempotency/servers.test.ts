@@ -13,6 +13,7 @@ import {
 } from "effect/http-api"
 import { Deadline } from "effect-resilience"
 import { Idempotency, IdempotencyStore, RateLimit, ResilientServer, Shutdown } from "effect-resilience/layers/http"
+import { makeMemoryStore } from "../../../../layers/http/idempotency/memoryStore.ts"
 import { caller, connect, counting, serve, silently } from "./harness.ts"
 
 const everywhere = (options: Partial<Idempotency.Options> = {}) => Idempotency.layer({ caller, ...options })
@@ -118,6 +119,32 @@ it.live("a graceful shutdown waits for a handler whose caller has left", () =>
       })
     )
     expect(finished).toBe(true)
+  }).pipe(silently)
+)
+
+const away = Effect.fail(new IdempotencyStore.StoreUnavailable({ cause: "away" }))
+
+/** Sends one keyed request, and then shuts down with a grace period that outlasts the test. */
+const postThenShutDown = (store: IdempotencyStore.Store) => {
+  const keyed = Layer.provide(everywhere(), IdempotencyStore.layer(Effect.succeed(store)))
+  const routes = Layer.merge(HttpRouter.add("POST", "/charges", counting().handler), keyed)
+  const server = ResilientServer.serve(routes, { shutdown: { pause: 0, grace: "4 minutes" } })
+  return Effect.scoped(Effect.flatMap(connect(server), (post) => post("k")))
+}
+
+it.live("a graceful shutdown does not wait for a store that is away only to free a key", () =>
+  Effect.gen(function* () {
+    const store = { ...(yield* makeMemoryStore()), claim: () => away, release: () => away }
+    expect((yield* postThenShutDown(store)).status).toBe(503)
+  }).pipe(silently)
+)
+
+it.live("a graceful shutdown waits for a response that has yet to be stored", () =>
+  Effect.gen(function* () {
+    let tries = 0
+    const complete = () => Effect.suspend(() => (++tries < 4 ? away : Effect.succeed(true)))
+    expect((yield* postThenShutDown({ ...(yield* makeMemoryStore()), complete })).status).toBe(201)
+    expect(tries).toBe(4)
   }).pipe(silently)
 )
 
