@@ -274,3 +274,35 @@ it.effect("a stream that breaks after its attempt's fiber has ended opens the br
     expect(Duration.toMillis(retryAfter)).toBe(3_601_000)
   })
 )
+
+describe("a probe that fails after its first element", () => {
+  const openFor = { initial: 1000, factor: 2, max: 60_000, jitter: "none" } as const
+
+  /** Opens a breaker, and then sends three probes that break after so many milliseconds each. */
+  const refusalAfter = Effect.fnUntraced(function* (lives: ReadonlyArray<number>, concurrency: number) {
+    const policy = yield* Policy.make({ name: "feed", timeout: false, circuitBreaker: { minimumCalls: 3, openFor } })
+    yield* Effect.replicateEffect(Effect.flip(policy.protect(Effect.fail("down"))), 3)
+    yield* TestClock.adjust(1000)
+    const probe = (life: number) =>
+      Effect.exit(
+        Stream.runDrain(
+          ResilientStream.protect(Stream.concat(Stream.make(1), Stream.concat(delayed(life, 2), thenFail())), policy)
+        )
+      )
+    yield* Effect.forkChild(Effect.forEach(lives, probe, { concurrency }))
+    yield* TestClock.adjust(Math.min(...lives) * (concurrency === 1 ? 2 : 1))
+    return yield* Effect.match(policy.protect(Effect.void), {
+      onSuccess: () => undefined,
+      onFailure: (error) => error._tag === "CircuitOpen" && error.retryAfter && Duration.toMillis(error.retryAfter)
+    })
+  })
+
+  it.effect.each([
+    ["keeps the breaker from closing", [100, 100, 100], 1, 2000],
+    ["reopens the breaker that it closed, for the next wait", [100, 100, 100], 3, 2000],
+    ["is outvoted by probes that hold", [100, 9000, 9000], 3, undefined],
+    ["is no longer a probe after probeTimeout", [31_000, 31_000, 31_000], 3, undefined]
+  ] as const)("%s", ([, lives, concurrency, wait]) =>
+    Effect.map(refusalAfter(lives, concurrency), (refusal) => expect(refusal).toBe(wait))
+  )
+})

@@ -7,6 +7,7 @@ import { nowOf } from "../../../schedules/internal/time.ts"
 import type { Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import { onClose } from "../../../src/internal/stream/closing.ts"
+import { reportLateFailure } from "../../../src/internal/stream/lateFailures.ts"
 import { Overtime } from "../../../src/internal/stream/Overtime.ts"
 import type { Download } from "./Download.ts"
 import { onCallerAbort } from "./requestScope.ts"
@@ -38,6 +39,8 @@ export const supervise = (
   const overtime = new Overtime(engine, call, (error) => {
     // With a full buffer, it was the caller who was slow.
     if (error._tag === "TimedOut" && !download.paused) call.failedLater(Cause.fail(error))
+    // The breaker hears of a deadline only if it shows a hang, but a caller who awaits the whole body has timed out.
+    if (error._tag === "DeadlineExceeded" && download.reader === "whole") reportLateFailure(call, Cause.fail(error))
     download.stop(error)
   })
   // An inherited deadline is no bound to count on, since a server may lift it.

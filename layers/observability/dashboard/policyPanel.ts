@@ -16,7 +16,11 @@ const { breakerState, format } = makeBasics()
 const calls = (...kinds: ReadonlyArray<CallKind>) =>
   rate<Reading>(({ tally }) => kinds.reduce((sum, kind) => sum + tally[kind], 0))
 
-const allCalls = calls("successful", "failed", "timeout", "refused", "ignored")
+/** Without the calls whose body or stream then failed, which are among the failures. */
+const successes = rate<Reading>(({ tally }) => tally.successful - tally.lateFailures)
+
+const allCalls = (interval: Interval<Reading>): number =>
+  (successes(interval) ?? 0) + (calls("failed", "timeout", "refused", "ignored")(interval) ?? 0)
 
 const inFlight = ({ bulkhead, tally }: Reading): number => bulkhead?.inFlight ?? tally.underWay
 
@@ -25,7 +29,7 @@ const plots: ReadonlyArray<Plot<Reading>> = [
     title: "Calls by outcome",
     unit: "perSecond",
     traces: [
-      { label: "Succeeded", tone: "green", style: "area", measure: calls("successful") },
+      { label: "Succeeded", tone: "green", style: "area", measure: successes },
       { label: "Failed", tone: "red", style: "area", measure: calls("failed") },
       { label: "Timed out", tone: "amber", style: "area", measure: calls("timeout"), rare: true },
       { label: "Refused", tone: "purple", style: "area", measure: calls("refused") },
@@ -121,7 +125,7 @@ type Verdict = Pick<Summary, "status" | "explanation">
 
 const judgeTraffic = (interval: Interval<Reading>): Verdict => {
   const { circuitBreaker, lastFailures } = interval.now
-  const total = allCalls(interval) ?? 0
+  const total = allCalls(interval)
   const share = (amount: number | undefined) => (amount ?? 0) / total
   const failing = total > 0 ? share(calls("failed", "timeout")(interval)) : (lastFailures?.share ?? 0)
   // A breaker that has just closed is no longer refusing.
@@ -175,14 +179,14 @@ export const policyPanel: Panel<Reading> = {
   state: (reading) => reading.circuitBreaker?.state,
   summarise: (interval) => {
     const { now } = interval
-    const total = allCalls(interval) ?? 0
+    const total = allCalls(interval)
     const keyed = (now.bulkhead?.keys ?? 0) > 0
     return {
       kind: kinds[now.type] ?? now.type,
       ...judge(interval),
       facts: [
         fact("Calls", total, "perSecond"),
-        fact("Succeeding", (calls("successful")(interval) ?? 0) / total, "fraction"),
+        fact("Succeeding", (successes(interval) ?? 0) / total, "fraction"),
         fact("p95", now.latency.p95, "millis"),
         fact("Refused", calls("refused")(interval), "perSecond"),
         fact("Fallbacks", now.fallbacks > 0 ? rate<Reading>((r) => r.fallbacks)(interval) : undefined, "perSecond"),

@@ -228,6 +228,11 @@ const callMetrics = [
       ignored: (r) => r.tally.ignored
     }
   ]),
+  counter(
+    "late_failures_total",
+    "Calls that counted as successful, and again when their body or stream failed.",
+    (r) => r.tally.lateFailures
+  ),
   gauge("calls_under_way", "Calls that are queued, running or backing off.", (r) => r.tally.underWay),
   counter("refusals_total", "Attempts that were refused, by what refused them.", [
     "reason",

@@ -1,6 +1,13 @@
+import * as Predicate from "effect/Predicate"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import { carriedError } from "../../../src/internal/errors.ts"
 
 const atOnceMillis = 10
+
+interface FailedCall<Policy> {
+  readonly policy: Policy
+  readonly millis: number
+}
 
 /**
  * The call that ended last in the program. A fallback runs outside its policy and knows nothing of it, but follows the
@@ -12,9 +19,18 @@ export class LastCall<Policy> {
   fiberId = -1
   endedAt = 0
   millis = 0
+  /** A body or a stream fails on a fiber of its own, and its reader may learn of it much later: only the error tells. */
+  private readonly byLateError = new WeakMap<object, FailedCall<Policy>>()
+
+  noteLate(error: unknown, call: FailedCall<Policy>): void {
+    if (Predicate.isObjectKeyword(error)) this.byLateError.set(error, call)
+  }
 
   /** Each failure explains one fallback. */
-  explain(fallback: Origin | undefined, now: number): { readonly policy: Policy; readonly millis: number } | undefined {
+  explain(error: unknown, fallback: Origin | undefined, now: number): FailedCall<Policy> | undefined {
+    const carried = carriedError(error) as object
+    const late = this.byLateError.get(carried)
+    if (this.byLateError.delete(carried)) return late
     const policy = this.failedUnder
     if (policy === undefined || fallback?.fiber.id !== this.fiberId || now - this.endedAt > atOnceMillis)
       return undefined

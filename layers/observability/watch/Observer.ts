@@ -78,7 +78,8 @@ export class Observer {
       exporter.export(looseMetrics())
       const report = this.reporter(new Journal(this.recent))
       const stop = hub.listen((event, origin) => {
-        const behind = event._tag === "FellBack" ? this.lastCall.explain(origin, nowOf(this.clock)) : undefined
+        const behind =
+          event._tag === "FellBack" ? this.lastCall.explain(event.error, origin, nowOf(this.clock)) : undefined
         const watched = behind && this.policies.get(behind.policy)
         if (watched) return watched.report({ ...event, policy: behind.policy.name }, origin, behind.millis)
         if (event._tag === "Expired") tally[event.error._tag]++
@@ -110,7 +111,7 @@ export class Observer {
       const report = this.reporter(journal, watch)
       const stop = engine.events.listen((event, origin) => {
         if (event._tag !== "FellBack") return report(event, origin)
-        report(event, origin, this.lastCall.explain(origin, nowOf(this.clock))?.millis)
+        report(event, origin, this.lastCall.explain(event.error, origin, nowOf(this.clock))?.millis)
       })
       this.policies.set(engine, { watch, journal, report })
       return () => {

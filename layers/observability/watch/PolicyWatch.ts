@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import type * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -10,7 +11,8 @@ import type { Engine } from "../../../src/internal/engine/Engine.ts"
 import { Hub } from "../../../src/internal/engine/Hub.ts"
 import type { Stage } from "../../../src/internal/engine/Stage.ts"
 import { snapshotOf } from "../../../src/internal/engine/snapshot.ts"
-import { firstError } from "../../../src/internal/errors.ts"
+import { carriedError, firstError } from "../../../src/internal/errors.ts"
+import { onLateFailure } from "../../../src/internal/stream/lateFailures.ts"
 import { addToSpan, spanOf } from "../events/spans.ts"
 import type { Definition } from "../metrics/definitions.ts"
 import { Exporter } from "../metrics/Exporter.ts"
@@ -20,12 +22,14 @@ import { breakerCalls, breakerCallsMax, callDuration, policyMetrics } from "../m
 import type { LastCall } from "./LastCall.ts"
 import type { CallKind, PolicyReading, Refusals, Tally } from "./readings.ts"
 
+const isExpiry = (error: unknown): boolean => error instanceof TimedOut || error instanceof DeadlineExceeded
+
 const kindOf = (call: Call, exit: AnyExit): CallKind => {
   const outcome = call.outcomeOf(exit)
   if (outcome === "success") return "successful"
   const error = firstError(exit)
   if (call.attempts === 0 && error !== undefined) return "refused"
-  if (error instanceof TimedOut || error instanceof DeadlineExceeded) return "timeout"
+  if (isExpiry(error)) return "timeout"
   return outcome === "ignored" ? "ignored" : "failed"
 }
 
@@ -41,6 +45,7 @@ export class PolicyWatch {
     timeout: 0,
     refused: 0,
     ignored: 0,
+    lateFailures: 0,
     underWay: 0,
     openings: 0,
     reopenings: 0,
@@ -60,6 +65,7 @@ export class PolicyWatch {
   private breaker: Breaker | undefined = undefined
   private breakerPeaks: ReadonlyArray<Definition<PolicyReading>> = []
   private readonly lastCall: LastCall<Engine>
+  private readonly failedLate = new WeakSet<Call>()
   private fallbacks = 0
 
   constructor(engine: Engine, target: Target, clock: Clock.Clock, lastCall: LastCall<Engine>) {
@@ -72,7 +78,8 @@ export class PolicyWatch {
     this.durations = this.exporter.histogram(callDuration(this.type))
     this.undo = [
       engine.wholeCall.decorate((inner) => this.measure(inner)),
-      engine.attempts.work.decorate((inner) => this.traceAttempts(inner))
+      engine.attempts.work.decorate((inner) => this.traceAttempts(inner)),
+      onLateFailure(engine, (call, cause) => this.countLateFailure(call, cause))
     ]
     this.followPatterns()
   }
@@ -158,6 +165,16 @@ export class PolicyWatch {
     if (span === undefined) return
     const attributes = { policy: call.host.name, kind, attempts: call.attempts, durationMillis: millis }
     addToSpan(span, call.fiber, "resilience.Ended", attributes)
+  }
+
+  /** Its success stays counted, since a counter must never go down. */
+  private countLateFailure(call: Call, cause: Cause.Cause<unknown>): void {
+    const error = carriedError(Cause.squash(cause))
+    this.lastCall.noteLate(error, { policy: this.engine, millis: nowOf(call.clock) - call.startedAt })
+    if (call.outcome !== "success" || this.failedLate.has(call)) return
+    this.failedLate.add(call)
+    this.tally.lateFailures++
+    this.tally[isExpiry(error) ? "timeout" : "failed"]++
   }
 
   private traceAttempts(inner: Stage): Stage {

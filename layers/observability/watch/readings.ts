@@ -7,6 +7,8 @@ export type CallKind = "successful" | "failed" | "timeout" | "refused" | "ignore
 
 /** What is counted only while a policy is being watched. */
 export interface Tally extends Record<CallKind, number> {
+  /** Calls that counted as successful, and again as failed or timed out when their body or stream broke. */
+  lateFailures: number
   /** Calls that have begun and not ended: queued, running or backing off. */
   underWay: number
   /** From closed, and from half-open. */

@@ -1,7 +1,7 @@
-import { isFailure, type Outcome } from "../../Outcome.ts"
+import type { Outcome } from "../../Outcome.ts"
 import type { Call } from "../engine/Call.ts"
 import type { ReadyRefusal } from "../raise.ts"
-import { makeTimer, type Timer } from "../time/Timers.ts"
+import { makeTimer, type Timer, timerSlack } from "../time/Timers.ts"
 import type { Breaker } from "./Breaker.ts"
 import type { Circuit } from "./Circuit.ts"
 import * as Machine from "./machine.ts"
@@ -69,6 +69,7 @@ export class Admission {
     circuit.running--
     if (this.lease) call.timers.cancel(this.lease)
     if (outcome === "success") {
+      this.amendable = true
       circuit.overQuotaSince = undefined
       breaker.count("successful", call)
       if (call.host.timed) circuit.successes.add(call.elapsed)
@@ -80,7 +81,6 @@ export class Admission {
       const { slowCall, window } = breaker.settings
       const slow = slowCall !== undefined && call.elapsed > slowCall.after
       state.window.add(markOf(outcome !== "success", slow), window, call)
-      this.amendable = outcome === "success" && !this.isProbe
       circuit.judge(call)
     } else if (state._tag === "HalfOpen") {
       state.probesTaken--
@@ -95,11 +95,18 @@ export class Admission {
     return call.now() - this.circuit.overQuotaSince < quotaPeriodMillis
   }
 
-  amend(call: Call, outcome: Outcome): void {
-    if (!this.amendable || !isFailure(outcome) || this.circuit.state !== this.state) return
+  /** Turns its success into a failure, once. */
+  amend(call: Call): void {
+    if (!this.amendable) return
     this.amendable = false
-    this.breaker.count("failed", call)
-    this.state.window.amend(this.breaker.settings.window, call)
-    this.circuit.judge(call)
+    const { breaker, circuit, state } = this
+    breaker.count("failed", call)
+    if (this.isProbe) {
+      // A stream that breaks after a long life says nothing of the recovery that it once showed.
+      if (call.now() - call.startedAt <= breaker.probeTimeoutFor(call) + timerSlack) circuit.overturnProbe(state, call)
+    } else if (circuit.state === state && state._tag !== "Disabled") {
+      state.window.amend(breaker.settings.window, call)
+      circuit.judge(call)
+    }
   }
 }

@@ -20,6 +20,12 @@ interface CircuitHome {
   readonly mode: Machine.Mode
 }
 
+/** How probes closed a circuit, kept in case their streams or bodies then fail. */
+interface Recovery {
+  readonly probing: Machine.State
+  readonly nextWait: NextWait | undefined
+}
+
 /** An open breaker that nobody has probed for this long guards a key that is no longer called. */
 const abandonedAfterMillis = 600_000
 
@@ -35,6 +41,8 @@ export class Circuit extends KeyedState {
   private readonly home: CircuitHome
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
+  /** Lasts until the next transition. */
+  private recovery: Recovery | undefined = undefined
   private changed: Latch.Latch | undefined = undefined
 
   constructor(home: CircuitHome, key: string | undefined) {
@@ -68,8 +76,21 @@ export class Circuit extends KeyedState {
     const reason = Machine.verdict(this.state, this.home.settings)
     if (reason === "ProbesPassed") {
       this.closedAt = call.now()
+      const recovery = { probing: this.state, nextWait: this.nextWait }
       this.enter("Closed", reason, call)
+      this.recovery = recovery
     } else if (reason !== undefined && !this.isPremature(call)) this.open(reason, call.context, call)
+  }
+
+  /** A probe that passed has failed after all. If the probes would not then have closed it, the outage goes on. */
+  overturnProbe(probing: Machine.State, call: Call): void {
+    const { recovery } = this
+    if (this.state !== probing && recovery?.probing !== probing) return
+    probing.window.failed++
+    const reason = Machine.verdict(probing, this.home.settings)
+    if (reason === undefined || reason === "ProbesPassed") return
+    if (recovery) this.nextWait = recovery.nextWait
+    this.open(reason, call.context, call)
   }
 
   /** Failures often come back sooner than answers, so just after closing a policy's window can hold nothing else. */
@@ -95,6 +116,7 @@ export class Circuit extends KeyedState {
   /** The next opening starts a new schedule. */
   forgetWaits(): void {
     this.nextWait = undefined
+    this.recovery &&= { ...this.recovery, nextWait: undefined }
   }
 
   /** Opens at the next change that could let a call through. */
@@ -111,6 +133,7 @@ export class Circuit extends KeyedState {
 
   private moveTo(state: Machine.State, reason: TransitionReason, call?: Call, wait?: number): void {
     const from = this.state._tag
+    this.recovery = undefined
     MutableRef.set(this.ref.ref, state)
     const { name: policy, events } = this.home.owner
     const openFor = wait === undefined ? undefined : Duration.millis(wait)

@@ -8,12 +8,13 @@ import type * as Scope from "effect/Scope"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { DeadlineExceeded } from "../../Errors.ts"
 import type { PolicyEvent } from "../../Events.ts"
-import type { Outcome } from "../../Outcome.ts"
+import { isFailure, type Outcome } from "../../Outcome.ts"
 import type { Admission } from "../breaker/Admission.ts"
 import { firstError, statusOf } from "../errors.ts"
 import type { Settings } from "../options/settings.ts"
 import type { ReadyRefusal } from "../raise.ts"
 import { CurrentStanding, type Rank, rankOf, type Standing } from "../standing.ts"
+import { reportLateFailure } from "../stream/lateFailures.ts"
 import { CurrentTimeLimit, type TimeLimit } from "../time/TimeLimit.ts"
 import { Timers, timerSlack } from "../time/Timers.ts"
 import type { AdapterOptions } from "./adapter.ts"
@@ -225,6 +226,8 @@ export class Call {
   /** For a scoped call that succeeded and then broke, as a stream or a body can: counts it as that failure instead. */
   failedLater(cause: Cause.Cause<unknown>): void {
     this.tick()
-    this.admission?.amend(this, classify(this, Exit.failCause(cause)))
+    if (!isFailure(classify(this, Exit.failCause(cause)))) return
+    this.admission?.amend(this)
+    reportLateFailure(this, cause)
   }
 }
