@@ -146,6 +146,11 @@ const judgeTraffic = (interval: Interval<Reading>): Verdict => {
   }
   if (refusing > troubleShare)
     return trouble("Refusing", `${format(refusing, "fraction")} of calls are being refused to keep within its limits.`)
+  if (!successes(interval) && calls("ignored")(interval)) {
+    const explanation =
+      "No call has succeeded in the last few seconds: their callers left, or their errors are ignored."
+    return { status: status(circuitBreaker ? "Closed, no answers" : "No answers", "grey"), explanation }
+  }
   const [label, tone, explanation] =
     total > 0
       ? (["Healthy", "green", "Calls are going through."] as const)

@@ -13,6 +13,7 @@ import type { Stage } from "../../../src/internal/engine/Stage.ts"
 import { snapshotOf } from "../../../src/internal/engine/snapshot.ts"
 import { carriedError, firstError } from "../../../src/internal/errors.ts"
 import { onLateFailure } from "../../../src/internal/stream/lateFailures.ts"
+import { timerSlack } from "../../../src/internal/time/Timers.ts"
 import { addToSpan, spanOf } from "../events/spans.ts"
 import type { Definition } from "../metrics/definitions.ts"
 import { Exporter } from "../metrics/Exporter.ts"
@@ -24,12 +25,16 @@ import type { CallKind, PolicyReading, Refusals, Tally } from "./readings.ts"
 
 const isExpiry = (error: unknown): boolean => error instanceof TimedOut || error instanceof DeadlineExceeded
 
+/** An enclosing deadline or timeout reaches a call as an interruption, just as a caller who leaves does. */
+const ranOutOfTime = (call: Call, exit: AnyExit): boolean =>
+  Exit.hasInterrupts(exit) && call.now() + timerSlack >= call.timeLimit.stopsAt
+
 const kindOf = (call: Call, exit: AnyExit): CallKind => {
   const outcome = call.outcomeOf(exit)
   if (outcome === "success") return "successful"
   const error = firstError(exit)
   if (call.attempts === 0 && error !== undefined) return "refused"
-  if (isExpiry(error)) return "timeout"
+  if (isExpiry(error) || ranOutOfTime(call, exit)) return "timeout"
   return outcome === "ignored" ? "ignored" : "failed"
 }
 

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
-import { Policy, RateLimiter } from "effect-resilience"
+import { Bulkhead, Deadline, Policy, RateLimiter, Timeout } from "effect-resilience"
 import { Durations } from "../../../layers/observability/dashboard/Durations.ts"
 import type { View } from "../../../layers/observability/dashboard/view.ts"
 import { registry } from "../../../src/internal/engine/Registry.ts"
@@ -73,6 +73,22 @@ describe("the dashboard's view", () => {
       yield* tick
       const shown = yield* view()
       expect([shown.detail?.status.label, plot(shown, "Concurrency")]).toEqual(["Busy", { "In flight": [2] }])
+    }).pipe(Effect.provide(observed()))
+  )
+
+  it.effect.each([
+    ["a deadline around them ends", Deadline.within(500), "Failing", { "Timed out": [2] }],
+    ["a timeout around them ends", Timeout.after(500), "Failing", { "Timed out": [2] }],
+    ["their callers leave", Deadline.within(5000), "No answers", { Ignored: [2] }]
+  ] as const)("does not call a guard healthy when its calls hang until %s", ([, limit, label, traffic]) =>
+    Effect.gen(function* () {
+      const guard = yield* Bulkhead.make({ name: "server" })
+      const view = yield* viewer
+      const call = Effect.exit(limit(guard.protect(Effect.never)))
+      const calls = yield* Effect.forkChild(Effect.all([call, call], { concurrency: 2 }))
+      yield* Effect.all([TestClock.adjust(700), Fiber.interrupt(calls), TestClock.adjust(300)])
+      const shown = yield* view()
+      expect([shown.detail?.status.label, plot(shown, "Calls")]).toMatchObject([label, traffic])
     }).pipe(Effect.provide(observed()))
   )
 
