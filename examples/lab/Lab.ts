@@ -19,6 +19,7 @@ const Routes = Layer.mergeAll(CaseRoutes, NewCaseRoutes, SmsRoutes, ExportRoutes
 
 const serverOptions = Effect.gen(function* () {
   const { circuitBreaker } = yield* RiskPolicy
+  const riskIsUp = Effect.map(circuitBreaker.state, (state) => state !== "Open" && state !== "ForcedOpen")
   return {
     deadline: "5 seconds",
     // A hung risk service can hold 30 requests in its calls and 30 between attempts. The floor keeps room beside them.
@@ -30,7 +31,7 @@ const serverOptions = Effect.gen(function* () {
       "POST /exports": { priority: "low" }
     },
     // Not critical: without the risk service, cases go to manual review.
-    health: { dependencies: { risk: { check: Effect.map(circuitBreaker.state, (state) => state !== "Open") } } },
+    health: { dependencies: { risk: { check: riskIsUp } } },
     shutdown: { pause: "1 second" },
     router: { disableLogger: true }
   } satisfies ResilientServer.ServeOptions

@@ -5,6 +5,8 @@ import { type FakeRisk, startFakeRisk } from "../../examples/lab/fakeRisk.ts"
 
 const patiently = { timeout: 20_000, interval: 20 }
 
+const token = "a-token-for-these-tests"
+
 describe("the lab", () => {
   let risk: FakeRisk
   let lab: Copy
@@ -14,13 +16,23 @@ describe("the lab", () => {
 
   beforeAll(async () => {
     risk = await startFakeRisk()
-    lab = await startCopy(scripts.lab, { RISK_URL: risk.url })
+    lab = await startCopy(scripts.lab, { RISK_URL: risk.url, ADMIN_TOKEN: token })
   }, 60_000)
   afterAll(() => Promise.all([lab.stop(), risk.stop()]))
 
   it("serves cases and decides them", async () => {
     expect(await json("/cases/7")).toEqual({ id: "7", status: "open" })
     await vi.waitFor(async () => expect(await json("/cases/7/decision")).toEqual({ decision: "approved" }), patiently)
+  })
+
+  it("takes a new case as JSON of a bounded size, with or without a key", async () => {
+    const statuses = []
+    for (const headers of [{}, { "idempotency-key": crypto.randomUUID() }]) {
+      for (const body of ["", "{", JSON.stringify("x".repeat(2 ** 20)), "{}"]) {
+        statuses.push((await fetch(`${lab.url}/cases`, { method: "POST", headers, body })).status)
+      }
+    }
+    expect(statuses).toEqual([400, 400, 413, 201, 400, 400, 413, 201])
   })
 
   it("accepts ten messages in a second, and refuses more", async () => {
@@ -30,6 +42,15 @@ describe("the lab", () => {
     expect(accepted).toBeGreaterThanOrEqual(10)
     expect(accepted).toBeLessThanOrEqual(10 * Math.ceil((performance.now() - start) / 1000))
     expect(statuses.filter((status) => status === 429)).toHaveLength(45 - accepted)
+  })
+
+  it("reports the risk service as down while its breaker is forced open", async () => {
+    const admin = /Admin on (\S+)/.exec(lab.output())?.[1]
+    for (const [state, risk] of Object.entries({ open: "down", automatic: "up" })) {
+      const headers = { authorization: `Bearer ${token}` }
+      await fetch(`${admin}/resilience/force?name=risk&state=${state}`, { method: "POST", headers })
+      await vi.waitFor(async () => expect((await json("/health/ready")).dependencies).toEqual({ risk }), patiently)
+    }
   })
 
   it("falls back to manual review, reports the open breaker and stays ready", async () => {
