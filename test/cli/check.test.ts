@@ -182,6 +182,11 @@ describe("resolved settings", () => {
     expect(json.policies.default.bulkhead.maxConcurrent).toBe(4)
   })
 
+  it("are none when the file has neither policies nor defaults", async () => {
+    const { json } = await reviewed("resilience4j.retry.retryAspectOrder: 7")
+    expect([json.policies, json.errors]).toEqual([{}, []])
+  })
+
   it("give way to errors for options that conflict, and for the environment's", async () => {
     expect((await reviewed(own("retry: { backoff: { initial: 2s, max: 1s } }"))).errors).toEqual([
       expect.stringMatching(/p\.yml: resilience\.a\.retry\.backoff\.max: is "1s"/)
