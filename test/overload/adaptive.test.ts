@@ -150,6 +150,12 @@ describe("an adaptive limit", () => {
     expect([reached, changes.slice(seen)]).toEqual([200, []])
   })
 
+  simulated("does not stay at its maximum when that keeps a queue at the dependency", function* () {
+    const { protect, limit } = yield* adaptive({ initialLimit: 35, maxLimit: 35 })
+    yield* offer(2, 3_000, protect(pool(10, 50)))
+    expect(yield* limit).toBeLessThan(25)
+  })
+
   simulated("falls while the process itself is strained", function* () {
     const { policy, protect, changes } = yield* adaptive()
     Object.assign(engineOf(policy).patterns.bulkhead ?? {}, { strained: () => true })

@@ -96,7 +96,9 @@ export class Calm implements Mode {
     const growth = before ? point.concurrency / before.concurrency : 1
     const queued = before !== undefined && growth > 1.5 && point.latency / before.latency > 0.8 * growth + round.noise
     if (queued) model.congested = true
-    if (queued || point.latency > this.tolerated * (1 + 2 * round.noise) * model.baseline) {
+    // At its maximum the limit cannot be raised to see what that does, so it is lowered.
+    const tolerated = model.limit < model.settings.maxLimit ? this.tolerated : inflation.raised
+    if (queued || point.latency > tolerated * (1 + 2 * round.noise) * model.baseline) {
       return Measuring.suspecting(model, round, now)
     }
     const factor = point.latency <= inflation.normal * model.baseline ? 3 : 2
