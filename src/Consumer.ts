@@ -12,7 +12,6 @@ import { engineOf } from "./internal/engine/handle.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { callback, duration, field, whole } from "./internal/options/fields.ts"
 import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
-import { onClose } from "./internal/stream/closing.ts"
 import type { Policy } from "./Policy.ts"
 
 export interface Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4> {
@@ -52,7 +51,7 @@ const awaitAllowed = (policy: Policy<unknown>, key: string | undefined): Effect.
   })
 
 const interruptOnClose = (policy: Policy<unknown>): Effect.Effect<never> =>
-  Effect.callback((resume) => Effect.sync(onClose(engineOf(policy), () => resume(Effect.interrupt))))
+  Effect.callback((resume) => Effect.sync(engineOf(policy).events.onClose(() => resume(Effect.interrupt))))
 
 /**
  * Handles one message, waiting out any refusal. It runs uninterruptibly but for `restore`, so that its exit says truly

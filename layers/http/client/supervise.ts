@@ -6,8 +6,7 @@ import * as Scope from "effect/Scope"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import type { Call } from "../../../src/internal/engine/Call.ts"
 import type { Engine } from "../../../src/internal/engine/Engine.ts"
-import { onClose } from "../../../src/internal/stream/closing.ts"
-import { reportLateFailure } from "../../../src/internal/stream/lateFailures.ts"
+import { reportLateFailure } from "../../../src/internal/engine/lateFailures.ts"
 import { Overtime } from "../../../src/internal/stream/Overtime.ts"
 import type { Download } from "./Download.ts"
 import { onCallerAbort } from "./requestScope.ts"
@@ -54,7 +53,7 @@ export const supervise = (
     download.onProgress()
   }
   // A body may outlive its policy, but one that nobody reads must not hold up the program's exit.
-  const stopWatching = onClose(engine, () => {
+  const stopWatching = engine.events.onClose(() => {
     overtime.moveToBackground()
     download.finishIfNearlyArrived()
   })

@@ -23,7 +23,7 @@ const bufferSize = 1024
 /** Hands events to listeners at once. Listeners are the package's own, and must be quick; users get a `stream`. */
 export class Hub<Event> {
   private listeners: ReadonlyArray<Listener<Event>> = []
-  private readonly streams = new Set<() => void>()
+  private readonly closeListeners = new Set<() => void>()
   private closed = false
 
   emit(event: Event, origin?: Origin): void {
@@ -56,15 +56,10 @@ export class Hub<Event> {
         if (selected !== undefined) Queue.offerUnsafe(queue, selected)
       }
       yield* Effect.acquireRelease(
-        Effect.sync(() => {
-          if (this.closed) end()
-          this.streams.add(end)
-          return this.listen(offer)
-        }),
-        (stop) =>
+        Effect.sync(() => [this.onClose(end), this.listen(offer)]),
+        (stops) =>
           Effect.sync(() => {
-            this.streams.delete(end)
-            stop()
+            for (const stop of stops) stop()
           })
       )
       return Stream.fromQueue(queue)
@@ -72,8 +67,16 @@ export class Hub<Event> {
     return Stream.unwrap(subscribe)
   }
 
+  /** Calls `listener` once, and now if the hub has closed already. It must not throw. Returns the way to stop. */
+  onClose(listener: () => void): () => void {
+    if (this.closed) listener()
+    else this.closeListeners.add(listener)
+    return () => void this.closeListeners.delete(listener)
+  }
+
   close(): void {
     this.closed = true
-    for (const end of this.streams) end()
+    for (const listener of this.closeListeners) listener()
+    this.closeListeners.clear()
   }
 }

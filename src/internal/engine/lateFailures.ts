@@ -1,6 +1,6 @@
 // Tells whoever watches a policy of a stream or a body that failed after its call had returned.
 import type * as Cause from "effect/Cause"
-import type { Call, Host } from "../engine/Call.ts"
+import type { Call, Host } from "./Call.ts"
 
 type Listener = (call: Call, cause: Cause.Cause<unknown>) => void
 
