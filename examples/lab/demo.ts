@@ -56,7 +56,11 @@ const showProgress = () => {
   console.log(`  ${parts.join("  |  ")}`)
 }
 
-await Promise.all(sides.map(async (side) => Promise.all(await drive(perSecond / 2, 2, (id) => decide(side, id)))))
+// Cold code is slow enough to pass for a fault of the risk service.
+console.log("Warming up.")
+for (const rate of [perSecond / 4, perSecond / 2, perSecond, perSecond]) {
+  await Promise.all(sides.map(async (side) => Promise.all(await drive(rate, 2, (id) => decide(side, id)))))
+}
 console.log(`Asking each for ${perSecond} decisions a second.`)
 
 const finished = []
