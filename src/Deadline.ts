@@ -4,14 +4,9 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import { millisOf, nowOf } from "../schedules/internal/time.ts"
-import { DeadlineExceeded } from "./Errors.ts"
-import { makeError } from "./internal/raise.ts"
-import { badDuration, limitTime } from "./internal/time/limit.ts"
+import type { DeadlineExceeded } from "./Errors.ts"
+import { badDuration, exceeded, limitTime, looseDeadline } from "./internal/time/limit.ts"
 import { CurrentTimeLimit, noTimeLimit } from "./internal/time/TimeLimit.ts"
-
-const policy = "deadline"
-
-const exceeded = (): DeadlineExceeded => makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy })
 
 interface Limits {
   (duration: Duration.Input): <A, E, R>(self: Effect.Effect<A, E, R>) => Effect.Effect<A, E | DeadlineExceeded, R>
@@ -28,7 +23,7 @@ interface Limits {
  */
 export const within: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, duration: Duration.Input) => {
   const millis = millisOf(duration)
-  if (millis === undefined) return badDuration(policy, duration)
+  if (millis === undefined) return badDuration(looseDeadline, duration)
   return limitTime(self, "DeadlineExceeded", (now) => now + millis, exceeded)
 })
 
@@ -42,7 +37,7 @@ export const within: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, du
  */
 export const reserve: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, duration: Duration.Input) => {
   const millis = millisOf(duration) ?? Number.NaN
-  if (!(Number.isFinite(millis) && millis >= 0)) return badDuration(policy, duration)
+  if (!(Number.isFinite(millis) && millis >= 0)) return badDuration(looseDeadline, duration)
   return limitTime(self, "DeadlineExceeded", (_, outer) => outer.stopsAt - millis, exceeded)
 })
 

@@ -18,7 +18,6 @@ import { engineOf } from "../../src/internal/engine/handle.ts"
 import type { UserEffect } from "../../src/internal/engine/Stage.ts"
 import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
 import { runWith } from "../../src/internal/policy.ts"
-import { capacityOf } from "../../src/internal/rateLimit/meters.ts"
 import { CurrentTimeLimit } from "../../src/internal/time/TimeLimit.ts"
 import * as Outcome from "../../src/Outcome.ts"
 import type { CallOptions, Policy } from "../../src/Policy.ts"
@@ -143,8 +142,7 @@ export class Courier<Message> {
 
   /** The name of a rate limit that is smaller than the cost of a call, as the settings now stand. */
   get tooSmallLimit(): string | undefined {
-    const limits = engineOf(this.policy).patterns.rateLimit?.settings.limits
-    return limits?.find((limit) => capacityOf(limit) < (this.options.cost ?? 1))?.name
+    return engineOf(this.policy).patterns.rateLimit?.smallerThan(this.options.cost ?? 1)?.name
   }
 
   /** Waits until the breaker would let a call through. */

@@ -40,6 +40,7 @@ const hops = 4
 /** Whether the attempt was sent with less time than its own timeout allows, and used about all of it. */
 export const spentShortBudget = (request: Request, margin: number, { timeout, elapsed }: Call): boolean => {
   const budget = WireHeaders.readTimeout(request.headers)
+  // The header was rounded down to a whole millisecond.
   if (budget === undefined || budget + margin + timerSlack + 1 >= timeout) return false
   return elapsed >= budget - Math.min(hops * margin, 0.75 * budget) - timerSlack
 }

@@ -1,10 +1,7 @@
 import type * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
-import { DeadlineExceeded } from "../../../src/Errors.ts"
-import { makeError } from "../../../src/internal/raise.ts"
-import { limitTime } from "../../../src/internal/time/limit.ts"
-
-const exceeded = (): DeadlineExceeded => makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: "deadline" })
+import type { DeadlineExceeded } from "../../../src/Errors.ts"
+import { exceeded, limitTime } from "../../../src/internal/time/limit.ts"
 
 const isStreamed = ({ body }: HttpServerResponse): boolean => body._tag === "Stream" || body._tag === "Raw"
 

@@ -47,7 +47,7 @@ export class Limiting implements Mode {
     }
     // One normal round may be luck. After two, capacity has come back, and the limit doubles.
     this.normalRounds = inflated <= inflation.normal ? this.normalRounds + 1 : 0
-    // A root is a larger part of a small limit, so clients that share a dependency soon have equal shares. It costs some
+    // A square root is a larger part of a small limit, so clients that share a dependency even out. It costs some
     // latency, which is worth it only where a client with too small a share would shed its higher priorities.
     const step = round.ranked ? Math.sqrt(concurrency) : 1
     const target = concurrency * (this.normalRounds > 1 ? 2 : gain / Math.max(1, inflated)) + step

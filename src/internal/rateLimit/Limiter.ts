@@ -145,7 +145,8 @@ export class Limiter extends Pattern {
     return this.settings.limits.filter((limit) => limit.acrossKeys === acrossKeys)
   }
 
-  private smallerThan(cost: number): LimitSettings | undefined {
+  /** A limit that this cost could never fit. */
+  smallerThan(cost: number): LimitSettings | undefined {
     for (const limit of this.settings.limits) if (capacityOf(limit) < cost) return limit
     return undefined
   }

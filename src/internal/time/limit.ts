@@ -2,13 +2,20 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import type { DeadlineExceeded, TimedOut } from "../../Errors.ts"
+import { DeadlineExceeded, type TimedOut } from "../../Errors.ts"
 import { emitLoose } from "../engine/loose.ts"
 import { markLocal } from "../errors.ts"
 import { badArgument } from "../options/check.ts"
+import { makeError } from "../raise.ts"
 import { failedAs, TimedWork } from "./TimedWork.ts"
 import { CurrentTimeLimit, type TimeLimit } from "./TimeLimit.ts"
 import { Timers } from "./Timers.ts"
+
+/** The name in the errors of a deadline that belongs to no policy. */
+export const looseDeadline = "deadline"
+
+export const exceeded = (): DeadlineExceeded =>
+  makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: looseDeadline })
 
 export const badDuration = (policy: string, value: unknown): Effect.Effect<never> =>
   badArgument(policy, "duration", value, 'a duration, such as "2 seconds"')
