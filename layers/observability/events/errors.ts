@@ -5,11 +5,12 @@ import * as Predicate from "effect/Predicate"
 import { fieldOf, httpReasonOf, httpResponseOf } from "../../../schedules/internal/failures.ts"
 import type { AnyExit } from "../../../src/internal/engine/Call.ts"
 import { carriedError } from "../../../src/internal/errors.ts"
+import { redact } from "../../internal/redact.ts"
 
 export interface ErrorSummary {
   /** Its tag, class or HTTP status. Chosen by the program, so safe to show. */
   readonly type: string
-  /** May hold private data. */
+  /** Without query values or credentials, but it may hold other private data. */
   readonly message?: string | undefined
 }
 
@@ -34,7 +35,7 @@ export const typeOfError = (failure: unknown): string => {
 const messageOf = (failure: unknown): string | undefined => {
   try {
     const message = Predicate.isString(failure) ? failure : fieldOf(carriedError(failure), "message")
-    return Predicate.isString(message) && message !== "" ? shorten(message) : undefined
+    return Predicate.isString(message) && message !== "" ? shorten(redact(message)) : undefined
   } catch {
     return undefined
   }
