@@ -3,7 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
-import * as Migrator from "effect/sql/Migrator"
+import type * as Migrator from "effect/sql/Migrator"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { InvalidPolicy } from "../../src/Errors.ts"
@@ -17,7 +17,7 @@ import {
 } from "../http/idempotency/Store.ts"
 import * as Wiring from "../http/idempotency/wiring.ts"
 import { readOptions, span } from "../internal/options.ts"
-import { supportedClient, tableName } from "../internal/sql.ts"
+import { migrate, supportedClient, tableName } from "../internal/sql.ts"
 
 export interface Options {
   /** It is created if it is not there. Default: `resilience_idempotency`. */
@@ -39,12 +39,10 @@ interface Row {
 const version = 1
 const sweepBatch = 1_000
 
-const migrate = (sql: SqlClient.SqlClient, name: string) =>
-  Migrator.make({})({
-    table: `${name}_migrations`,
-    loader: Migrator.fromRecord({
-      "0001_create_table": Effect.andThen(
-        sql`CREATE TABLE ${sql(name)} (
+const createTable = (sql: SqlClient.SqlClient, name: string) =>
+  migrate(sql, `${name}_migrations`, {
+    "0001_create_table": Effect.andThen(
+      sql`CREATE TABLE ${sql(name)} (
           key TEXT PRIMARY KEY,
           version INTEGER NOT NULL,
           fingerprint TEXT NOT NULL,
@@ -53,9 +51,8 @@ const migrate = (sql: SqlClient.SqlClient, name: string) =>
           expires_at BIGINT NOT NULL,
           response TEXT
         )`,
-        sql`CREATE INDEX ${sql(`${name}_expiry`)} ON ${sql(name)} (expires_at)`
-      )
-    })
+      sql`CREATE INDEX ${sql(`${name}_expiry`)} ON ${sql(name)} (expires_at)`
+    )
   })
 
 const verdictOf = (row: Row, claim: Claim): Verdict => {
@@ -70,7 +67,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
   const given = yield* readOptions("SqlIdempotency", options, { table: tableName, maxKeys: whole(1), sweepEvery: span })
   const { table: name = "resilience_idempotency", maxKeys = 10_000_000, sweepEvery = 60_000 } = given
   const sql = yield* supportedClient("SqlIdempotency")
-  yield* migrate(sql, name)
+  yield* createTable(sql, name)
 
   const table = sql(name)
   // The database's clock, in milliseconds since 1970. PostgreSQL's `now()` would stand still in a transaction.
