@@ -1,9 +1,9 @@
 // Runs every line-up through every scenario.
 import * as Effect from "effect/Effect"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { makePolicy } from "../../src/internal/policy.ts"
 import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
 import { BadRequest } from "./BadRequest.ts"
+import { makePolicy } from "./internals.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
 

@@ -3,9 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { type InvalidPolicyFile, PolicyFile } from "../../layers/config/index.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { merge, type Written } from "../../src/internal/options/merge.ts"
-import { resolve } from "../../src/internal/options/settings.ts"
-import { environmentOverrides, unlessAmong } from "../../src/internal/overrides/environment.ts"
+import { environmentOverrides, merge, resolve, unlessAmong, type Written } from "./internals.ts"
 
 export interface Policies {
   /** The files that they came from. */
