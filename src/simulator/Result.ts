@@ -54,6 +54,8 @@ export interface Period extends Calls {
   readonly goodput: number
   /** The mean time that an attempt spent in the dependency's queue before a worker took it. */
   readonly meanQueueWait: number
+  /** By the `name` of each source of load that has one. */
+  readonly sources: Readonly<Record<string, Calls>>
   readonly tenants: Readonly<Record<string, Calls>>
   readonly priorities: Readonly<Partial<Record<Priority, Calls>>>
 }

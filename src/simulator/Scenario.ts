@@ -21,6 +21,12 @@ export interface Conditions {
   readonly workers?: number | undefined
   /** How many attempts may wait for a worker, 100,000 by default. The rest get 503. */
   readonly queue?: number | undefined
+  /** With every worker busy, a further attempt waits (`"queue"`, the default), or all slow down together (`"share"`). */
+  readonly whenBusy?: "queue" | "share" | undefined
+  /** With `"share"`: each further `workers` attempts make all work take longer by this share. */
+  readonly thrash?: number | undefined
+  /** The round trip, which every answer takes besides. It uses no worker. */
+  readonly network?: Time | undefined
   /** A worker's time per attempt. A plain duration is constant. */
   readonly latency?: Time | Latency | undefined
   /** Multiplies the latency. */
@@ -68,10 +74,19 @@ export interface Span {
 /** Where faults overlap, the later in the list wins, field by field. */
 export interface Fault extends Conditions, Span {}
 
-/** Calls that arrive whether or not earlier ones have ended. Give a `rate`, a `burst` or both. */
-export interface Load extends Span {
+/**
+ * Calls that arrive whether or not earlier ones have ended. Give a `rate`, a `burst` or both. Their own `failures`,
+ * `hangs` and `quota` replace the dependency's.
+ */
+export interface Load extends Span, Pick<Conditions, "failures" | "hangs" | "quota"> {
+  /** Names these calls in the result's `sources`. */
+  readonly name?: string | undefined
   /** Calls per second, over all clients. */
   readonly rate?: number | undefined
+  /** The rate moves steadily from `rate` to this. */
+  readonly endRate?: number | undefined
+  /** Each client's part of these calls: with `[3, 1]` the first makes three quarters, and a third none. Equal by default. */
+  readonly shares?: ReadonlyArray<number> | undefined
   /** At random (`"poisson"`, the default), or evenly spaced. */
   readonly arrivals?: "poisson" | "even" | undefined
   /** Calls that arrive together at `from`. */
@@ -104,8 +119,10 @@ export interface Scenario {
   readonly duration: Time
   /** Calls that start before this are left out of the totals. */
   readonly warmUp?: Time | undefined
-  /** Client processes, each with its own copy of the policy, that share the load evenly. One by default. */
+  /** Client processes, each with its own copy of the policy. One by default. */
   readonly clients?: number | undefined
+  /** The clients' times of day differ by up to this much. */
+  readonly clockSkew?: Time | undefined
   readonly dependency: Conditions & { readonly latency: Time | Latency }
   readonly load: Load | ReadonlyArray<Load>
   readonly faults?: ReadonlyArray<Fault> | undefined

@@ -59,9 +59,13 @@ export const run: {
   let simulation: Simulation | undefined
 
   const simulate = Effect.gen(function* () {
+    const skewChance = yield* chanceFrom(`${seed} clocks`)
+    const clocks = Array.from({ length: plan.clients }, () =>
+      time.clockAhead(Math.round(plan.clockSkew * skewChance()))
+    )
     simulation = new Simulation(plan, {
       time,
-      clients: yield* Effect.replicateEffect(makeClient(subject as Subject, layer), plan.clients),
+      clients: yield* Effect.forEach(clocks, (clock) => makeClient(subject as Subject, layer, clock)),
       context: yield* Effect.context<never>(),
       loadChance: yield* chanceFrom(`${seed} load`),
       dependencyChance: yield* chanceFrom(`${seed} dependency`)

@@ -1,4 +1,5 @@
 // One simulated client process: its own copy of the policy, cut off from the program that runs the simulation.
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -23,6 +24,7 @@ export interface Protector {
 export type Subject = Effect.Effect<Protector> & { readonly layer?: Layer.Layer<never> }
 
 export interface Client {
+  readonly clock: Clock.Clock
   protectWith(options: CallOptions): Protect
   /** Tells of each breaker's state now, and then of every change. `isFirst` marks the breaker that was built first. */
   watchBreakers(listener: (change: Pick<Transition, "key" | "to">, isFirst: boolean) => void): void
@@ -39,10 +41,11 @@ const refuseOutsiders = (protector: Protector, engines: ReadonlyArray<Engine>) =
   return Effect.fail(new InvalidPolicy({ policy: outsider.name, problems }))
 }
 
-const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>): Client => {
+const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>, clock: Clock.Clock): Client => {
   const breakers = [...new Set(engines.flatMap(({ patterns }) => patterns.circuitBreaker ?? []))]
   const bulkhead = engines.find(({ patterns }) => patterns.bulkhead)?.patterns.bulkhead
   return {
+    clock,
     protectWith: (options) => protector.protectWith?.(options) ?? ((call) => protector.protect(call)),
     watchBreakers: (listener) => {
       for (const [index, breaker] of breakers.entries()) {
@@ -56,11 +59,13 @@ const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>): Client 
 
 export const makeClient = (
   subject: Subject,
-  layer: Layer.Layer<never>
+  layer: Layer.Layer<never>,
+  clock: Clock.Clock
 ): Effect.Effect<Client, InvalidPolicy, Scope.Scope> =>
   Effect.suspend(() => {
     const registry = new Registry()
     const ownProgram = Context.make(CurrentRegistry, registry).pipe(
+      Context.add(Clock.Clock, clock),
       Context.add(Layer.CurrentMemoMap, Layer.makeMemoMapUnsafe())
     )
     return Effect.gen(function* () {
@@ -68,6 +73,6 @@ export const makeClient = (
       const protector = yield* Effect.provideContext(subject, services)
       const engines = registry.members.filter((member) => member instanceof Engine)
       yield* refuseOutsiders(protector, engines)
-      return clientOf(protector, engines)
+      return clientOf(protector, engines, clock)
     }).pipe(Effect.provideContext(ownProgram))
   })

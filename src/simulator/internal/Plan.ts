@@ -22,7 +22,10 @@ export interface QuotaRule {
 export interface Behaviour {
   readonly workers: number
   readonly queue: number
+  readonly whenBusy: "queue" | "share"
+  readonly thrash: number
   readonly latency: Latency
+  readonly network: number
   readonly slowdown: number
   readonly tail?: DecodedFault["tail"]
   readonly failures?: DecodedFault["failures"]
@@ -32,6 +35,9 @@ export interface Behaviour {
   readonly cancels: boolean
 }
 
+/** What one source's calls meet in place of the dependency's conditions. */
+export type OwnTrouble = Partial<Pick<Behaviour, "hangs" | "failures" | "quota">>
+
 export interface CallOptions {
   readonly tenant?: string | undefined
   readonly priority?: Priority | undefined
@@ -40,7 +46,11 @@ export interface CallOptions {
 }
 
 export interface Source extends Span {
+  readonly name: string | undefined
   readonly rate: number
+  readonly endRate: number
+  readonly shares: ReadonlyArray<number> | undefined
+  readonly trouble: OwnTrouble
   readonly even: boolean
   readonly burst: number
   readonly slowdown: number
@@ -58,6 +68,7 @@ export interface Plan {
   readonly duration: number
   readonly warmUp: number
   readonly clients: number
+  readonly clockSkew: number
   readonly step: number
   readonly expectedCalls: number
   readonly sources: ReadonlyArray<Source>
@@ -66,7 +77,17 @@ export interface Plan {
   readonly trouble: Span | undefined
 }
 
-const defaults = { workers: limits.pool, queue: 100_000, slowdown: 1, hangs: 0, down: false, cancels: false }
+const defaults = {
+  workers: limits.pool,
+  queue: 100_000,
+  whenBusy: "queue",
+  thrash: 0,
+  network: 0,
+  slowdown: 1,
+  hangs: 0,
+  down: false,
+  cancels: false
+}
 
 const roundSteps = [100, 200, 500, 1000, 2000, 5000, 10_000, 30_000, 60_000, 120_000, 300_000]
 
@@ -90,14 +111,17 @@ const changesOf = ({ from: _, until: __, latency, quota, failures, ...rest }: De
   })
 
 const sourceOf = (load: DecodedLoad, duration: number): Source => {
-  const { from = 0, until, rate = 0, arrivals, burst = 0, slowdown = 1, patience, ...options } = load
+  const { name, from = 0, until, rate = 0, endRate = rate, arrivals, burst = 0, shares, ...call } = load
+  const { slowdown = 1, patience, hangs, failures, quota, ...options } = call
+  const trouble = changesOf({ hangs, failures, quota })
   // A burst alone is over as soon as it has begun.
   const end = until ?? (rate > 0 ? duration : from)
-  return { from, until: end, rate, even: arrivals === "even", burst, slowdown, patience, options }
+  const even = arrivals === "even"
+  return { name, from, until: end, rate, endRate, even, burst, shares, slowdown, patience, trouble, options }
 }
 
 const planOf = (scenario: Decoded, name: string): Plan => {
-  const { duration, warmUp = 0, clients = 1 } = scenario
+  const { duration, warmUp = 0, clients = 1, clockSkew = 0 } = scenario
   // The schema has made sure of the latency.
   const healthy = { ...defaults, ...changesOf(scenario.dependency) } as Behaviour
   const sources = scenario.load.map((load) => sourceOf(load, duration))
@@ -120,7 +144,18 @@ const planOf = (scenario: Decoded, name: string): Plan => {
     undefined
   )
   const step = scenario.step ?? roundSteps.find((step) => duration / step <= 200) ?? 600_000
-  return { name, duration, warmUp, clients, step, expectedCalls: expectedCalls(scenario), sources, phases, trouble }
+  return {
+    name,
+    duration,
+    warmUp,
+    clients,
+    clockSkew,
+    step,
+    expectedCalls: expectedCalls(scenario),
+    sources,
+    phases,
+    trouble
+  }
 }
 
 export const makePlan = (written: unknown): Result.Result<Plan, InvalidScenario> => {

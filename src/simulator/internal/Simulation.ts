@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -11,14 +12,15 @@ import { CurrentStanding } from "../../internal/standing.ts"
 import { InvalidScenario } from "../Errors.ts"
 import type { Result } from "../Result.ts"
 import { startArrivals } from "./arrivals.ts"
-import type { Client, Protect } from "./Client.ts"
+import type { Client } from "./Client.ts"
 import { Dependency, type Request } from "./Dependency.ts"
 import type { Chance } from "./latency.ts"
-import type { Plan, Source } from "./Plan.ts"
+import type { OwnTrouble, Plan, Source } from "./Plan.ts"
 import type { Cell, TalliedPhase } from "./periods.ts"
 import { Recorder } from "./Recorder.ts"
 import { limits } from "./schema.ts"
 import type { Ending, Tally } from "./Tally.ts"
+import { takeTurns } from "./turns.ts"
 import type { VirtualTime } from "./VirtualTime.ts"
 
 /** How long calls that are under way at the end may go on. */
@@ -27,10 +29,12 @@ const graceMillis = 600_000
 class Call implements Request {
   attempts = 0
   readonly slowdown: number
+  readonly trouble: OwnTrouble
   private readonly tally: Tally
 
   constructor({ source, tally }: Cell) {
     this.slowdown = source.slowdown
+    this.trouble = source.trouble
     this.tally = tally
   }
 
@@ -52,8 +56,14 @@ class Call implements Request {
 type Launch = (attempt: Effect.Effect<unknown, unknown>) => Fiber.Fiber<unknown, unknown>
 
 /** Flattened, because every call looks things up in it and adds to it. */
-const contextFor = ({ options: { priority = "normal", tenant } }: Source, context: Context.Context<never>) =>
-  Context.makeUnsafe(Context.add(context, CurrentStanding, { priority, tenant }).mapUnsafe)
+const contextFor = (
+  { options: { priority = "normal", tenant } }: Source,
+  clock: Clock.Clock,
+  context: Context.Context<never>
+) =>
+  Context.makeUnsafe(
+    context.pipe(Context.add(CurrentStanding, { priority, tenant }), Context.add(Clock.Clock, clock)).mapUnsafe
+  )
 
 interface Setting {
   readonly time: VirtualTime
@@ -128,15 +138,25 @@ export class Simulation {
       })
     }
     for (const [index, source] of plan.sources.entries()) {
-      const protectors = clients.map((client) => client.protectWith(source.options))
-      const runFork = Effect.runForkWith(contextFor(source, this.setting.context))
-      let turn = 0
-      const launch: Launch = (attempt) => runFork((protectors[turn++ % protectors.length] as Protect)(attempt))
+      const launch = this.launcherFor(source)
       startArrivals(time, loadChance, source, () => {
         if (this.arriving) this.startCall(index, source, launch)
         return this.arriving
       })
     }
+  }
+
+  private launcherFor(source: Source): Launch {
+    const { clients, context } = this.setting
+    const clocks = new Set(clients.map(({ clock }) => clock))
+    const runners = new Map([...clocks].map((clock) => [clock, Effect.runForkWith(contextFor(source, clock, context))]))
+    const launchers = clients.map((client): Launch => {
+      const protect = client.protectWith(source.options)
+      const runFork = runners.get(client.clock) as Launch
+      return (attempt) => runFork(protect(attempt))
+    })
+    const next = takeTurns(clients.length, source.shares)
+    return (attempt) => (launchers[next()] as Launch)(attempt)
   }
 
   private startCall(sourceIndex: number, { patience }: Source, launch: Launch): void {

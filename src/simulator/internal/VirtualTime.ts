@@ -27,6 +27,8 @@ export class VirtualTime {
   /** Set while every fiber waits on something outside, such as a promise. */
   private onWork: (() => void) | undefined = undefined
 
+  readonly clock: Clock.Clock = this.makeClock()
+
   /** Milliseconds since `startStopwatch`. */
   get now(): number {
     return this.elapsed - this.origin
@@ -34,6 +36,20 @@ export class VirtualTime {
 
   startStopwatch(): void {
     this.origin = this.elapsed
+  }
+
+  /** The clock of a machine whose time of day is ahead by whole milliseconds. Its monotonic time is the same. */
+  clockAhead(by: number): Clock.Clock {
+    if (by === 0) return this.clock
+    const millis = () => this.clock.currentTimeMillisUnsafe() + by
+    const nanos = () => this.clock.currentTimeNanosUnsafe() + BigInt(by) * 1_000_000n
+    return {
+      ...this.clock,
+      currentTimeMillisUnsafe: millis,
+      currentTimeMillis: Effect.sync(millis),
+      currentTimeNanosUnsafe: nanos,
+      currentTimeNanos: Effect.sync(nanos)
+    }
   }
 
   /** Timers that are due together fire in the order in which they were set. */
@@ -58,7 +74,7 @@ export class VirtualTime {
   run<A, E, R>(effect: Effect.Effect<A, E, R>, betweenSlices: Effect.Effect<void>): Effect.Effect<A, E, R> {
     const start = Effect.map(Effect.context<R>(), (context) => {
       const virtual = context.pipe(
-        Context.add(Clock.Clock, this.makeClock()),
+        Context.add(Clock.Clock, this.clock),
         Context.add(Scheduler.Scheduler, new Scheduler.MixedScheduler("sync", (task) => this.enqueue(task)))
       )
       const fiber = Effect.runForkWith(virtual)(effect)

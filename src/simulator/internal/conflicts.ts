@@ -8,12 +8,13 @@ const seconds = (millis: number) => `${+(millis / 1000).toFixed(6)} s`
 /** How many calls the scenario makes, on average. */
 export const expectedCalls = ({ load, duration }: Decoded): number =>
   load.reduce(
-    (sum, { rate = 0, burst = 0, from = 0, until = duration }) => sum + burst + (rate * (until - from)) / 1000,
+    (sum, { rate = 0, endRate = rate, burst = 0, from = 0, until = duration }) =>
+      sum + burst + ((rate + endRate) * (until - from)) / 2000,
     0
   )
 
 export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
-  const { duration, warmUp = 0, step, load, faults = [] } = scenario
+  const { duration, warmUp = 0, clients = 1, step, load, faults = [] } = scenario
   const found: Array<Problem> = []
   const refuseTime = (wrong: boolean, option: string, millis: number, allowed: string) => {
     if (wrong) found.push({ option, value: seconds(millis), allowed })
@@ -49,6 +50,18 @@ export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
   for (const [index, source] of load.entries()) {
     checkSpan(`load.${index}`, source)
     if (!source.rate && !source.burst) found.push(problem(`load.${index}.rate`, undefined, "a rate, a burst or both"))
+    else if (!source.rate && source.endRate !== undefined) {
+      found.push(problem(`load.${index}.rate`, undefined, "the rate from which to move to endRate"))
+    }
+    const { shares } = source
+    if (shares && (shares.length > clients || !shares.some((share) => share > 0))) {
+      const allowed = `a number for each of the ${clients} clients or fewer, and not all 0`
+      found.push(problem(`load.${index}.shares`, shares, allowed))
+    }
+  }
+  const conditions = [scenario.dependency, ...faults]
+  if (conditions.some(({ thrash }) => thrash) && !conditions.some(({ whenBusy }) => whenBusy === "share")) {
+    found.push(problem("dependency.whenBusy", scenario.dependency.whenBusy, "share, for thrash to have any effect"))
   }
   const calls = Math.round(expectedCalls(scenario))
   if (calls > limits.calls) {

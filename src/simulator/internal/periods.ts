@@ -1,6 +1,6 @@
 // Turns the tallies of each source in each phase into the totals of a span of time.
 import type { Calls, Period } from "../Result.ts"
-import type { Behaviour, PlannedPhase, Source } from "./Plan.ts"
+import type { Behaviour, PlannedPhase, QuotaRule, Source } from "./Plan.ts"
 import { Tally } from "./Tally.ts"
 
 export interface Cell {
@@ -18,19 +18,22 @@ const meanWork = ({ latency, slowdown, tail }: Behaviour) =>
 
 /** The most of a phase's calls that any client could have got served: the quickest first, retried as needed. */
 const servable = ({ behaviour, from, until, cells }: TalliedPhase): number => {
-  const { down, hangs, failures, quota, workers } = behaviour
-  const successShare = 1 - (failures?.rate ?? 0)
-  if (down || hangs === 1 || successShare === 0) return 0
-  const workPerSuccess = meanWork(behaviour) / (failures?.after === undefined ? successShare : 1)
-  let workerTime = workers * (until - from)
+  if (behaviour.down) return 0
+  const quotaLeft = new Map<QuotaRule, number>()
+  let workerTime = behaviour.workers * (until - from)
   let served = 0
   for (const { source, tally } of cells.toSorted((a, b) => a.source.slowdown - b.source.slowdown)) {
-    const work = workPerSuccess * source.slowdown
-    const calls = Math.min(tally.calls, workerTime / work)
+    const { hangs, failures, quota } = { ...behaviour, ...source.trouble }
+    const successShare = 1 - (failures?.rate ?? 0)
+    if (hangs === 1 || successShare === 0) continue
+    const work = (meanWork(behaviour) * source.slowdown) / (failures?.after === undefined ? successShare : 1)
+    const attempts = quota ? (quotaLeft.get(quota) ?? (quota.limit * (until - from)) / quota.per) : Infinity
+    const calls = Math.min(tally.calls, workerTime / work, attempts * successShare)
+    if (quota) quotaLeft.set(quota, attempts - calls / successShare)
     served += calls
     workerTime -= calls * work
   }
-  return quota ? Math.min(served, ((quota.limit * (until - from)) / quota.per) * successShare) : served
+  return served
 }
 
 const totalOf = (cells: ReadonlyArray<Cell>) => Tally.sum(cells.map(({ tally }) => tally))
@@ -59,6 +62,7 @@ export const periodOf = (phases: ReadonlyArray<TalliedPhase>): Period => {
     throughput: (succeeded * 1000) / (until - from),
     goodput: succeeded / possible,
     meanQueueWait: total.queueWait / total.served,
+    sources: groupBy(cells, ({ name }) => name),
     tenants: groupBy(cells, ({ options }) => options.tenant),
     priorities: groupBy(cells, ({ options }) => options.priority ?? "normal")
   }

@@ -56,19 +56,27 @@ const latency = sectionOr(
   span
 )
 
-const conditions = {
-  workers: optional(F.whole(1, limits.pool)),
-  queue: optional(F.whole(0, limits.pool)),
-  latency: optional(latency),
-  slowdown: optional(factor),
-  tail: optional(Struct({ rate: share, factor })),
+/** The conditions that a source of load can also have for itself. */
+const troubles = {
   failures: optional(
     Struct({ rate: share, status: optional(F.whole(400, 599)), after: optional(span), retryAfter: optional(moment) })
   ),
   hangs: optional(share),
   quota: optional(
     Struct({ limit: F.whole(1), per: optional(span), burst: optional(F.whole(1)), retryAfter: optional(F.flag) })
-  ),
+  )
+}
+
+const conditions = {
+  workers: optional(F.whole(1, limits.pool)),
+  queue: optional(F.whole(0, limits.pool)),
+  whenBusy: optional(F.oneOf(["queue", "share"])),
+  thrash: optional(between(0, 100)),
+  latency: optional(latency),
+  network: optional(moment),
+  slowdown: optional(factor),
+  tail: optional(Struct({ rate: share, factor })),
+  ...troubles,
   down: optional(F.flag),
   cancels: optional(F.flag)
 }
@@ -79,7 +87,11 @@ const Fault = Struct({ ...during, ...conditions })
 
 const Load = Struct({
   ...during,
+  name: optional(text(100)),
   rate: optional(F.positive),
+  endRate: optional(between(0, limits.calls)),
+  shares: optional(Schema.Array(between(0, 1_000_000))),
+  ...troubles,
   arrivals: optional(F.oneOf(["poisson", "even"])),
   burst: optional(F.whole(1, limits.openCalls)),
   slowdown: optional(factor),
@@ -96,6 +108,7 @@ const Scenario = Struct({
   duration: time(1, "a millisecond"),
   warmUp: optional(moment),
   clients: optional(F.whole(1, limits.clients)),
+  clockSkew: optional(moment),
   dependency: Struct({ ...conditions, latency }),
   load: Schema.Array(Load),
   faults: optional(Schema.Array(Fault)),
