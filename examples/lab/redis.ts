@@ -1,6 +1,5 @@
-import { NodeRedis } from "@effect/platform-node"
-import { Effect, Layer, Option, Redacted } from "effect"
-import { RedisIdempotency, RedisSharing } from "effect-resilience/layers/redis"
+import { Effect, Layer, Option } from "effect"
+import { RedisConnection, RedisIdempotency, RedisSharing } from "effect-resilience/layers/redis"
 import * as settings from "./settings.ts"
 
 /** With a Redis, every copy of the lab has the same limits, breakers and idempotency keys. No route or policy knows. */
@@ -8,7 +7,7 @@ export const SharedState = Layer.unwrap(
   Effect.gen(function* () {
     const url = yield* settings.redisUrl
     if (Option.isNone(url)) return Layer.empty
-    const client = NodeRedis.layer({ url: Redacted.value(url.value) })
+    const client = RedisConnection.layer({ url: url.value })
     const expectedReplicas = yield* settings.replicas
     const sharing = RedisSharing.layer({ client, expectedReplicas, timeout: yield* settings.redisTimeout })
     return Layer.provide(RedisIdempotency.layer(), sharing)

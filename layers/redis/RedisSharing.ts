@@ -1,15 +1,16 @@
 /** Makes the rate limits and circuit breakers of every replica act as one, through Redis or Valkey. */
 import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
-import type { InvalidPolicy } from "../../src/Errors.ts"
+import { InvalidPolicy } from "../../src/Errors.ts"
 import { Engine } from "../../src/internal/engine/Engine.ts"
 import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
 import { poll, pollOnce } from "./breakers/poll.ts"
 import { readRevisions, updateBreaker } from "./breakers/script.ts"
+import { longestStartMillis } from "./connection/service.ts"
 import { Fleet } from "./Fleet.ts"
 import { chargeLimits } from "./limits/script.ts"
 import { Connection } from "./link/Connection.ts"
@@ -21,8 +22,8 @@ export type { WhenAway }
 
 export interface Options<R = never> {
   /**
-   * How to connect, such as `NodeRedis.layer({ url })`. It is built in the background, and again when it breaks, so
-   * its errors are logged and never stop the program.
+   * How to connect, such as `RedisConnection.layer({ url })`. It is built in the background, so a Redis that is down
+   * never stops the program. Any other client is also built again when it breaks.
    */
   readonly client: Layer.Layer<Redis.Redis, unknown, R>
   /** How many processes share the limits. While Redis is away, each takes one part in this many. */
@@ -53,20 +54,26 @@ export class Sharing extends Context.Service<Sharing, { readonly status: Effect.
 /** Whether this replica is sharing now, and its counters. Metrics and the dashboard show the same. */
 export const status: Effect.Effect<Status, never, Sharing> = Sharing.use((sharing) => sharing.status)
 
-/** A Redis that refuses the connection delays the start by much less. */
-const longestStartMillis = 1_000
+/** The wait at the start passes in steps, so that the time which it takes to load a client's code uses up only one. */
+const startSteps = 10
 
 const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const settings = yield* readSettings(options)
   const services = yield* Effect.context<R>()
-  const connection = new Connection(Layer.provide(options.client, Layer.succeedContext(services)))
+  const tried = yield* Deferred.make<void, InvalidPolicy>()
+  // No retry mends a client's wrong options, so they fail the start as this Layer's own do.
+  const client = Layer.tapError(options.client, (error) =>
+    error instanceof InvalidPolicy ? Deferred.fail(tried, error) : Effect.void
+  )
+  const connection = new Connection(Layer.provide(client, Layer.succeedContext(services)))
   const link = yield* Effect.withFiberSucceed((fiber) => new Link(connection.redis, settings, fiber))
   const fleet = new Fleet(link)
   yield* Effect.addFinalizer(() => Effect.andThen(link.close, connection.close))
 
-  const tried = Latch.makeUnsafe()
   // A Redis that is connected and was slow, as it can seem to a process that is starting, is worth another try.
-  const stopWaiting = Effect.sync(() => void ((link.up || !connection.isOpen) && tried.openUnsafe()))
+  const stopWaiting = Effect.suspend(() =>
+    link.up || !connection.isOpen || link.counts.failures === 0 ? Deferred.succeed(tried, undefined) : Effect.void
+  )
   const afterTry = Effect.andThen(pollOnce(link, fleet.breakers), stopWaiting)
   yield* Effect.forkScoped(keepUp(link, connection, [chargeLimits, updateBreaker, readRevisions], afterTry))
   yield* Effect.forkScoped(poll(link, fleet.breakers))
@@ -76,7 +83,8 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const members = yield* registry
   yield* members.join(member)
   yield* members.extend((member) => (member instanceof Engine ? fleet.join(member) : Effect.void))
-  yield* Effect.timeoutOption(tried.await, Math.max(longestStartMillis, settings.timeout))
+  const step = Math.max(longestStartMillis, settings.timeout) / startSteps
+  yield* Effect.replicateEffect(Effect.timeoutOption(Deferred.await(tried), step), startSteps)
   return Context.make(Redis.Redis, connection.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
 })
 
@@ -85,7 +93,7 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
  * Redis and prefix. Whatever happens to Redis, calls go on. It also provides the connection as Effect's `Redis`.
  *
  * ```ts
- * const Shared = RedisSharing.layer({ client: NodeRedis.layer({ url }), expectedReplicas: 3 })
+ * const Shared = RedisSharing.layer({ client: RedisConnection.layer({ url }), expectedReplicas: 3 })
  * program.pipe(Effect.provide(Layer.mergeAll(Risk.layer, Shared)))
  * ```
  */

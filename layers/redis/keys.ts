@@ -27,4 +27,6 @@ export const limitKey = (prefix: string, limiter: string, limit: string): string
 export const breakerKey = (prefix: string, breaker: string): string =>
   `${prefix}${version}:{breaker}:${escapeName(breaker)}`
 
-export const pingKey = (prefix: string): string => `${prefix}${version}:ping`
+/** For health checks. It is in the cluster slot of `beside`, which is another of these keys. */
+export const pingKey = (prefix: string, beside = ""): string =>
+  `${prefix}${version}:ping${/\{.*?\}/.exec(beside)?.[0] ?? ""}`

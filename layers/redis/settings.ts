@@ -1,10 +1,13 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Redacted from "effect/Redacted"
 import { InvalidPolicy } from "../../src/Errors.ts"
 import * as F from "../../src/internal/options/fields.ts"
 import { problem } from "../../src/internal/options/problems.ts"
 import { readOptions, span, text } from "../internal/options.ts"
+import { type Endpoint, parseUrl } from "./connection/url.ts"
 
 export type WhenAway = "local" | "allow" | "deny"
 
@@ -18,6 +21,16 @@ export interface Settings {
   readonly prefix: string
   readonly except: ReadonlyArray<string>
 }
+
+/** A wrong option is usually quoted, but a URL or a TLS key must not be, whichever option it was given as. */
+const hideSecrets = Effect.mapError(({ policy, problems }: InvalidPolicy) => {
+  const mayBeSecret = ({ option, value }: (typeof problems)[number]) =>
+    value !== "missing" && (!quotable.includes(option) || value.includes("://"))
+  const shown = problems.map((problem) => (mayBeSecret(problem) ? { ...problem, value: "(hidden)" } : problem))
+  return new InvalidPolicy({ policy, problems: shown })
+})
+
+const quotable = ["expectedReplicas", "quorum", "whenAway", "timeout", "prefix", "except"]
 
 const name = "RedisSharing"
 
@@ -38,7 +51,7 @@ const fields = {
 
 export const readSettings: (options: object) => Effect.Effect<Settings, InvalidPolicy> = Effect.fnUntraced(
   function* (options) {
-    const given = yield* readOptions(name, options, fields, ["client", "expectedReplicas"])
+    const given = yield* hideSecrets(readOptions(name, options, fields, ["client", "expectedReplicas"]))
     const expectedReplicas = given.expectedReplicas as number
     const quorum = given.quorum ?? Math.min(expectedReplicas, Math.max(2, Math.ceil(expectedReplicas / 4)))
     if (quorum > expectedReplicas) {
@@ -55,3 +68,29 @@ export const readSettings: (options: object) => Effect.Effect<Settings, InvalidP
     }
   }
 )
+
+const connectionFields = {
+  url: F.field("redis://USER:PASSWORD@HOST:PORT or rediss://…, with the password percent-encoded", false, (input) => {
+    const url = Redacted.isRedacted(input) ? Redacted.value(input) : input
+    return Predicate.isString(url) ? Option.getOrUndefined(parseUrl(url)) : undefined
+  }),
+  timeout: span,
+  tls: F.field("Node's TLS options", false, (input) => (Predicate.isObject(input) ? input : undefined))
+}
+
+/** Node runs a longer timer at once. */
+const longestTimerMillis = 2 ** 31 - 1
+
+/** The options of `RedisConnection.layer`, with `timeout` in milliseconds. */
+export const readConnectionSettings: (
+  options: object
+) => Effect.Effect<Endpoint & { readonly timeout: number }, InvalidPolicy> = Effect.fnUntraced(function* (options) {
+  const policy = "RedisConnection"
+  // A bare URL in place of the options would be listed letter by letter.
+  const given = yield* readOptions(policy, Predicate.isObject(options) ? options : {}, connectionFields, ["url"])
+  const endpoint = given.url as Endpoint
+  if (given.tls && !endpoint.tls) {
+    return yield* new InvalidPolicy({ policy, problems: [problem("tls", "", "left out, unless the URL is rediss://")] })
+  }
+  return { ...endpoint, tls: given.tls ?? endpoint.tls, timeout: Math.min(given.timeout ?? 2_000, longestTimerMillis) }
+}, hideSecrets)

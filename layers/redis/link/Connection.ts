@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
 import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
+import { ReconnectsItself } from "../connection/service.ts"
 
 type Service = Redis.Redis["Service"]
 
@@ -38,6 +39,7 @@ export class Connection {
   }
   private readonly client: Layer.Layer<Redis.Redis, unknown>
   private current = disconnected
+  private reconnectsItself = false
   private scope: Scope.Closeable | undefined = undefined
 
   constructor(client: Layer.Layer<Redis.Redis, unknown>) {
@@ -48,14 +50,18 @@ export class Connection {
     return this.current !== disconnected
   }
 
-  /** Does nothing if it is open. After a failure or an interruption, `close` must follow. */
+  /** Does nothing if it is open. After a failure or an interruption, `reset` must follow. */
   readonly open: Effect.Effect<void, unknown> = Effect.suspend(() => {
     if (this.scope) return Effect.void
     this.scope = Scope.makeUnsafe()
     return Effect.map(Layer.buildWithMemoMap(this.client, Layer.makeMemoMapUnsafe(), this.scope), (built) => {
       this.current = Context.get(built, Redis.Redis)
+      this.reconnectsItself = Context.get(built, ReconnectsItself)
     })
   })
+
+  /** Has the next `open` build a new client, unless this one mends itself and may know nodes that a new one would not. */
+  readonly reset: Effect.Effect<void> = Effect.suspend(() => (this.reconnectsItself ? Effect.void : this.close))
 
   readonly close: Effect.Effect<void> = Effect.suspend(() => {
     const { scope } = this

@@ -10,6 +10,7 @@ import type * as Scheduler from "effect/Scheduler"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { Line } from "../../../src/internal/collections/Line.ts"
 import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
+import { pingKey } from "../keys.ts"
 import type { Settings } from "../settings.ts"
 import type { Script } from "./script.ts"
 
@@ -48,6 +49,8 @@ export class Link {
   readonly lost: Latch.Latch = Latch.makeUnsafe(true)
   up = false
   lastFailure: unknown = undefined
+  /** A key of the command that failed last. In a cluster, it is the node of this key that has to come back. */
+  lastFailedKey: string | undefined = undefined
   heardAt = Number.NEGATIVE_INFINITY
   private readonly redis: Redis.Redis["Service"]
   private readonly clock: Clock.Clock
@@ -120,11 +123,11 @@ export class Link {
       this.counts.failures++
       onReply(undefined)
     })
-    const stopWaiting = this.patiently(sentAt, () => ended || this.fail(`no answer in ${timeout} ms`))
+    const stopWaiting = this.patiently(sentAt, () => ended || this.fail(`no answer in ${timeout} ms`, keys))
     const end = (exit: Exit.Exit<string, Redis.RedisError>): void => {
       if (ended) return
       if (Exit.isSuccess(exit)) receive(String(exit.value).split("\n"))
-      else this.fail(Cause.squash(exit.cause))
+      else this.fail(Cause.squash(exit.cause), keys)
     }
     const receive = (lines: Array<string>): void => {
       const redisTime = Number(lines.shift())
@@ -136,23 +139,25 @@ export class Link {
         // Redis answers, so it was a pause of ours, or a step of its clock, that made the command late.
         finish()
         this.ask(script, keys, request, onReply, false)
-      } else this.fail("commands arrive too late")
+      } else this.fail("commands arrive too late", keys)
     }
     const atOnce = command.pollUnsafe()
     if (atOnce) this.soon(() => end(atOnce))
     else command.addObserver(end)
   }
 
-  /** Loads the script and reads Redis's clock, with no timeout. */
+  /** Loads the script and reads Redis's clock, with no timeout. Some servers refuse a script that names no key. */
   prepare(script: Script): Effect.Effect<void, Redis.RedisError> {
     return Effect.suspend(() => {
       const sentAt = this.now()
-      return Effect.map(this.redis.eval(script)([], 0, ""), (time) => this.setClock(Number(time), sentAt))
+      const keys = [pingKey(this.settings.prefix, this.lastFailedKey)]
+      return Effect.map(this.redis.eval(script)(keys, 0, ""), (time) => this.setClock(Number(time), sentAt))
     })
   }
 
   /** Gives up every command, or a call that has waited for one could go on to wait for a later one. */
-  private fail(failure: unknown): void {
+  private fail(failure: unknown, keys: ReadonlyArray<string>): void {
+    this.lastFailedKey = keys[0]
     this.lastFailure = failure
     this.up = false
     this.soon(() => this.up || this.lost.openUnsafe())

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Random from "effect/Random"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { describeFailure } from "../connection/commands.ts"
 import { pingKey } from "../keys.ts"
 import type { Connection } from "./Connection.ts"
 import type { Link } from "./Link.ts"
@@ -25,11 +25,6 @@ const times = {
 }
 const checksToPass = 3
 
-const describe = (failure: unknown): string => {
-  const cause = fieldOf(failure, "cause") ?? failure
-  return String(fieldOf(cause, "message") || fieldOf(cause, "code") || cause)
-}
-
 const consequence = {
   local: "Each rate limit is down to this replica's share",
   allow: "Rate limits let every call through",
@@ -38,7 +33,9 @@ const consequence = {
 
 const check = (link: Link): Effect.Effect<boolean> =>
   Effect.callback((resume) =>
-    link.ask(ping, [pingKey(link.settings.prefix)], 0, (reply) => resume(Effect.succeed(reply !== undefined)))
+    link.ask(ping, [pingKey(link.settings.prefix, link.lastFailedKey)], 0, (reply) =>
+      resume(Effect.succeed(reply !== undefined))
+    )
   )
 
 /** Resolves with why the link cannot be used yet, or with nothing. */
@@ -48,12 +45,12 @@ const tryToRestore = Effect.fnUntraced(function* (link: Link, connection: Connec
     Effect.timeout(Math.max(times.connect, 4 * link.settings.timeout)),
     Effect.exit
   )
-  if (Exit.isFailure(prepared)) return yield* Effect.as(connection.close, describe(Cause.squash(prepared.cause)))
+  if (Exit.isFailure(prepared)) return yield* Effect.as(connection.reset, describeFailure(Cause.squash(prepared.cause)))
   for (let passed = 0; passed < checksToPass; passed++) {
     if (yield* check(link)) continue
-    const why = describe(link.lastFailure)
+    const why = describeFailure(link.lastFailure)
     // After a failover, a new connection may find the new primary.
-    if (why.includes("READONLY")) yield* connection.close
+    if (why.includes("READONLY")) yield* connection.reset
     return why
   }
   return undefined
@@ -94,7 +91,7 @@ export const keepUp: (
     if (reported) yield* Effect.logInfo("RedisSharing: Redis is back, and sharing has resumed.")
     reported = false
     yield* Effect.andThen(afterTry, whileUp(link))
-    yield* reportLoss(describe(link.lastFailure))
+    yield* reportLoss(describeFailure(link.lastFailure))
     if (link.now() - since >= times.steady) pause = 0
   }
 })

@@ -2,7 +2,7 @@ import { NodeRedis } from "@effect/platform-node"
 import { Context, Effect, Exit, Layer, Logger, Result, Schedule, Scope } from "effect"
 import { Redis } from "effect/persistence"
 import type { RateLimited } from "effect-resilience"
-import { RedisSharing } from "effect-resilience/layers/redis"
+import { RedisConnection, RedisSharing } from "effect-resilience/layers/redis"
 import type { RedisServer } from "../../support/redis.ts"
 
 /** Waits for a condition. Its time limit is for a machine under load, and says nothing of speed. */
@@ -16,7 +16,7 @@ export type ReplicaOptions = Partial<RedisSharing.Options>
 
 /** One replica's sharing, in this process, with a registry and a connection of its own. `run` builds its policies. */
 export const startReplica = Effect.fnUntraced(function* (
-  redis: RedisServer,
+  redis: { readonly url: string },
   options: ReplicaOptions,
   connected = true
 ) {
@@ -24,7 +24,7 @@ export const startReplica = Effect.fnUntraced(function* (
   const logger = Logger.layer([Logger.make(({ message }) => void logs.push(String(message)))])
   const scope = yield* Scope.fork(yield* Effect.scope)
   const layer = RedisSharing.layer({
-    client: NodeRedis.layer({ url: redis.url }),
+    client: RedisConnection.layer({ url: redis.url, timeout: "10 seconds" }),
     expectedReplicas: 2,
     // So that a busy machine is not taken for an outage.
     timeout: "10 seconds",
@@ -45,7 +45,7 @@ export const startReplica = Effect.fnUntraced(function* (
 })
 
 /** Replicas that share with each other, and with no other test's. */
-export const startFleet = (redis: RedisServer, size: number, options: ReplicaOptions = {}) => {
+export const startFleet = (redis: { readonly url: string }, size: number, options: ReplicaOptions = {}) => {
   const shared = { prefix: newPrefix(), expectedReplicas: size, ...options }
   return Effect.map(Effect.replicateEffect(startReplica(redis, shared), size, { concurrency: size }), (replicas) => ({
     replicas,
