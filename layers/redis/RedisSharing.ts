@@ -11,12 +11,12 @@ import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
 import { poll, pollOnce } from "./breakers/poll.ts"
 import { readRevisions, updateBreaker } from "./breakers/script.ts"
 import { longestStartMillis } from "./connection/service.ts"
-import { Fleet } from "./Fleet.ts"
 import { chargeLimits } from "./limits/script.ts"
-import { Connection } from "./link/Connection.ts"
-import { keepUp } from "./link/keepUp.ts"
-import { Link, type LinkCounts } from "./link/Link.ts"
+import { SharedPatterns } from "./SharedPatterns.ts"
 import { readSettings, type WhenAway } from "./settings.ts"
+import { ClientHolder } from "./store/ClientHolder.ts"
+import { monitor } from "./store/monitor.ts"
+import { SharedStore, type StoreCounts } from "./store/SharedStore.ts"
 
 export type { WhenAway }
 
@@ -40,7 +40,7 @@ export interface Options<R = never> {
   readonly except?: ReadonlyArray<string> | undefined
 }
 
-export interface Status extends Readonly<LinkCounts> {
+export interface Status extends Readonly<StoreCounts> {
   /** False while Redis is away. */
   readonly sharing: boolean
   readonly whenAway: WhenAway
@@ -65,27 +65,27 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const client = Layer.tapError(options.client, (error) =>
     error instanceof InvalidPolicy ? Deferred.fail(tried, error) : Effect.void
   )
-  const connection = new Connection(Layer.provide(client, Layer.succeedContext(services)))
-  const link = yield* Effect.withFiberSucceed((fiber) => new Link(connection.redis, settings, fiber))
-  const fleet = new Fleet(link)
-  yield* Effect.addFinalizer(() => Effect.andThen(link.close, connection.close))
+  const holder = new ClientHolder(Layer.provide(client, Layer.succeedContext(services)))
+  const store = yield* Effect.withFiberSucceed((fiber) => new SharedStore(holder.redis, settings, fiber))
+  const patterns = new SharedPatterns(store)
+  yield* Effect.addFinalizer(() => Effect.andThen(store.close, holder.close))
 
-  // A Redis that is connected and was slow, as it can seem to a process that is starting, is worth another try.
+  // A process that is starting can make Redis seem slow, so after a failed health check the start waits for another.
   const stopWaiting = Effect.suspend(() =>
-    link.up || !connection.isOpen || link.counts.failures === 0 ? Deferred.succeed(tried, undefined) : Effect.void
+    store.up || !holder.isOpen || store.counts.failures === 0 ? Deferred.succeed(tried, undefined) : Effect.void
   )
-  const afterTry = Effect.andThen(pollOnce(link, fleet.breakers), stopWaiting)
-  yield* Effect.forkScoped(keepUp(link, connection, [chargeLimits, updateBreaker, readRevisions], afterTry))
-  yield* Effect.forkScoped(poll(link, fleet.breakers))
+  const afterTry = Effect.andThen(pollOnce(store, patterns.breakers), stopWaiting)
+  yield* Effect.forkScoped(monitor(store, holder, [chargeLimits, updateBreaker, readRevisions], afterTry))
+  yield* Effect.forkScoped(poll(store, patterns.breakers))
 
-  const read = (): Status => ({ sharing: link.up, whenAway: settings.whenAway, ...link.counts })
+  const read = (): Status => ({ sharing: store.up, whenAway: settings.whenAway, ...store.counts })
   const member = { kind: "Redis", name: "redis", read }
   const members = yield* registry
   yield* members.join(member)
-  yield* members.extend((member) => (member instanceof Engine ? fleet.join(member) : Effect.void))
+  yield* members.extend((member) => (member instanceof Engine ? patterns.join(member) : Effect.void))
   const step = Math.max(longestStartMillis, settings.timeout) / startSteps
   yield* Effect.replicateEffect(Effect.timeoutOption(Deferred.await(tried), step), startSteps)
-  return Context.make(Redis.Redis, connection.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
+  return Context.make(Redis.Redis, holder.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
 })
 
 /**

@@ -1,56 +1,56 @@
 import * as Effect from "effect/Effect"
 import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
-import type { Link } from "../link/Link.ts"
-import { Board, everyKey } from "./Board.ts"
-import { Leases } from "./Leases.ts"
-import { Orders } from "./Orders.ts"
-import { Probes } from "./Probes.ts"
-import { Verdicts } from "./Verdicts.ts"
+import type { SharedStore } from "../store/SharedStore.ts"
+import { BreakerRecords, everyKey } from "./BreakerRecords.ts"
+import { Decisions } from "./Decisions.ts"
+import { Overrides } from "./Overrides.ts"
+import { ProbeLeases } from "./ProbeLeases.ts"
+import { ProbeLimiter } from "./ProbeLimiter.ts"
 
-/** Joins a breaker to its namesakes in other processes. The breaker keeps its state machine, the only one there is. */
+/** Keeps a breaker in step with those of the same name in other processes. Each still runs its own state machine. */
 export class SharedBreaker {
   readonly pattern: Breaker
-  readonly board: Board
-  private readonly orders: Orders
-  private readonly verdicts: Verdicts
-  private readonly leases: Leases
-  private readonly probes: Probes
+  readonly records: BreakerRecords
+  private readonly overrides: Overrides
+  private readonly decisions: Decisions
+  private readonly leases: ProbeLeases
+  private readonly probes: ProbeLimiter
   private readonly undo: ReadonlyArray<() => void>
 
-  constructor(link: Link, breaker: Breaker, replica: string) {
+  constructor(store: SharedStore, breaker: Breaker, replica: string) {
     this.pattern = breaker
-    this.board = new Board(link, breaker.owner.name, (news) => {
-      this.orders.hear(news)
-      this.verdicts.hear(news, (key) => this.orders.overrules(key))
+    this.records = new BreakerRecords(store, breaker.owner.name, (changes) => {
+      this.overrides.applyChanges(changes)
+      this.decisions.applyChanges(changes, (key) => this.overrides.isPending(key))
     })
-    this.verdicts = new Verdicts(breaker, this.board, replica)
-    this.orders = new Orders(breaker, this.board, (target) => this.verdicts.forget(target))
-    this.leases = new Leases(breaker, this.board, this.verdicts, replica)
-    this.probes = new Probes(breaker, link, this.verdicts, this.leases)
-    breaker.onOrder = (mode, key) => this.orders.give(key ?? everyKey, mode)
+    this.decisions = new Decisions(breaker, this.records, replica)
+    this.overrides = new Overrides(breaker, this.records, (target) => this.decisions.forget(target))
+    this.leases = new ProbeLeases(breaker, this.records, this.decisions, replica)
+    this.probes = new ProbeLimiter(breaker, store, this.decisions, this.leases)
+    breaker.onOrder = (mode, key) => this.overrides.set(key ?? everyKey, mode)
     this.undo = [
       breaker.slot.decorate((inner) => (call, next) => this.probes.run(call, next, inner)),
-      breaker.owner.events.listen((event) => event._tag === "Transition" && this.verdicts.onTransition(event))
+      breaker.owner.events.listen((event) => event._tag === "Transition" && this.decisions.onTransition(event))
     ]
   }
 
-  /** Learns what has changed. It ends within the link's timeout, whatever Redis does. */
+  /** Reads and applies what has changed in Redis. It ends within the store's timeout. */
   readonly read: Effect.Effect<void> = Effect.callback((resume) =>
-    this.board.post(undefined, { op: "read" }, () => resume(Effect.void))
+    this.records.submit(undefined, { op: "read" }, () => resume(Effect.void))
   )
 
-  /** What has to be done now and then, with or without Redis. */
+  /** Runs at each poll: frees held probe slots and, if Redis is up, sends again whatever it has missed. */
   tick(): void {
     this.probes.release()
-    if (!this.board.link.up) return
-    this.orders.catchUp()
-    this.verdicts.catchUp()
-    this.leases.catchUp()
+    if (!this.records.store.up) return
+    this.overrides.sync()
+    this.decisions.sync()
+    this.leases.sync()
   }
 
   close(): void {
     this.pattern.onOrder = undefined
-    this.board.close()
+    this.records.close()
     for (const undo of this.undo) undo()
     this.probes.release()
   }

@@ -1,40 +1,44 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
-import type { Link } from "../link/Link.ts"
+import type { SharedStore } from "../store/SharedStore.ts"
 import type { SharedBreaker } from "./SharedBreaker.ts"
 import { readRevisions } from "./script.ts"
 
 const maxBreakersInCommand = 256
 const maxReadsOut = 8
 
-const changedAmong = (link: Link, breakers: ReadonlyArray<SharedBreaker>): Effect.Effect<Array<SharedBreaker>> =>
+const changedAmong = (
+  store: SharedStore,
+  breakers: ReadonlyArray<SharedBreaker>
+): Effect.Effect<Array<SharedBreaker>> =>
   Effect.callback((resume) => {
-    if (!link.up) return resume(Effect.succeed([]))
-    const keys = breakers.map(({ board }) => board.redisKey)
-    link.ask(readRevisions, keys, 0, (reply) =>
-      resume(Effect.succeed(reply ? breakers.filter(({ board }, i) => Number(reply.lines[i]) !== board.revision) : []))
+    if (!store.up) return resume(Effect.succeed([]))
+    const keys = breakers.map(({ records }) => records.redisKey)
+    store.runScript(readRevisions, keys, 0, (reply) =>
+      resume(
+        Effect.succeed(reply ? breakers.filter(({ records }, i) => Number(reply.lines[i]) !== records.revision) : [])
+      )
     )
   })
 
 /** One command finds the breakers that have changed, and only those are read. */
-export const pollOnce: (link: Link, breakers: Iterable<SharedBreaker>) => Effect.Effect<void> = Effect.fnUntraced(
-  function* (link, breakers) {
+export const pollOnce: (store: SharedStore, breakers: Iterable<SharedBreaker>) => Effect.Effect<void> =
+  Effect.fnUntraced(function* (store, breakers) {
     for (const some of Arr.chunksOf(breakers, maxBreakersInCommand)) {
       for (const breaker of some) breaker.tick()
-      const changed = yield* changedAmong(link, some)
+      const changed = yield* changedAmong(store, some)
       yield* Effect.forEach(changed, (breaker) => breaker.read, { concurrency: maxReadsOut, discard: true })
     }
-  }
-)
+  })
 
 /**
  * Asks about twice a second. Unlike a subscription, that needs no second connection, and cannot miss a change that
  * was made while this replica was away.
  */
-export const poll = (link: Link, breakers: Iterable<SharedBreaker>): Effect.Effect<never> =>
+export const poll = (store: SharedStore, breakers: Iterable<SharedBreaker>): Effect.Effect<never> =>
   Random.nextBetween(400, 500).pipe(
     Effect.flatMap(Effect.sleep),
-    Effect.andThen(pollOnce(link, breakers)),
+    Effect.andThen(pollOnce(store, breakers)),
     Effect.forever
   )

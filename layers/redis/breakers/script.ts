@@ -1,20 +1,20 @@
-// The scripts behind shared breakers. They keep records and count; what a count means is for the replicas to say.
+// The scripts behind shared breakers. They store records and counts. The replicas apply the thresholds.
 //
-// A breaker is one hash. Its field "all" holds the last order for every key, and "circuit" or "circuit:KEY" a
-// `CircuitRecord`. "revision" counts the changes that replicas must hear of, and "changed:N" names the latest of them.
+// A breaker is one hash. Its field "all" holds the last override for every key, and "circuit" or "circuit:KEY" a
+// `CircuitRecord`. "revision" counts the changes that replicas must read, and "changed:N" names the latest of them.
 // Times are milliseconds on Redis's clock.
 import type { Mode } from "../../../src/internal/breaker/machine.ts"
-import { makeScript, type Script } from "../link/script.ts"
+import { makeScript, type Script } from "../store/script.ts"
 
-/** What an operator chose. Of two orders, the later stands. */
-export interface Order {
+/** A mode that an operator set, stored as `order`. Of two, the later wins. */
+export interface Override {
   readonly mode: Mode
   readonly at: number
 }
 
-/** What the fleet has concluded. */
-export interface Verdict {
-  /** Fences everything that is said about it, so that a late word changes nothing. */
+/** That the replicas together opened or closed a circuit, stored as `verdict`. */
+export interface Decision {
+  /** An operation names the decision that it is about, so that one which arrives after the next changes nothing. */
   readonly id: number
   readonly at: number
   /** Left out once the breaker has closed. */
@@ -23,16 +23,16 @@ export interface Verdict {
   readonly round: number
 }
 
-/** The probes that have ended under one verdict. */
-export interface Tally {
+/** The probes that have ended since a decision, stored as `tally`. */
+export interface ProbeResults {
   readonly calls: number
   readonly failed: number
   readonly slow: number
 }
 
 export interface CircuitRecord {
-  readonly order?: Order
-  readonly verdict?: Verdict
+  readonly order?: Override
+  readonly verdict?: Decision
   readonly expires: number
 }
 
@@ -49,31 +49,34 @@ export type Operation =
     }
   | { readonly op: "renew"; readonly id: number; readonly token: string; readonly lease: number }
   /** With no `tally`, gives the slot back. */
-  | { readonly op: "report"; readonly id: number; readonly token: string; readonly tally: Tally | undefined }
+  | { readonly op: "report"; readonly id: number; readonly token: string; readonly tally: ProbeResults | undefined }
   /** With no `openFor`, closes. */
   | { readonly op: "conclude"; readonly id: number; readonly openFor: number | undefined }
-  /** With no `at`, it is given now. */
+  /** With no `at`, it takes Redis's time. */
   | { readonly op: "order"; readonly mode: Mode; readonly at: number | undefined }
 
-export interface Answer {
-  /** "stale": the verdict or order has been replaced. "full": the breaker has no room for another key. */
+export interface OperationResult {
+  /**
+   * "busy": no probe slot is free. "stale": the decision or override has been replaced. "full": the breaker has no room
+   * for another key.
+   */
   readonly result: "done" | "busy" | "stale" | "full"
-  readonly tally?: Tally
-  /** The time that an order was given. */
+  readonly tally?: ProbeResults
+  /** When an override was set. */
   readonly at?: number
   /** Given when the records that follow bring the replica up to this revision. */
   readonly revision?: number
-  /** Whether they are all there are, and not only those that have changed. */
+  /** Whether the records that follow are all that Redis has, and not only those that have changed. */
   readonly complete?: boolean
 }
 
 export const maxCircuits = 1_000
-/** How long a verdict outlasts its wait, and how long a reset, or a breaker that no replica runs, is remembered. */
+/** How long a decision is kept after its wait, and how long a reset, or a breaker that no replica runs, is kept. */
 export const keptFor = { verdict: 600_000, order: 86_400_000 } as const
 
 /**
- * Does one `Operation` on `field`. Says its `Answer`, and then names and values of fields: for a read, those that
- * changed after the revision `since`, and otherwise those that the operation is about.
+ * Does one `Operation` on `field`. Replies with its `OperationResult`, and then names and values of fields: for a read,
+ * those that changed after the revision `since`, and otherwise those that the operation is about.
  */
 export const updateBreaker: Script = makeScript(`
 local key, field, logSize = KEYS[1], request.field, 256
@@ -96,7 +99,7 @@ local function hasExpired(record)
 end
 
 -- The first revision is the time, so that revisions do not repeat after Redis has lost its data.
-local function publish()
+local function nextRevision()
   revision = (revision or now) + 1
   redis.call("HSET", key, "revision", string.format("%d", revision), "changed:" .. revision % logSize, field)
   return revision
@@ -126,8 +129,8 @@ local function countLive(leases)
   return count
 end
 
-local function pronounce(record, openFor, round)
-  record.verdict = { id = publish(), at = now, openUntil = openFor and now + openFor, round = round }
+local function saveDecision(record, openFor, round)
+  record.verdict = { id = nextRevision(), at = now, openUntil = openFor and now + openFor, round = round }
   record.votes, record.probes, record.tally = nil, nil, nil
   save(record, (openFor or 0) + ${keptFor.verdict})
 end
@@ -155,7 +158,7 @@ if op == "order" then
         if other and not newer then redis.call("HDEL", key, fields[i]) end
       end
     end
-    publish()
+    nextRevision()
     save({ order = order }, ${keptFor.order})
   end
 elseif op == "vote" then
@@ -168,13 +171,13 @@ elseif op == "vote" then
     -- A vote lasts a little longer than the wait, so that the next failed probe renews it in time.
     local lasts = request.openFor > 0 and request.openFor + 1000 or 0
     votes[request.replica], record.votes = now + lasts, votes
-    local carried = countLive(votes) >= request.quorum and lasts > 0
-    if carried then pronounce(record, request.openFor, 0) else save(record, lasts) end
+    local hasQuorum = countLive(votes) >= request.quorum and lasts > 0
+    if hasQuorum then saveDecision(record, request.openFor, 0) else save(record, lasts) end
   end
 elseif op ~= "read" and not (isOpen and record.verdict.id == request.id) then
   answer.result = "stale"
 elseif op == "conclude" then
-  pronounce(record, request.openFor, record.verdict.round + 1)
+  saveDecision(record, request.openFor, record.verdict.round + 1)
 elseif op ~= "read" then
   local probes, tally = record.probes or {}, record.tally or { calls = 0, failed = 0, slow = 0 }
   local running = countLive(probes)
@@ -205,29 +208,29 @@ if op == "read" then
 elseif field == "all" then
   answer.revision, answer.complete = revision or 0, true
 end
-say(cjson.encode(answer))
+addLine(cjson.encode(answer))
 
-local function tell(name, value)
+local function addRecord(name, value)
   if value and (string.find(value, '"order":', 1, true) or string.find(value, '"verdict":', 1, true)) then
-    say(name)
-    say(value)
+    addLine(name)
+    addLine(value)
   end
 end
 if answer.complete then
   local fields = redis.call("HGETALL", key)
-  for i = 1, #fields, 2 do tell(fields[i], fields[i + 1]) end
+  for i = 1, #fields, 2 do addRecord(fields[i], fields[i + 1]) end
 else
-  for name in pairs(changed) do tell(name, redis.call("HGET", key, name)) end
+  for name in pairs(changed) do addRecord(name, redis.call("HGET", key, name)) end
 end
 `)
 
-/** Says the revision of each breaker, and keeps those that are in use from expiring. */
+/** Replies with the revision of each breaker, and keeps those that are in use from expiring. */
 export const readRevisions: Script = makeScript(`
 for _, key in ipairs(KEYS) do
   local revision = redis.pcall("HGET", key, "revision")
   if type(revision) == "string" and redis.call("PTTL", key) < ${keptFor.order - keptFor.verdict} then
     redis.call("PEXPIRE", key, ${keptFor.order})
   end
-  say(type(revision) == "string" and tonumber(revision) and revision or "0")
+  addLine(type(revision) == "string" and tonumber(revision) and revision or "0")
 end
 `)

@@ -1,6 +1,6 @@
 import { Line } from "../../../src/internal/collections/Line.ts"
 import { makeTimer, type Timer } from "../../../src/internal/time/Timers.ts"
-import type { Link } from "../link/Link.ts"
+import type { SharedStore } from "../store/SharedStore.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Lane, pacedWait, roomIn, waitFor } from "./Lane.ts"
 
@@ -12,7 +12,7 @@ export class Common {
   gauges: ReadonlyArray<Gauge> = []
   /** How often the timer has fired since a call was last admitted. */
   racesLost = 0
-  private readonly link: Link
+  private readonly store: SharedStore
   private readonly wake: (lane: Lane) => void
   private readonly line = new Line<Lane>()
   private parkedCost = 0
@@ -21,8 +21,8 @@ export class Common {
     this.serve()
   })
 
-  constructor(link: Link, wake: (lane: Lane) => void) {
-    this.link = link
+  constructor(store: SharedStore, wake: (lane: Lane) => void) {
+    this.store = store
     this.wake = wake
   }
 
@@ -57,12 +57,12 @@ export class Common {
 
   /** Wakes as many lanes as there seems to be room for, or sets a timer for the first. */
   serve(): void {
-    const { link, gauges, line } = this
-    const now = link.now()
+    const { store, gauges, line } = this
+    const now = store.now()
     const first = line.first?.parked
     const waiter = line.first?.waiting.first
     const wait = waiter ? pacedWait(gauges, waiter, this.racesLost, now) : 0
-    link.timers.set(this.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
+    store.timers.set(this.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
     if (!first || wait > 0) return
     const spareEach = Math.max(0, roomIn(gauges, now) - this.parkedCost) / line.size
     let ahead = 0

@@ -2,7 +2,7 @@ import * as Duration from "effect/Duration"
 import type { LimitSettings } from "../../../src/internal/options/settings.ts"
 import { type Quota, quotaOf, wholeUnits } from "../../../src/internal/rateLimit/controls.ts"
 import { capacityOf, type Meter, makeMeter, retune } from "../../../src/internal/rateLimit/meters.ts"
-import type { Link, Moment } from "../link/Link.ts"
+import type { Moment, SharedStore } from "../store/SharedStore.ts"
 import { entriesOf } from "./script.ts"
 
 const neverRead: Moment = { redisTime: 0, at: 0 }
@@ -23,16 +23,16 @@ const shareOf = (settings: LimitSettings, replicas: number): LimitSettings => {
 export class Gauge {
   settings: LimitSettings
   readonly redisKey: string
-  private readonly link: Link
+  private readonly store: SharedStore
   private value = ""
   private read: Moment = neverRead
   /** Made from `value` only when it is needed, which it is not for a call that Redis grants. */
   private parsed: Meter | undefined = undefined
-  /** What was admitted without Redis. It outlasts an outage, so a link that keeps failing earns no fresh shares. */
+  /** What was admitted without Redis. It outlasts an outage, so a Redis that keeps failing earns no fresh shares. */
   private share: Meter | undefined = undefined
 
-  constructor(link: Link, settings: LimitSettings, redisKey: string) {
-    this.link = link
+  constructor(store: SharedStore, settings: LimitSettings, redisKey: string) {
+    this.store = store
     this.settings = settings
     this.redisKey = redisKey
   }
@@ -56,8 +56,8 @@ export class Gauge {
 
   available(now: number): number {
     const left = this.fleet.available(now)
-    if (this.link.up) return left
-    const { whenAway } = this.link.settings
+    if (this.store.up) return left
+    const { whenAway } = this.store.settings
     if (whenAway !== "local") return whenAway === "allow" ? capacityOf(this.settings) : 0
     return Math.min(Math.ceil(wholeUnits(left) / this.replicas), this.ownShare.available(now))
   }
@@ -95,11 +95,11 @@ export class Gauge {
   }
 
   private get decides(): boolean {
-    return !this.link.up && this.link.settings.whenAway === "local"
+    return !this.store.up && this.store.settings.whenAway === "local"
   }
 
   private get replicas(): number {
-    return this.link.settings.expectedReplicas
+    return this.store.settings.expectedReplicas
   }
 
   private get ownShare(): Meter {

@@ -4,7 +4,7 @@ import type { Call } from "../../../src/internal/engine/Call.ts"
 import { mainLimit } from "../../../src/internal/options/conflicts.ts"
 import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
 import { makeTimer } from "../../../src/internal/time/Timers.ts"
-import type { Link } from "../link/Link.ts"
+import type { SharedStore } from "../store/SharedStore.ts"
 import { Common, turnDepth } from "./Common.ts"
 import { type Lane, pacedWait, roomIn, waitFor } from "./Lane.ts"
 import type { Ticket, Verdict } from "./Ticket.ts"
@@ -21,21 +21,21 @@ export class Queues {
   readonly common: Common
   /** How many calls are undecided, waiting or not. */
   size = 0
-  private readonly link: Link
+  private readonly store: SharedStore
   private readonly limiter: Limiter
   private readonly wake: (lane: Lane) => void
 
-  constructor(link: Link, limiter: Limiter, wake: (lane: Lane) => void) {
-    this.link = link
+  constructor(store: SharedStore, limiter: Limiter, wake: (lane: Lane) => void) {
+    this.store = store
     this.limiter = limiter
     this.wake = wake
-    this.common = new Common(link, wake)
+    this.common = new Common(store, wake)
   }
 
   /** The refusal of a call that need not be put to Redis. */
   refuseAtOnce(lane: Lane, call: Call, cost: number): Verdict | undefined {
-    if (lane.spentUntil === undefined || !this.link.up) return undefined
-    const now = this.link.now()
+    if (lane.spentUntil === undefined || !this.store.up) return undefined
+    const now = this.store.now()
     return now < lane.spentUntil ? this.turnAway(lane, call, cost, this.waitFor(lane, cost, now), now) : undefined
   }
 
@@ -53,7 +53,7 @@ export class Queues {
   leave(ticket: Ticket): void {
     this.size--
     ticket.moveTo(undefined)
-    if (ticket.timer) this.link.timers.cancel(ticket.timer)
+    if (ticket.timer) this.store.timers.cancel(ticket.timer)
   }
 
   /** Its key goes to the back of the line for the common limits. */
@@ -68,7 +68,7 @@ export class Queues {
     if (!ticket.undecided) return
     const { lane } = ticket
     this.leave(ticket)
-    if (!lane.asking) this.schedule(lane, this.link.now())
+    if (!lane.asking) this.schedule(lane, this.store.now())
     this.common.serve()
     ticket.resume(verdict)
   }
@@ -102,7 +102,7 @@ export class Queues {
     for (let ticket = lane.arrivals.first; ticket; ticket = lane.arrivals.first) {
       const wait = this.waitFor(lane, ticket.cost, now)
       if (wait === 0) break
-      if (this.link.up) lane.spentUntil = now + refusalHoldsMillis
+      if (this.store.up) lane.spentUntil = now + refusalHoldsMillis
       ticket.call.tick()
       const refusal = this.turnAway(lane, ticket.call, ticket.cost, wait, now)
       if (refusal === undefined) this.startWaiting(ticket, now)
@@ -116,7 +116,7 @@ export class Queues {
 
   /** Arranges the lane's next question: now, when its own limits have room, or on its turn at the common ones. */
   private schedule(lane: Lane, now: number): void {
-    const { common, link } = this
+    const { common, store } = this
     const first = lane.waiting.first
     const wait = first ? pacedWait(lane.gauges, first, lane.racesLost, now) : 0
     const needsTurn = first && wait === 0 && (common.contended || waitFor(common.gauges, 0, first.cost, now) > 0)
@@ -128,7 +128,7 @@ export class Queues {
         this.wake(lane)
       })
     }
-    if (lane.timer) link.timers.set(lane.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
+    if (lane.timer) store.timers.set(lane.timer, wait > 0 ? now + wait : Number.POSITIVE_INFINITY, now, turnDepth)
     const ready = lane.arrivals.size > 0 || (first !== undefined && wait === 0 && !needsTurn)
     if (ready || lane.refunds) this.wake(lane)
   }
@@ -171,7 +171,7 @@ export class Queues {
       if (!ticket.undecided) return
       // Its own cost is not ahead of it.
       ticket.moveTo(lane.arrivals)
-      this.dismiss(ticket, this.refuseSpent(lane, call, cost, this.link.now()))
+      this.dismiss(ticket, this.refuseSpent(lane, call, cost, this.store.now()))
     }
     ticket.moveTo(lane.waiting)
     ticket.until = now + patience
@@ -182,8 +182,8 @@ export class Queues {
   }
 
   private setTimer(ticket: Ticket, millis: number, fire: () => void): void {
-    const { timers } = this.link
-    const now = this.link.now()
+    const { timers } = this.store
+    const now = this.store.now()
     if (ticket.timer) timers.cancel(ticket.timer)
     ticket.timer = makeTimer(fire)
     timers.set(ticket.timer, now + millis, now, ticket.call.timeLimit.depth + 1)

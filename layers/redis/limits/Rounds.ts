@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
-import type { Link, Moment, Reply } from "../link/Link.ts"
+import type { Moment, Reply, SharedStore } from "../store/SharedStore.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Lane, waitFor } from "./Lane.ts"
 import { Queues } from "./Queues.ts"
@@ -46,7 +46,7 @@ export class Rounds {
   readonly queues: Queues
   /** The call that is being resumed, with what was granted to those of its key and of any key that follow it. */
   readonly resuming: { lane: Lane | undefined; ofKey: number; ofAll: number } = { lane: undefined, ofKey: 0, ofAll: 0 }
-  private readonly link: Link
+  private readonly store: SharedStore
   private readonly limiter: Limiter
   private readonly due: Array<Lane> = []
   private commandsOut = 0
@@ -55,10 +55,10 @@ export class Rounds {
   private quiet = false
   private answering = false
 
-  constructor(link: Link, limiter: Limiter) {
-    this.link = link
+  constructor(store: SharedStore, limiter: Limiter) {
+    this.store = store
     this.limiter = limiter
-    this.queues = new Queues(link, limiter, (lane) => this.wake(lane))
+    this.queues = new Queues(store, limiter, (lane) => this.wake(lane))
   }
 
   /** Has the lane ask soon. One that is asking already decides what to do next when its answer comes. */
@@ -81,20 +81,20 @@ export class Rounds {
     if (this.scheduled) return
     this.scheduled = true
     // A turn of the event loop gathers calls. It is lost time where they come singly, or an answer has gathered them.
-    // Without Redis it is always taken, or a loop of calls would never let the link come back.
-    if (this.link.up && (this.answering || (this.quiet && this.commandsOut === 0))) queueMicrotask(this.flush)
-    else this.link.soon(this.flush)
+    // Without Redis it is always taken, or a loop of calls would never let Redis come back.
+    if (this.store.up && (this.answering || (this.quiet && this.commandsOut === 0))) queueMicrotask(this.flush)
+    else this.store.soon(this.flush)
   }
 
   private readonly flush = (): void => {
     this.scheduled = false
-    if (!this.link.up) this.decideAlone(this.due.splice(0))
+    if (!this.store.up) this.decideAlone(this.due.splice(0))
     else if (this.due.length > 0 && this.commandsOut < maxCommandsOut) this.send()
   }
 
   private send(): void {
-    const { link, queues, limiter } = this
-    const now = link.now()
+    const { store, queues, limiter } = this
+    const now = store.now()
     const common = queues.common.gauges
     const keys = common.map((gauge) => gauge.redisKey)
     const questions: Array<Question> = []
@@ -116,14 +116,19 @@ export class Rounds {
 
     this.quiet = questions.length === 1 && (questions[0] as Question).tickets.length <= 1
     this.commandsOut++
-    link.ask(chargeLimits, keys, requestOf(limiter.limits(true), limiter.limits(false), runs, refunds), (reply) => {
-      this.commandsOut--
-      this.answering = true
-      if (this.due.length > 0) this.sendSoon()
-      if (reply) this.apply(reply, questions, common)
-      else this.decideAlone(questions.map(laneOf))
-      this.answering = false
-    })
+    store.runScript(
+      chargeLimits,
+      keys,
+      requestOf(limiter.limits(true), limiter.limits(false), runs, refunds),
+      (reply) => {
+        this.commandsOut--
+        this.answering = true
+        if (this.due.length > 0) this.sendSoon()
+        if (reply) this.apply(reply, questions, common)
+        else this.decideAlone(questions.map(laneOf))
+        this.answering = false
+      }
+    )
     // The rest go in the next turn: Redis answers commands that arrive together only when it has run them all.
     if (this.due.length > 0) this.sendSoon()
   }
@@ -155,9 +160,9 @@ export class Rounds {
   }
 
   private decideAlone(lanes: ReadonlyArray<Lane>): void {
-    const { link, queues, limiter } = this
-    const { whenAway } = link.settings
-    const now = link.now()
+    const { store, queues, limiter } = this
+    const { whenAway } = store.settings
+    const now = store.now()
     const granted: Array<Ticket> = []
     const refused: Decided = []
     for (const lane of lanes) {
@@ -192,7 +197,7 @@ export class Rounds {
 
   /** Calls resume on this stack and may call again at once, so the books are put in order first. */
   private conclude(lanes: ReadonlyArray<Lane>, granted: ReadonlyArray<Ticket>, refused: Decided, now: number): void {
-    const { link, queues, resuming } = this
+    const { store, queues, resuming } = this
     const refuse = (ticket: Ticket, verdict: Verdict): void => void refused.push([ticket, verdict])
     for (const lane of lanes) {
       lane.due = lane.asking = false
@@ -200,7 +205,7 @@ export class Rounds {
       queues.review(lane, now, refuse)
     }
     queues.common.serve()
-    if (!link.up) link.counts.localDecisions += granted.length + refused.length
+    if (!store.up) store.counts.localDecisions += granted.length + refused.length
 
     resuming.ofAll = granted.reduce((sum, { cost }) => sum + cost, 0)
     for (const [index, ticket] of granted.entries()) {

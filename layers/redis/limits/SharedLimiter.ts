@@ -11,7 +11,7 @@ import {
 } from "../../../src/internal/rateLimit/controls.ts"
 import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
 import { keySuffix, limitKey } from "../keys.ts"
-import type { Link } from "../link/Link.ts"
+import type { SharedStore } from "../store/SharedStore.ts"
 import { Gauge } from "./Gauge.ts"
 import { Lane, roomIn } from "./Lane.ts"
 import { Rounds } from "./Rounds.ts"
@@ -23,18 +23,18 @@ const maxBacklog = 100_000
 /** Takes the place of a limiter's own stage, and has Redis decide. */
 export class SharedLimiter implements StandIn {
   readonly pattern: Limiter
-  private readonly link: Link
+  private readonly store: SharedStore
   private readonly rounds: Rounds
   private readonly lanes: KeyTable<Lane>
   private readonly undecorate: () => void
   private settings: RateLimitSettings
   private limits: ReadonlyArray<{ readonly settings: LimitSettings; readonly redisKey: string }> = []
 
-  constructor(link: Link, limiter: Limiter) {
-    this.link = link
+  constructor(store: SharedStore, limiter: Limiter) {
+    this.store = store
     this.pattern = limiter
     this.settings = limiter.settings
-    this.rounds = new Rounds(link, limiter)
+    this.rounds = new Rounds(store, limiter)
     this.lanes = new KeyTable(limiter.owner.settings.maxKeys, (key) => new Lane(key, this.gaugesFor(key, false, [])))
     this.tune()
     this.undecorate = limiter.slot.decorate((inner) => (call, next) => this.run(call, next, inner))
@@ -43,12 +43,12 @@ export class SharedLimiter implements StandIn {
 
   /** Follows the limiter's settings. What has been spent stays spent. */
   tune(): void {
-    const { pattern: limiter, link, rounds } = this
+    const { pattern: limiter, store, rounds } = this
     const { common } = rounds.queues
     this.settings = limiter.settings
     this.limits = this.settings.limits.map((settings) => ({
       settings,
-      redisKey: limitKey(link.settings.prefix, limiter.owner.name, settings.name)
+      redisKey: limitKey(store.settings.prefix, limiter.owner.name, settings.name)
     }))
     this.lanes.maxKeys = limiter.owner.settings.maxKeys
     common.gauges = this.gaugesFor(undefined, true, common.gauges)
@@ -73,15 +73,15 @@ export class SharedLimiter implements StandIn {
 
   /** Asks Redis, unless the caller has only just been admitted or refused by it. */
   quotas(key: string | undefined): Effect.Effect<ReadonlyArray<Quota>> {
-    const { link, lanes, rounds } = this
+    const { store, lanes, rounds } = this
     const read = (gauges: ReadonlyArray<Gauge>, { ofKey, ofAll } = { ofKey: 0, ofAll: 0 }): ReadonlyArray<Quota> => {
-      const now = link.now()
+      const now = store.now()
       const common = rounds.queues.common.gauges
       return [...gauges.map((gauge) => gauge.quota(ofKey, now)), ...common.map((gauge) => gauge.quota(ofAll, now))]
     }
     const known = lanes.peek(key)
     if (known && known === rounds.resuming.lane) return Effect.succeed(read(known.gauges, rounds.resuming))
-    if (known?.spentUntil !== undefined && link.now() < known.spentUntil) return Effect.succeed(read(known.gauges))
+    if (known?.spentUntil !== undefined && store.now() < known.spentUntil) return Effect.succeed(read(known.gauges))
     return Effect.callback((resume) => {
       const lane = lanes.peek(key) ?? new Lane(key, this.gaugesFor(key, false, []))
       lane.onAnswer(() => resume(Effect.succeed(read(lane.gauges))))
@@ -93,12 +93,12 @@ export class SharedLimiter implements StandIn {
   hasSpare(call: Call): boolean {
     const lane = this.lanes.peek(this.pattern.keyOf(call))
     if (lane === undefined) return true
-    const room = roomIn([...lane.gauges, ...this.rounds.queues.common.gauges], this.link.now())
+    const room = roomIn([...lane.gauges, ...this.rounds.queues.common.gauges], this.store.now())
     return lane.waiting.size === 0 && room >= (call.options.cost ?? 1)
   }
 
   snapshot(): RateLimitSnapshot {
-    const now = this.link.now()
+    const now = this.store.now()
     let available = roomIn(this.rounds.queues.common.gauges, now)
     let waiting = 0
     for (const lane of this.lanes.all()) {
@@ -116,7 +116,7 @@ export class SharedLimiter implements StandIn {
     const unfit = limiter.checkCost(call, cost)
     if (unfit) return unfit
     if (queues.size >= maxBacklog + this.settings.maxQueue) return limiter.refuse(call, "QueueFull")
-    const lane = lanes.acquire(limiter.keyOf(call), this.link)
+    const lane = lanes.acquire(limiter.keyOf(call), this.store)
     if (lane === undefined) return limiter.refuse(call, "TooManyKeys")
     const refusal = queues.refuseAtOnce(lane, call, cost)
     if (refusal) {
@@ -156,9 +156,9 @@ export class SharedLimiter implements StandIn {
       .filter(({ settings }) => settings.acrossKeys === acrossKeys)
       .map(
         ({ settings, redisKey }) =>
-          before.find((gauge) => gauge.settings.name === settings.name)?.tune(settings, this.link.now()) ??
+          before.find((gauge) => gauge.settings.name === settings.name)?.tune(settings, this.store.now()) ??
           // A limit that a reload makes common must not meet the count of the calls that have no key.
-          new Gauge(this.link, settings, acrossKeys ? `${redisKey}:*` : redisKey + suffix)
+          new Gauge(this.store, settings, acrossKeys ? `${redisKey}:*` : redisKey + suffix)
       )
   }
 }

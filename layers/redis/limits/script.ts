@@ -3,7 +3,7 @@
 // entry, so a limit that is changed from one kind to the other keeps what was spent.
 import * as Arr from "effect/Array"
 import type { LimitSettings } from "../../../src/internal/options/settings.ts"
-import { makeScript, type Script } from "../link/script.ts"
+import { makeScript, type Script } from "../store/script.ts"
 
 // JSON has no infinity, and one script that fails takes every limit off Redis.
 const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [
@@ -47,7 +47,7 @@ local commonCount, limits, runs, refunds = request[1], request[2], request[3], r
 local keys, call, find, floor, tonumber = KEYS, redis.call, string.find, math.floor, tonumber
 local stored, written, nowText = call("MGET", unpack(keys)), {}, lines[1]
 local opened, place, cursor = 0, 0, 1
-said = said + #keys
+lineCount = lineCount + #keys
 
 -- Formatting is slow, and the same few numbers come again and again.
 local text = setmetatable({}, { __index = function(known, n)
@@ -81,7 +81,7 @@ local function grant(room)
     charge, granted, stopped, cursor = charge + fit * cost, granted + fit, fit < count, cursor + 2
   end
   cursor = cursor + 1
-  if stopped then say(text[place]) say(text[granted]) end
+  if stopped then addLine(text[place]) addLine(text[granted]) end
   return charge
 end
 

@@ -36,7 +36,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
       const hung = Effect.gen(function* () {
         expect(yield* admitted(limiter.protect, 100)).toBe(20)
         expect(yield* status).toMatchObject({ sharing: false, failures: 1, localDecisions: 100 })
-        // The link's breaker is open: nothing is sent for a call.
+        // Redis is marked as down: nothing is sent for a call.
         const { commands } = yield* status
         expect(yield* remaining(limiter)).toBe(0)
         expect((yield* refusal(limiter.protect)).reason).toBe("Spent")

@@ -6,11 +6,12 @@ export type Script = Redis.Script<{
 }>
 
 /**
- * Every script takes JSON as `request`, has Redis's time in microseconds as `now`, and answers with `say`, which fills
- * `lines` after the `said` that it has. The reply is the time and those lines in one string, which is quick to read.
+ * The body gets the JSON argument as `request` and Redis's time in microseconds as `now`. It replies with `addLine`, or
+ * by filling `lines` and raising `lineCount`. The reply is the time and those lines in one string, which is quicker to
+ * read than an array.
  *
- * A command that sat in a buffer while Redis was away has since been decided without it. Past `notAfter` it therefore
- * does nothing, and says nothing.
+ * A command that reaches Redis after `notAfter` has been decided without it. It does nothing, and replies with the time
+ * alone.
  */
 export const makeScript = (body: string): Script =>
   Redis.script((keys: ReadonlyArray<string>, notAfter: number, request: string) => [...keys, notAfter, request], {
@@ -21,8 +22,8 @@ local now = time[1] * 1000000 + time[2]
 local lines = { string.format("%d", now) }
 if now > tonumber(ARGV[1]) then return lines[1] end
 local request = cjson.decode(ARGV[2])
-local said = 1
-local function say(line) said = said + 1 lines[said] = line end
+local lineCount = 1
+local function addLine(line) lineCount = lineCount + 1 lines[lineCount] = line end
 ${body}
 return table.concat(lines, "\\n")
 `

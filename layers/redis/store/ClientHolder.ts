@@ -26,7 +26,7 @@ const disconnected: Service = {
  * The user's client Layer, built when it is needed and again when it has broken. A client that is built with the
  * program would stop it from starting while Redis is down, and can take minutes to notice a dead socket.
  */
-export class Connection {
+export class ClientHolder {
   /** Follows whichever client is current, and fails at once while there is none. */
   readonly redis: Service = {
     send: (command, ...args) => Effect.suspend(() => this.current.send(command, ...args)),

@@ -7,7 +7,7 @@ import { problem } from "../../src/internal/options/problems.ts"
 import type { Limiter } from "../../src/internal/rateLimit/Limiter.ts"
 import { SharedBreaker } from "./breakers/SharedBreaker.ts"
 import { SharedLimiter } from "./limits/SharedLimiter.ts"
-import type { Link } from "./link/Link.ts"
+import type { SharedStore } from "./store/SharedStore.ts"
 
 interface Shared<Pattern> {
   readonly pattern: Pattern
@@ -18,7 +18,7 @@ interface Shared<Pattern> {
 const defaultNames = ["rateLimit", "circuitBreaker", "requests"]
 
 /** The shared patterns of one kind. */
-class Roster<Pattern extends Breaker | Limiter, Wrapper extends Shared<Pattern>> {
+class SharedByName<Pattern extends Breaker | Limiter, Wrapper extends Shared<Pattern>> {
   readonly byEngine: Map<Engine, Wrapper> = new Map()
   private readonly noun: string
   private readonly share: (pattern: Pattern) => Wrapper
@@ -44,29 +44,29 @@ class Roster<Pattern extends Breaker | Limiter, Wrapper extends Shared<Pattern>>
     return undefined
   }
 
-  /** One declaration that is built twice is like two replicas. Anything else under one name is an accident. */
+  /** One declaration that is built twice acts as two replicas. Different patterns under one name are a mistake. */
   private areCopies(one: Pattern, other: Pattern): boolean {
     return !defaultNames.includes(one.owner.name) && JSON.stringify(one.settings) === JSON.stringify(other.settings)
   }
 }
 
 /** Which limiters and breakers of this process are shared, as policies come, go and are reloaded. */
-export class Fleet {
-  private readonly link: Link
-  private readonly limiters: Roster<Limiter, SharedLimiter>
-  private readonly breakerRoster: Roster<Breaker, SharedBreaker>
+export class SharedPatterns {
+  private readonly store: SharedStore
+  private readonly limiters: SharedByName<Limiter, SharedLimiter>
+  private readonly breakersByName: SharedByName<Breaker, SharedBreaker>
 
-  constructor(link: Link) {
+  constructor(store: SharedStore) {
     // Not from `Random`: replicas that are given one seed must still count as several.
     const replica = crypto.randomUUID().slice(0, 13)
-    this.link = link
-    this.limiters = new Roster("rate limiter", (limiter) => new SharedLimiter(link, limiter))
-    this.breakerRoster = new Roster("circuit breaker", (breaker) => new SharedBreaker(link, breaker, replica))
+    this.store = store
+    this.limiters = new SharedByName("rate limiter", (limiter) => new SharedLimiter(store, limiter))
+    this.breakersByName = new SharedByName("circuit breaker", (breaker) => new SharedBreaker(store, breaker, replica))
   }
 
-  readonly breakers: Iterable<SharedBreaker> = { [Symbol.iterator]: () => this.breakerRoster.byEngine.values() }
+  readonly breakers: Iterable<SharedBreaker> = { [Symbol.iterator]: () => this.breakersByName.byEngine.values() }
 
-  /** For the life of the scope. A breaker has learnt the fleet's state by the time that this ends. */
+  /** Shares the engine's patterns until the scope closes. Its breaker has read the shared state before this ends. */
   join(engine: Engine): Effect.Effect<void, InvalidPolicy, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
       const stopListening = engine.events.listen(({ _tag }) => _tag === "Reloaded" && this.reload(engine))
@@ -77,20 +77,20 @@ export class Fleet {
         })
       )
       yield* this.match(engine) ?? Effect.void
-      yield* this.breakerRoster.byEngine.get(engine)?.read ?? Effect.void
+      yield* this.breakersByName.byEngine.get(engine)?.read ?? Effect.void
     }).pipe(Effect.uninterruptible)
   }
 
   private match(engine: Engine): InvalidPolicy | undefined {
-    if (this.link.settings.except.includes(engine.name)) return undefined
+    if (this.store.settings.except.includes(engine.name)) return undefined
     const { rateLimit, circuitBreaker } = engine.patterns
-    const clashes = [this.limiters.set(engine, rateLimit), this.breakerRoster.set(engine, circuitBreaker)]
+    const clashes = [this.limiters.set(engine, rateLimit), this.breakersByName.set(engine, circuitBreaker)]
     return clashes.find((clash) => clash !== undefined)
   }
 
   private reload(engine: Engine): void {
     const clash = this.match(engine)
-    if (clash) this.link.fork(Effect.logError(`RedisSharing: a pattern stays in this process. ${clash.message}`))
+    if (clash) this.store.fork(Effect.logError(`RedisSharing: a pattern stays in this process. ${clash.message}`))
     this.limiters.byEngine.get(engine)?.tune()
   }
 
@@ -98,6 +98,6 @@ export class Fleet {
     const limiter = engine.patterns.rateLimit?.standIn
     if (engine.closed && limiter instanceof SharedLimiter) limiter.dismiss(engine)
     this.limiters.set(engine, undefined)
-    this.breakerRoster.set(engine, undefined)
+    this.breakersByName.set(engine, undefined)
   }
 }

@@ -18,7 +18,7 @@ import type { Script } from "./script.ts"
 export interface Moment {
   /** In microseconds. */
   readonly redisTime: number
-  /** Our time when the reply came. Taking the two as one instant errs on the late, safe side. */
+  /** This process's time when the reply came. It is a little after `redisTime`, so waits computed from it err long. */
   readonly at: number
 }
 
@@ -26,7 +26,7 @@ export interface Reply extends Moment {
   readonly lines: ReadonlyArray<string>
 }
 
-export interface LinkCounts {
+export interface StoreCounts {
   /** Commands sent for limits, breakers and health checks. */
   commands: number
   /** Those that failed or timed out. */
@@ -36,26 +36,26 @@ export interface LinkCounts {
 }
 
 /**
- * The way to Redis, with its own timeout and breaker. The first failure opens that breaker, and only the checks of
- * `keepUp` close it, so no caller is ever a probe.
+ * Runs scripts in Redis under a timeout. The first failure marks Redis as down, and only the health checks of `monitor`
+ * mark it up again, so that no call waits for a Redis that is failing.
  */
-export class Link {
+export class SharedStore {
   readonly settings: Settings
-  readonly counts: LinkCounts = { commands: 0, failures: 0, localDecisions: 0 }
+  readonly counts: StoreCounts = { commands: 0, failures: 0, localDecisions: 0 }
   readonly timers: Timers
-  /** The Layer's own, which lends background work its clock, chance and logger. */
+  /** The Layer's context, which gives background work its clock, random numbers and logger. */
   readonly context: Context.Context<never>
   /** Open while Redis is away. */
-  readonly lost: Latch.Latch = Latch.makeUnsafe(true)
+  readonly whileDown: Latch.Latch = Latch.makeUnsafe(true)
   up = false
   lastFailure: unknown = undefined
   /** A key of the command that failed last. In a cluster, it is the node of this key that has to come back. */
   lastFailedKey: string | undefined = undefined
-  heardAt = Number.NEGATIVE_INFINITY
+  lastReplyAt = Number.NEGATIVE_INFINITY
   private readonly redis: Redis.Redis["Service"]
   private readonly clock: Clock.Clock
   private readonly dispatcher: Scheduler.SchedulerDispatcher
-  /** For each command that is out, how to give it up. */
+  /** For each command that awaits its reply, a function that abandons it. */
   private readonly unanswered = new Line<() => void>()
   /** Redis's clock minus ours, in milliseconds. It is never too small, and too large by at most a round trip. */
   private offset = 0
@@ -78,7 +78,7 @@ export class Link {
     return at + this.offset
   }
 
-  /** Runs the task once the work that is ready now has had its turn. */
+  /** Runs the task after the fibers that are ready now. */
   soon(task: () => void): void {
     this.dispatcher.scheduleTask(task, 0)
   }
@@ -87,9 +87,9 @@ export class Link {
     Effect.runForkWith(this.context)(effect)
   }
 
-  restore(): void {
+  markUp(): void {
     this.up = true
-    this.lost.closeUnsafe()
+    this.whileDown.closeUnsafe()
   }
 
   readonly close: Effect.Effect<void> = Effect.sync(() => {
@@ -97,8 +97,8 @@ export class Link {
     this.timers.stopIfIdle()
   })
 
-  /** Calls `onReply` once, later: with the reply or, by the timeout, with nothing, and then the link is down. */
-  ask(
+  /** Calls `onReply` once, never synchronously. After a failure or the timeout it gets nothing, and `up` is false. */
+  runScript(
     script: Script,
     keys: ReadonlyArray<string>,
     request: unknown,
@@ -123,7 +123,7 @@ export class Link {
       this.counts.failures++
       onReply(undefined)
     })
-    const stopWaiting = this.patiently(sentAt, () => ended || this.fail(`no answer in ${timeout} ms`, keys))
+    const stopWaiting = this.startTimeout(sentAt, () => ended || this.fail(`no answer in ${timeout} ms`, keys))
     const end = (exit: Exit.Exit<string, Redis.RedisError>): void => {
       if (ended) return
       if (Exit.isSuccess(exit)) receive(String(exit.value).split("\n"))
@@ -134,11 +134,11 @@ export class Link {
       this.setClock(redisTime, sentAt)
       if (lines.length > 0) {
         finish()
-        onReply({ lines, redisTime, at: this.heardAt })
+        onReply({ lines, redisTime, at: this.lastReplyAt })
       } else if (mayResend) {
-        // Redis answers, so it was a pause of ours, or a step of its clock, that made the command late.
+        // The script refused the command as late, yet Redis answers. So this process paused, or Redis's clock stepped.
         finish()
-        this.ask(script, keys, request, onReply, false)
+        this.runScript(script, keys, request, onReply, false)
       } else this.fail("commands arrive too late", keys)
     }
     const atOnce = command.pollUnsafe()
@@ -155,26 +155,26 @@ export class Link {
     })
   }
 
-  /** Gives up every command, or a call that has waited for one could go on to wait for a later one. */
+  /** Marks Redis as down and abandons every command, so that no call waits for more than one timeout. */
   private fail(failure: unknown, keys: ReadonlyArray<string>): void {
     this.lastFailedKey = keys[0]
     this.lastFailure = failure
     this.up = false
-    this.soon(() => this.up || this.lost.openUnsafe())
+    this.soon(() => this.up || this.whileDown.openUnsafe())
     for (const giveUp of this.unanswered.toArray()) giveUp()
   }
 
   private setClock(redisTime: number, sentAt: number): void {
     this.offset = redisTime / 1000 - sentAt
-    this.heardAt = this.now()
+    this.lastReplyAt = this.now()
   }
 
   /**
-   * A busy process is not Redis's fault, yet the client may write a command only in the next turn of the event loop,
-   * and timers run before sockets are read. So the timeout passes in thirds, of which a turn can use up only one. That
-   * leaves Redis the last at least, and it ends with a look at the sockets.
+   * A busy process must not be taken for a slow Redis: the client may write a command only in the next turn of the
+   * event loop, and timers run before sockets are read. So the timeout is three timers in a row, of which one long turn
+   * can use up only one, and sockets are read once more after the last.
    */
-  private patiently(from: number, giveUp: () => void): () => void {
+  private startTimeout(from: number, giveUp: () => void): () => void {
     const third = this.settings.timeout / 3
     let thirdsLeft = 3
     const timer = makeTimer(() => {
