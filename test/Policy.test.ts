@@ -72,6 +72,8 @@ describe("outcomes", () => {
     ],
     overloaded: [["a peer's refusal", Effect.fail(new CircuitOpen({ policy: "peer" }))], ...[429, 503].map(status)],
     unsent: [["what classify says so of", Effect.fail("unsent")]],
+    conflict: [],
+    exhausted: [["a spent quota", Effect.fail({ status: 429, code: "insufficient_quota" })]],
     fatal: [["a defect", Effect.die("bug")], ...[501, 505].map(status)]
   }
   const effects = {
@@ -80,6 +82,8 @@ describe("outcomes", () => {
     transient: { read: 3, write: 1, successful: 0, failed: 1 },
     overloaded: { read: 3, write: 1, successful: 0, failed: 1 },
     unsent: { read: 3, write: 3, successful: 0, failed: 1 },
+    conflict: { read: 3, write: 3, successful: 1, failed: 0 },
+    exhausted: { read: 1, write: 1, successful: 0, failed: 1 },
     fatal: { read: 1, write: 1, successful: 0, failed: 1 }
   }
   const classify = (exit: Exit.Exit<unknown, unknown>) => (H.summary(exit) === "unsent" ? "unsent" : undefined)

@@ -2,7 +2,10 @@
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { fieldOf, httpReasonOf, httpResponseOf } from "../../schedules/internal/failures.ts"
-import { type DeadlineExceeded, isResilienceError, type Refusal } from "../Errors.ts"
+import { chainOf } from "../../schedules/internal/reader/chain.ts"
+import { tagOf } from "../../schedules/internal/reader/fields.ts"
+import type { Judge } from "../../schedules/internal/reader/Reading.ts"
+import { type DeadlineExceeded, isRefusal, isResilienceError, type Refusal, type ResilienceError } from "../Errors.ts"
 
 // A refusal that was decoded from the wire is a peer's, and says that the peer is overloaded. Ours says nothing of it.
 const localRefusals = new WeakSet<object>()
@@ -10,6 +13,22 @@ const localRefusals = new WeakSet<object>()
 export const markLocal = (error: Refusal | DeadlineExceeded): void => void localRefusals.add(error)
 
 export const isLocalRefusal = (error: unknown): boolean => localRefusals.has(error as object)
+
+/** `instanceof` throws for a revoked proxy, from which no tag can be read. */
+const isOwnError = (error: unknown): error is ResilienceError => tagOf(error) !== undefined && isResilienceError(error)
+
+export const judgeOwnError: Judge = (error) => {
+  if (!isOwnError(error)) return undefined
+  if (isLocalRefusal(error)) return { outcome: "ignored", source: error._tag }
+  return { outcome: isRefusal(error) ? "overloaded" : "transient", source: error._tag }
+}
+
+/** The outermost of an error, its reason and its causes whose tag is wanted. */
+export const findTagged = (error: unknown, isWanted: (tag: string) => boolean): unknown =>
+  chainOf(error).find((candidate) => {
+    const tag = tagOf(candidate)
+    return tag !== undefined && isWanted(tag)
+  })
 
 export const firstError = (exit: Exit.Exit<unknown, unknown>): unknown =>
   Exit.isFailure(exit) ? exit.cause.reasons.find(Cause.isFailReason)?.error : undefined
@@ -23,5 +42,5 @@ export const statusOf = (exit: Exit.Exit<unknown, unknown> | undefined): unknown
 /** Where only an `HttpClientError` can travel, one of ours is its cause. Any other error is returned as it is. */
 export const carriedError = (error: unknown): unknown => {
   const cause = fieldOf(httpReasonOf(error), "cause")
-  return isResilienceError(cause) ? cause : error
+  return isOwnError(cause) ? cause : error
 }

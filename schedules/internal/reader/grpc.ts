@@ -1,0 +1,30 @@
+import { fieldOf, hasMethod } from "./fields.ts"
+import { type Judge, type Outcome, verdictOf } from "./Reading.ts"
+
+/** From code 1 up. None proves that nothing took effect, since a server may pass on the status of a call of its own. */
+const statuses: ReadonlyArray<readonly [name: string, outcome: Outcome]> = [
+  ["CANCELLED", "transient"],
+  ["UNKNOWN", "transient"],
+  ["INVALID_ARGUMENT", "success"],
+  ["DEADLINE_EXCEEDED", "transient"],
+  ["NOT_FOUND", "success"],
+  ["ALREADY_EXISTS", "success"],
+  ["PERMISSION_DENIED", "success"],
+  ["RESOURCE_EXHAUSTED", "overloaded"],
+  ["FAILED_PRECONDITION", "success"],
+  ["ABORTED", "success"],
+  ["OUT_OF_RANGE", "success"],
+  ["UNIMPLEMENTED", "fatal"],
+  ["INTERNAL", "transient"],
+  ["UNAVAILABLE", "transient"],
+  ["DATA_LOSS", "fatal"],
+  ["UNAUTHENTICATED", "success"]
+]
+
+/** A small `code` alone could be anything. A gRPC status comes with its trailers, whose class has a `get`. */
+export const judgeGrpcError: Judge = (error) => {
+  const code = fieldOf(error, "code")
+  if (typeof code !== "number" || !hasMethod(fieldOf(error, "metadata"), "get")) return undefined
+  const status = statuses[code - 1]
+  return status && verdictOf(status[1], `gRPC ${status[0]}`)
+}

@@ -1,0 +1,86 @@
+// The one reader of results. It goes by shape, so that it imports no client and suits those that it has never seen.
+import { chainOf, firstIn } from "./chain.ts"
+import { annotatedStatusOf, judgeEffectError } from "./effectErrors.ts"
+import { fieldOf } from "./fields.ts"
+import { judgeGrpcError } from "./grpc.ts"
+import { shouldRetry, waitInField, waitInHeaders } from "./hints.ts"
+import { judgeHttpError, judgeResponse } from "./http.ts"
+import type { Judge, Reading, Verdict } from "./Reading.ts"
+import { type ResponseHead, responseInError, responseInValue } from "./responses.ts"
+import { judgeSqlState } from "./sql.ts"
+import { codeIn, judgeConnectFailure, judgeLastingFailure } from "./transport.ts"
+
+export const plainReading = ({ outcome, source, retryable }: Verdict): Reading => ({
+  outcome,
+  source,
+  status: undefined,
+  retryAfter: undefined,
+  retryable: retryable ?? true,
+  headers: undefined
+})
+
+const readingOf = (verdict: Verdict, response: ResponseHead | undefined, now: () => number): Reading => {
+  const headers = response?.headers
+  return {
+    outcome: verdict.outcome,
+    source: verdict.source,
+    status: response?.status,
+    retryAfter: headers && waitInHeaders(headers, now),
+    retryable: verdict.retryable ?? (headers === undefined || shouldRetry(headers) !== false),
+    headers
+  }
+}
+
+const ordinarySuccess: Reading = Object.freeze(plainReading({ outcome: "success", source: undefined }))
+
+/** Every successful call pays for this, so it reads one property, and not through `fieldOf`. */
+const hasHeaders = (value: unknown): boolean => {
+  try {
+    return typeof value === "object" && value !== null && (value as { headers?: unknown }).headers !== undefined
+  } catch {
+    return false
+  }
+}
+
+export const readValue = (value: unknown, now: () => number): Reading => {
+  const response = hasHeaders(value) ? responseInValue(value) : undefined
+  return response === undefined ? ordinarySuccess : readingOf(judgeResponse(response), response, now)
+}
+
+const judges: ReadonlyArray<Judge> = [
+  judgeEffectError,
+  judgeLastingFailure,
+  judgeHttpError,
+  judgeGrpcError,
+  judgeSqlState,
+  judgeConnectFailure
+]
+
+const judgeChain = (chain: ReadonlyArray<unknown>, judgeFirst: Judge | undefined): Verdict | undefined =>
+  firstIn(chain, (error, index) => {
+    const wrappers = chain.slice(0, index)
+    let verdict = judgeFirst?.(error, wrappers)
+    for (const judge of judges) verdict ??= judge(error, wrappers)
+    return verdict
+  })
+
+/** For a chain in which no error is of a kind that is known. */
+const judgeUnknown = (chain: ReadonlyArray<unknown>): Verdict =>
+  firstIn(chain, (error) => fieldOf(error, "isRetryable")) === false
+    ? { outcome: "fatal", source: "isRetryable false", retryable: false }
+    : { outcome: "transient", source: firstIn(chain, codeIn) }
+
+/** The outermost error that is of a known kind decides. `judgeFirst` adds kinds that this folder cannot import. */
+export const readError = (error: unknown, now: () => number, judgeFirst?: Judge): Reading => {
+  const chain = chainOf(error)
+  let verdict = judgeChain(chain, judgeFirst)
+  let response = firstIn(chain, responseInError)
+  // An annotation may say only how this program answers its own callers, so what the dependency said comes first.
+  const annotated = verdict ? undefined : firstIn(chain, annotatedStatusOf)
+  if (annotated !== undefined) {
+    response = { status: annotated, headers: response?.headers }
+    verdict = judgeResponse(response)
+  }
+  const reading = readingOf(verdict ?? judgeUnknown(chain), response, now)
+  return { ...reading, retryAfter: reading.retryAfter ?? firstIn(chain, waitInField) }
+}
