@@ -5,6 +5,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as ProblemDetails from "effect/http/ProblemDetails"
 import * as Schema from "effect/Schema"
 import * as Correlation from "./Correlation.ts"
+import { problemCodes } from "./problemCodes.ts"
 import { retriesWereSpent } from "./spentRetries.ts"
 import * as WireHeaders from "./WireHeaders.ts"
 
@@ -48,10 +49,12 @@ const toResponse = (problem: Problem, correlationId: string): HttpServerResponse
     const seconds = retryAfter !== undefined && Duration.isFinite(retryAfter) ? Duration.toSeconds(retryAfter) : 1
     headers["retry-after"] = String(Math.max(1, Math.ceil(seconds)))
   }
-  return HttpServerResponse.jsonUnsafe(
+  const response = HttpServerResponse.jsonUnsafe(
     { type: `urn:problem-type:${code}`, title, status, code, correlationId, retryable, detail },
     { status, headers, contentType: ProblemDetails.contentType }
   )
+  problemCodes.set(response.body, code)
+  return response
 }
 
 /**

@@ -44,3 +44,9 @@ const redactError = (error: Error, depth = 0): Error => {
 /** A cause to log in place of this one: the name, message and stack of each error, redacted, and no other field. */
 export const redactCause = (cause: Cause.Cause<unknown>): Cause.Cause<Error> =>
   Cause.fromReasons(Cause.prettyErrors(cause).map((error) => Cause.makeFailReason(redactError(error))))
+
+/** The cause itself if it prints no secret, so that code further on can still tell its errors apart. Otherwise redacted. */
+export const withoutSecrets = (cause: Cause.Cause<unknown>): Cause.Cause<unknown> => {
+  const printed = Cause.pretty(cause)
+  return redact(printed) === printed ? cause : redactCause(cause)
+}

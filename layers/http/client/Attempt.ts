@@ -1,4 +1,5 @@
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as HttpClient from "effect/http/HttpClient"
@@ -8,6 +9,7 @@ import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
 import type { AnyExit, AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
 import { responseReports } from "../../../src/internal/retry/report.ts"
+import { redactQueries } from "../redactedQueries.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
 import { holdsOneRequest } from "./requestScope.ts"
@@ -52,7 +54,10 @@ export class Attempt {
 
   /** The client must abort its request when the Scope closes. */
   send(client: AnyClient, request: HttpClientRequest, fiber: AnyFiber): Sending {
-    const sending = Scope.provide(client.postprocess(Effect.succeed(request)), this.connection)
+    const sending = Effect.updateContext(
+      client.postprocess(Effect.succeed(request)),
+      (context: Context.Context<unknown>) => Context.add(redactQueries(context), Scope.Scope, this.connection)
+    )
     const answered = Effect.matchCauseEffect(sending, {
       onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response, fiber)),
       onFailure: (cause) => this.failed(request, cause, fiber)

@@ -30,8 +30,11 @@ export const unreadable = (response: HttpClientResponse, cause: unknown, descrip
     })
   })
 
+/** For a body that is read whole, where the program has set no `MaxBodySize`. */
+const defaultMaxBytes = 32 * 1024 * 1024
+
 const maxSizeOf = (fiber: Fiber.Fiber<unknown, unknown>): number =>
-  Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? Number.POSITIVE_INFINITY)
+  Number(fiber.getRef(HttpIncomingMessage.MaxBodySize) ?? defaultMaxBytes)
 
 /**
  * A response's body on its way in. One fiber pulls it from the transport, so the exchange ends when the last byte
@@ -200,6 +203,10 @@ export class Download {
   }
 
   private tooLarge(): Failure {
-    return unreadable(this.response, undefined, `the body is over the MaxBodySize of ${this.maxSize} bytes`)
+    return unreadable(
+      this.response,
+      undefined,
+      `the body is over the MaxBodySize of ${this.maxSize} bytes: stream it, or raise that`
+    )
   }
 }

@@ -12,15 +12,17 @@ import type { Problem } from "../Problem.ts"
 import { problemOf, refuse } from "./answer.ts"
 import { afterHandler } from "./detachedHandlers.ts"
 
-type LetGo = () => Effect.Effect<void> | undefined
+type ReleasePermit = () => Effect.Effect<void> | undefined
 
 /** One request's passage through a bulkhead or a rate limiter. A permit outlives the handler, until `release`. */
 export class Admission implements AdapterOptions {
   readonly key: string | undefined
   readonly cost: number | undefined
+  /** Called once, by `release`. */
+  onRelease: (() => void) | undefined = undefined
   private started = false
   private released = false
-  private letGo: LetGo | undefined = undefined
+  private releasePermit: ReleasePermit | undefined = undefined
 
   constructor(key?: string, cost?: number) {
     this.key = key
@@ -52,10 +54,11 @@ export class Admission implements AdapterOptions {
 
   /** Call it where nothing can interrupt, as in a finalizer. It does nothing the second time. */
   release(): Effect.Effect<void> {
-    const { letGo } = this
+    const { releasePermit, onRelease } = this
     this.released = true
-    this.letGo = undefined
-    return letGo?.() ?? Effect.void
+    this.releasePermit = this.onRelease = undefined
+    onRelease?.()
+    return releasePermit?.() ?? Effect.void
   }
 
   /** `release`, for a request that is over. A handler that has outlived it keeps the permit until it ends. */
@@ -67,8 +70,8 @@ export class Admission implements AdapterOptions {
     this.started = true
   }
 
-  readonly takePermit = (_: Call, letGo: LetGo): boolean => {
-    if (!this.released) this.letGo = letGo
+  readonly takePermit = (_: Call, releasePermit: ReleasePermit): boolean => {
+    if (!this.released) this.releasePermit = releasePermit
     return !this.released
   }
 }

@@ -23,6 +23,11 @@ export interface Connection {
   closing: boolean
 }
 
+const nodeKeepAliveMillis = 5_000
+
+/** Load balancers usually keep an idle connection for 60 s, and answer 502 if the server closes one as they reuse it. */
+const keepAliveMillis = 75_000
+
 /** Lets a client whose request was refused in the last moments read the answer. */
 const lingerMillis = 500
 
@@ -48,12 +53,25 @@ export const clientGone = (request: HttpServerRequest): Effect.Effect<void> =>
 export class Connections {
   private readonly open = new Map<NodeSocket, Connection>()
   private server: NodeServer | undefined = undefined
+  private longestDeadline = 0
 
-  /** Learns of the server from its first connection, so that stragglers can be dropped even if no request ever comes. */
+  /** Finds Node's server at its first connection, so that `closeRemaining` works even if no request ever comes. */
   watch(address: SocketAddress): Effect.Effect<void, never, Scope.Scope> {
-    return findNodeServer(address, (server) => {
-      this.server ??= server
-    })
+    return findNodeServer(address, (server) => this.adopt(server))
+  }
+
+  /** Keeps Node's `requestTimeout`, which holds for all routes alike, from ending a request before this deadline. */
+  allowRequestsOf(millis: number): void {
+    this.longestDeadline = millis
+    this.adopt(this.server)
+  }
+
+  private adopt(server: NodeServer | undefined): void {
+    if (server === undefined) return
+    this.server ??= server
+    // Any other value is the program's own choice.
+    if (server.keepAliveTimeout === nodeKeepAliveMillis) server.keepAliveTimeout = keepAliveMillis
+    if (server.requestTimeout && server.requestTimeout < this.longestDeadline) server.requestTimeout = 0
   }
 
   of(request: HttpServerRequest): Connection {
@@ -63,13 +81,13 @@ export class Connections {
     const connection = { requests: 0, closing: false }
     if (socket?.destroyed === false) {
       this.open.set(socket, connection)
-      this.server ??= socket.server
+      this.adopt(socket.server)
       socket.once("close", () => this.open.delete(socket))
     }
     return connection
   }
 
-  /** Node keeps in the process what the network has not taken, and responses in line. It would drop both on closing. */
+  /** Waits for bytes that Node has not yet written and for pipelined responses, both of which closing would lose. */
   readonly flushed: Effect.Effect<void> = Effect.suspend(() =>
     [...this.open].some(([socket, { closing }]) => closing || socket.writableLength > 0)
       ? Effect.andThen(nextPoll, this.flushed)
@@ -77,7 +95,7 @@ export class Connections {
   )
 
   /** Node's server does not finish closing while a connection has sent no request, or half of one. */
-  readonly dropStragglers: Effect.Effect<void> = Effect.sync(() => {
+  readonly closeRemaining: Effect.Effect<void> = Effect.sync(() => {
     const { server } = this
     if (server) setTimeout(() => server.listening || server.closeAllConnections?.(), lingerMillis).unref()
   })

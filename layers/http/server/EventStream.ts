@@ -12,6 +12,7 @@ import * as F from "../../../src/internal/options/fields.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import { keepingKey } from "../idempotency/allowRetry.ts"
 import { Admission } from "./Admission.ts"
+import { CallerShares } from "./CallerShares.ts"
 import { Exchange } from "./Exchange.ts"
 import { type Event, eventBody } from "./eventBody.ts"
 
@@ -20,8 +21,10 @@ export type { Event }
 export interface Options {
   /** Names its cap in metrics and configuration. Default: `events`. */
   readonly name?: string | undefined
-  /** Further connections get 503. Default: 1,000. */
+  /** Further connections are asked to come back later. Default: 1,000. */
   readonly maxConnections?: number | undefined
+  /** How many more are open to other addresses, while one address holds most. Default: a tenth, rounded up. */
+  readonly reserve?: number | undefined
   /** How often a comment is sent, which keeps proxies from closing a quiet connection. Default: 15 s. */
   readonly heartbeat?: Duration.Input | undefined
   /** How many events may wait for one reader. Default: 256. */
@@ -31,13 +34,13 @@ export interface Options {
 }
 
 export interface EventStream {
-  /** The response that sends these events, or 503 if there are too many connections. It ends at shutdown. */
+  /** The response that sends these events, or a refusal if there are too many connections. It ends at shutdown. */
   readonly respond: <E, R>(
     events: Stream.Stream<Event, E, R>
   ) => Effect.Effect<HttpServerResponse.HttpServerResponse, never, R | Scope.Scope>
 }
 
-const fields = { maxConnections: F.whole(1), heartbeat: span, buffer: F.whole(1), maxLag: span }
+const fields = { maxConnections: F.whole(1), reserve: F.whole(0), heartbeat: span, buffer: F.whole(1), maxLag: span }
 
 const responseOptions = {
   contentType: "text/event-stream",
@@ -54,8 +57,10 @@ const responseOptions = {
  */
 export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
   function* ({ name = "events", ...options }: Options = {}) {
-    const { maxConnections = 1_000, ...pacing } = yield* readOptions(name, options, fields)
-    const connections = engineOf(yield* Bulkhead.make({ name, maxConcurrent: maxConnections }))
+    const { maxConnections = 1_000, reserve, ...pacing } = yield* readOptions(name, options, fields)
+    const bulkhead = yield* Bulkhead.make({ name, maxConcurrent: maxConnections })
+    const connections = engineOf(bulkhead)
+    const shares = new CallerShares(bulkhead, reserve)
 
     const open = Effect.fnUntraced(function* <E, R>(events: Stream.Stream<Event, E, R>) {
       const context = yield* Effect.context<R>()
@@ -68,7 +73,9 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
       respond: (events) =>
         // The handler may have written something before it responds.
         keepingKey(open(events), (opening) =>
-          Effect.flatMap(Admission.untilSent(), (admission) => admission.run(connections, opening))
+          Effect.flatMap(Admission.untilSent(), (admission) =>
+            shares.admit(admission, admission.run(connections, opening), opening)
+          )
         )
     } satisfies EventStream
   }

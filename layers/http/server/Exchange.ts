@@ -1,8 +1,10 @@
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
+import { DeadlineExceeded } from "../../../src/Errors.ts"
 import { type Report, ReportListener } from "../../../src/internal/retry/report.ts"
 import { addCorrelationId } from "../correlationContext.ts"
 import { CurrentRetryNote, type RetryNote } from "../spentRetries.ts"
@@ -11,6 +13,8 @@ import { Admission } from "./Admission.ts"
 import type { Connection } from "./Connections.ts"
 import { disconnect } from "./disconnect.ts"
 import type { InFlight, Lifecycle } from "./Lifecycle.ts"
+import { mayHaveBody, withBodyLimit } from "./requestBody.ts"
+import { Upload } from "./Upload.ts"
 
 /** One request and its response, as the server's middleware sees them. */
 export class Exchange implements RetryNote, InFlight {
@@ -23,11 +27,13 @@ export class Exchange implements RetryNote, InFlight {
   readonly admission: Admission = new Admission()
   private readonly request: HttpServerRequest
   private readonly connection: Connection
-  /** Its place among the requests of its connection. */
-  private readonly place: number
+  /** Its number among the requests of its connection. */
+  private readonly position: number
+  private upload: Upload | undefined = undefined
+  private uploadStalled = false
   private readonly fiber: Fiber.Fiber<unknown, unknown>
 
-  /** It travels as the retry note: every entry added to the context costs each request time. */
+  /** The current request's. It is kept under the retry note's key, since each key in the context costs every request time. */
   static of(context: Context.Context<never>): Exchange | undefined {
     const note = Context.get(context, CurrentRetryNote)
     return note instanceof Exchange ? note : undefined
@@ -36,7 +42,7 @@ export class Exchange implements RetryNote, InFlight {
   constructor(request: HttpServerRequest, lifecycle: Lifecycle, fiber: Fiber.Fiber<unknown, unknown>) {
     this.correlationId = readCorrelationId(request.headers) ?? crypto.randomUUID()
     this.connection = lifecycle.connections.of(request)
-    this.place = ++this.connection.requests
+    this.position = ++this.connection.requests
     this.request = request
     this.lifecycle = lifecycle
     this.fiber = fiber
@@ -49,16 +55,17 @@ export class Exchange implements RetryNote, InFlight {
   }
 
   /** Whether it must be refused: the server is draining, or its response could never be sent. */
-  get tooLate(): boolean {
+  get mustBeRefused(): boolean {
     return this.lifecycle.phase === "Draining" || this.connection.closing
   }
 
   /**
-   * Whether the response is to say `Connection: close`. It does from the first moment of a shutdown, so that no client
-   * is about to reuse a connection when the server closes it, unless that would lose a response that waits behind it.
+   * Whether the response is to say `Connection: close`. It does from the start of a shutdown, so that no client is about
+   * to reuse a connection as the server closes it, but not if a later request on that connection awaits its response.
    */
   endConnection(): boolean {
-    const ends = this.lifecycle.phase !== "Serving" && this.place === this.connection.requests
+    const ends =
+      (this.lifecycle.phase !== "Serving" || this.uploadStalled) && this.position === this.connection.requests
     if (ends) this.connection.closing = true
     return ends
   }
@@ -67,9 +74,27 @@ export class Exchange implements RetryNote, InFlight {
   track(): Effect.Effect<void> {
     const place = this.lifecycle.enter(this)
     return Scope.addFinalizerExit(this.scope, () => {
+      this.upload?.stop()
       this.lifecycle.leave(place)
       return this.admission.releaseAfter(this.request)
     })
+  }
+
+  /** Puts the request's body under these limits, for all that runs on the request's fiber from now on. */
+  limitBody(maxBytes: number, idleMillis: number): void {
+    const { request, fiber } = this
+    if (!mayHaveBody(request)) return
+    fiber.setContext(Context.add(fiber.context, HttpServerRequest, withBodyLimit(request, maxBytes)))
+    this.upload = Upload.of(request, idleMillis, () => {
+      this.uploadStalled = true
+      fiber.interruptUnsafe()
+    })
+  }
+
+  /** Whether this failure is the client's doing: its upload stalled, or was still awaited when the deadline passed. */
+  failedForUpload(cause: Cause.Cause<unknown>): boolean {
+    this.uploadStalled ||= this.upload?.awaitsClient === true && Cause.squash(cause) instanceof DeadlineExceeded
+    return this.uploadStalled
   }
 
   abort(): Effect.Effect<void> {

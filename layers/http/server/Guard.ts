@@ -3,15 +3,15 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { Admission } from "./Admission.ts"
-import { type GuardOptions, makeGate } from "./gate.ts"
 import { forHandlers, forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
+import { type GuardOptions, makeOverloadGuard } from "./overloadGuard.ts"
 
 export type { GuardOptions as Options }
 
 const build = <E, R>(options: GuardOptions<E, R> = {}): Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope.Scope> =>
   Effect.map(
-    makeGate({ ...options, name: options.name ?? "guard" }),
-    (gate) => (handler) => Effect.flatMap(Admission.untilSent(), (admission) => gate(handler, admission))
+    makeOverloadGuard({ ...options, name: options.name ?? "guard" }),
+    (guard) => (handler) => Effect.flatMap(Admission.untilSent(), (admission) => guard(handler, admission))
   )
 
 /**

@@ -1,4 +1,4 @@
-// The server's way out: which phase it is in, and what it must wait for.
+// The server's shutdown: which phase it is in, and what it must wait for.
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { Line, type Place } from "../../../src/internal/collections/Line.ts"
@@ -21,11 +21,11 @@ export interface ShutdownPlan {
 const timeForFinalizers = "1 second"
 
 export class Lifecycle {
-  /** `Leaving` is unready but still serves, since a balancer takes a while to notice. `Draining` refuses new work. */
-  phase: "Serving" | "Leaving" | "Draining" = "Serving"
+  /** `Unready` still serves, since a balancer takes a while to notice. `Draining` refuses new work. */
+  phase: "Serving" | "Unready" | "Draining" = "Serving"
   readonly draining: Latch.Latch = Latch.makeUnsafe()
   readonly connections: Connections = new Connections()
-  // Not a Set: its outgrown tables point to their successors, and carry every finished request into the old generation.
+  // A linked list, since V8 keeps a Set's old hash tables for a while, and they would keep finished requests in memory.
   private readonly inFlight = new Line<InFlight>()
   private readonly idle = Latch.makeUnsafe(true)
 
@@ -41,7 +41,7 @@ export class Lifecycle {
 
   shutDown({ pauseMillis, graceMillis, jobs }: ShutdownPlan): Effect.Effect<void> {
     return Effect.gen({ self: this }, function* () {
-      this.phase = "Leaving"
+      this.phase = "Unready"
       if (pauseMillis > 0) yield* Effect.sleep(pauseMillis)
       this.phase = "Draining"
       yield* this.draining.open
@@ -52,7 +52,7 @@ export class Lifecycle {
         this.connections.flushed
       ])
       yield* Effect.timeoutOrElse(finish, { duration: graceMillis, orElse: () => this.abortAll(jobs.cancel) })
-      yield* this.connections.dropStragglers
+      yield* this.connections.closeRemaining
     })
   }
 

@@ -17,7 +17,7 @@ export class LoopDelay {
     this.maxMillis = maxMillis
   }
 
-  readonly isStrained = (): boolean => this.late >= lateInARow
+  readonly isLate = (): boolean => this.late >= lateInARow
 
   watch(clock: Clock.Clock, fiber: Fiber.Fiber<unknown, unknown>): void {
     if (!this.probing) this.probe(clock, Timers.of(clock, fiber))

@@ -13,7 +13,7 @@ import { problemOf } from "./answer.ts"
 import { Lifecycle } from "./Lifecycle.ts"
 import { type Options, planOf, rejectUnused, type ShutdownOptions } from "./options.ts"
 import { makePipeline } from "./pipeline.ts"
-import { roomyServer } from "./roomyServer.ts"
+import { withServerContext } from "./serverContext.ts"
 
 export type { Dependency } from "./health.ts"
 export type { Middleware } from "./Middleware.ts"
@@ -37,16 +37,16 @@ type Needs<R> = Exclude<
   HttpRouter.HttpRouter
 >
 
-const given = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
+const resolveOptions = <A, E, R>(options: OptionsOr<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.isEffect(options) ? (options as Effect.Effect<A, E, R>) : Effect.succeed(options as A)
 
-/** Adds the pipeline to the router. The routes must be given `watched` in its place. */
+/** Adds the pipeline to the router. The routes must be given `recordingRouter`, which notes their names, in its place. */
 const install = Effect.fnUntraced(function* (options: Options, lifecycle: Lifecycle) {
   const router = yield* HttpRouter.HttpRouter
   const { middleware, rules } = yield* makePipeline(options, lifecycle)
   yield* router.addGlobalMiddleware((app) => middleware(app))
   return {
-    watched: Layer.succeed(HttpRouter.HttpRouter, rules.watch(router)),
+    recordingRouter: Layer.succeed(HttpRouter.HttpRouter, rules.recording(router)),
     checkNames: Effect.suspend(() => rejectUnused(rules.unused()))
   }
 })
@@ -68,17 +68,17 @@ export const serve = <A, E, R, E2 = never, R2 = never>(
 > =>
   Layer.unwrap(
     Effect.gen(function* () {
-      const { shutdown, router = {}, ...rest } = yield* given(options)
+      const { shutdown, router = {}, ...rest } = yield* resolveOptions(options)
       const plan = yield* planOf(shutdown)
       const lifecycle = new Lifecycle()
       yield* lifecycle.connections.watch((yield* HttpServer.HttpServer).address)
       // Built last, so it closes first.
       const drain = Layer.effectDiscard(Effect.addFinalizer(() => lifecycle.shutDown(plan)))
-      const app = Effect.map(install(rest, lifecycle), ({ watched, checkNames }) =>
-        Layer.tap(Layer.provide(routes, watched), () => checkNames)
+      const app = Effect.map(install(rest, lifecycle), ({ recordingRouter, checkNames }) =>
+        Layer.tap(Layer.provide(routes, recordingRouter), () => checkNames)
       )
       const served = HttpRouter.serve(Layer.unwrap(app), router)
-      return Layer.provideMerge(drain, Layer.provide(served, Layer.fresh(roomyServer)))
+      return Layer.provideMerge(drain, Layer.provide(served, Layer.fresh(withServerContext)))
     })
   ) as never
 
@@ -94,7 +94,7 @@ export const layer = <E = never, R = never>(
 ): Layer.Layer<never, E | InvalidPolicy, HttpRouter.HttpRouter | Exclude<R, Scope.Scope>> =>
   Layer.unwrap(
     Effect.gen(function* () {
-      const { watched, checkNames } = yield* install(yield* given(options), new Lifecycle())
+      const { recordingRouter, checkNames } = yield* install(yield* resolveOptions(options), new Lifecycle())
       // The routes are added after this Layer is built, so the first request is the first chance to check their names.
       let checked = false
       const warn = Effect.catch(checkNames, (error) => Effect.logWarning(error.message))
@@ -105,7 +105,7 @@ export const layer = <E = never, R = never>(
           return Effect.andThen(warn, app)
         })
       )
-      return watched
+      return recordingRouter
     })
   )
 

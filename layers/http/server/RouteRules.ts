@@ -1,5 +1,5 @@
 // Server-wide middleware runs before routing, and Effect's router does not list its routes. So they are noted as they
-// are added, and a second router with the same routes finds the exceptions of the one that will serve a request.
+// are added, and a second router with the same routes finds the options of the route that a request is for.
 import * as Effect from "effect/Effect"
 import * as FindMyWay from "effect/http/FindMyWay"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -13,6 +13,7 @@ export type RouteName = `${(typeof methods)[number]} /${string}`
 export interface RouteRule {
   readonly deadline?: number
   readonly guard?: false
+  readonly maxBodySize?: number
   readonly priority?: Priority
 }
 
@@ -43,8 +44,8 @@ export class RouteRules {
     this.config = config
   }
 
-  /** The router to give to the routes. */
-  watch(router: HttpRouter.HttpRouter, prefix = ""): HttpRouter.HttpRouter {
+  /** The same router, noting each route that is added to it. */
+  recording(router: HttpRouter.HttpRouter, prefix = ""): HttpRouter.HttpRouter {
     const note = (routes: ReadonlyArray<Route>): Effect.Effect<void> =>
       Effect.sync(() => {
         for (const { method, path } of routes) {
@@ -54,7 +55,7 @@ export class RouteRules {
       })
     return {
       ...router,
-      prefixed: (inner) => this.watch(router.prefixed(inner), HttpRouter.prefixPath(inner, prefix)),
+      prefixed: (inner) => this.recording(router.prefixed(inner), HttpRouter.prefixPath(inner, prefix)),
       add: (method, path, ...rest) => Effect.andThen(router.add(method, path, ...rest), note([{ method, path }])),
       addAll: (routes) => Effect.andThen(router.addAll(routes), note(routes))
     }

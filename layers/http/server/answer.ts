@@ -1,6 +1,6 @@
 // Turns failures into problems.
 import * as Cause from "effect/Cause"
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpServerError from "effect/http/HttpServerError"
@@ -10,11 +10,13 @@ import * as Schema from "effect/Schema"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
 import { carriedError, isLocalRefusal } from "../../../src/internal/errors.ts"
 import { reportOf } from "../../../src/internal/retry/report.ts"
+import { withoutSecrets } from "../../internal/redact.ts"
 import { allowRetry } from "../idempotency/allowRetry.ts"
 import * as Problem from "../Problem.ts"
 import { noteRetriesSpent, retriesWereSpent } from "../spentRetries.ts"
 import type { FailureLog } from "./FailureLog.ts"
 import * as problems from "./problems.ts"
+import { isBodyTooLarge } from "./requestBody.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
 
@@ -54,14 +56,14 @@ const answersItself = (error: unknown): boolean =>
   Cause.isNoSuchElementError(error)
 
 const clientLeft = (cause: Cause.Cause<unknown>): boolean =>
-  cause.reasons.some((reason) => reason.annotations.has(HttpServerError.ClientAbort.key))
+  Context.getOrUndefined(Cause.annotations(cause), HttpServerError.ClientAbort) === true
 
 const errorsOf = (cause: Cause.Cause<unknown>): Array<unknown> =>
   cause.reasons.flatMap((reason) =>
     reason._tag === "Interrupt" ? [] : [carriedError(reason._tag === "Fail" ? reason.error : reason.defect)]
   )
 
-/** Policies report to the request as they give up, but a failure may also come from a fiber outside it. */
+/** A policy notes its spent retries on the request itself, unless it ran outside the request, as a shared cache does. */
 const noteSpentRetries = (cause: Cause.Cause<unknown>, context: Context.Context<never>): boolean => {
   if (reportOf(cause)?.spent) noteRetriesSpent(context)
   return retriesWereSpent(context)
@@ -71,6 +73,7 @@ const noteSpentRetries = (cause: Cause.Cause<unknown>, context: Context.Context<
 const problemOfCause = (cause: Cause.Cause<unknown>, context: Context.Context<never>): Problem.Problem | undefined => {
   const retried = noteSpentRetries(cause, context)
   const errors = errorsOf(cause)
+  if (errors.some(isBodyTooLarge)) return problems.bodyTooLarge
   if (errors.some(answersItself) || clientLeft(cause)) return undefined
   if (errors.length === 0) return problems.interrupted
   const ours = errors.find(isResilienceError)
@@ -78,9 +81,25 @@ const problemOfCause = (cause: Cause.Cause<unknown>, context: Context.Context<ne
   return retried || errors.some(HttpClientError.isHttpClientError) ? problems.dependencyFailed : problems.internal
 }
 
+/** An error of the program's that gives its own response. Effect's errors hold no query, but this one may. */
+const isOwnRespondable = (error: unknown): boolean =>
+  HttpServerRespondable.isRespondable(error) &&
+  !HttpServerError.isHttpServerError(error) &&
+  !HttpServerResponse.isHttpServerResponse(error)
+
+/** Effect's server sends a response that it finds among the defects, and logs, traces and reports the rest. */
+const failWith = <E>(cause: Cause.Cause<unknown>, response: Response): Effect.Effect<never, E> =>
+  Effect.failCause(Cause.combine(cause as Cause.Cause<E>, Cause.die(response)))
+
+const failRedacted = <E>(cause: Cause.Cause<E>): Effect.Effect<never, E> => {
+  const shown = withoutSecrets(cause)
+  if (shown === cause) return Effect.failCause(cause)
+  return Effect.flatMap(HttpServerError.causeResponse(cause), ([response]) => failWith<E>(shown, response))
+}
+
 /**
- * Resilience errors are expected under stress and become plain responses. Any other failure is logged and goes on, so
- * that it is reported and traced, with its problem attached in the way that Effect's server looks for.
+ * Resilience errors and bodies that are too large are expected, and become plain responses. Any other failure is logged
+ * and fails on, so that Effect reports and traces it.
  */
 export const answer = <E>(
   cause: Cause.Cause<E>,
@@ -88,12 +107,14 @@ export const answer = <E>(
   log: FailureLog
 ): Effect.Effect<Response, E> => {
   const problem = problemOfCause(cause, context)
-  if (problem === undefined) return Effect.failCause(cause)
+  if (problem === undefined)
+    return errorsOf(cause).some(isOwnRespondable) ? failRedacted(cause) : Effect.failCause(cause)
   const response = Problem.respond(problem)
-  if (errorsOf(cause).every(isResilienceError)) return response
-  return log.add(problem, cause).pipe(
+  if (errorsOf(cause).every((error) => isResilienceError(error) || isBodyTooLarge(error))) return response
+  const shown = withoutSecrets(cause)
+  return log.add(problem, shown).pipe(
     Effect.andThen(response),
-    Effect.flatMap((response) => Effect.failCause(Cause.combine(cause, Cause.die(response))))
+    Effect.flatMap((response) => failWith<E>(shown, response))
   )
 }
 

@@ -9,9 +9,13 @@ const ipv6Prefix = 64
 
 const plainIpv4 = /^[\d.]+$/
 
+/** How a server that listens on both families shows every IPv4 client, so it is worth a short cut. */
+const mappedIpv4 = /^::ffff:\d+\.[\d.]+$/
+
 /** One key for every spelling of a client's address: without port or zone, and IPv6 cut to its network. */
 export const addressKey = (address: string): string => {
   if (plainIpv4.test(address)) return address
+  if (mappedIpv4.test(address)) return address.slice("::ffff:".length)
   const text = address.replace(/%[^\]]*/, "")
   const parsed = Result.orElse(NetAddress.ipFromString(text), () =>
     Result.map(NetAddress.inetAddressFromString(text), (inet) => inet.address)

@@ -1,5 +1,5 @@
-// Effect's server does not show Node's, which otherwise is met only through a request's socket. A connection may never
-// send a request, but Node announces each one on a diagnostics channel.
+// Effect does not expose Node's server. A request's socket leads to it, but a connection may never send a request, so
+// this listens on the diagnostics channel where Node announces each new connection.
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as NetAddress from "effect/net/NetAddress"
@@ -9,6 +9,8 @@ import { fieldOf } from "../../../schedules/internal/failures.ts"
 
 export interface NodeServer {
   readonly listening: boolean
+  keepAliveTimeout?: number
+  requestTimeout?: number
   address(): { readonly address: string; readonly port: number } | string | null
   closeAllConnections?(): void
 }

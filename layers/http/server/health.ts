@@ -1,8 +1,11 @@
 // Liveness and readiness. They are answered before any guard, limit or route, so they are never shed.
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Record from "effect/Record"
+import { within } from "../../internal/within.ts"
 import type { Lifecycle } from "./Lifecycle.ts"
 
 export interface Dependency {
@@ -21,8 +24,11 @@ export interface HealthSettings {
 
 type Answer = Effect.Effect<HttpServerResponse.HttpServerResponse>
 
-/** Anyone can ask for readiness and is never refused, so their rate must not become the dependencies'. */
+/** Anyone can ask for readiness at any rate, so an answer is reused to spare the dependencies. */
 const reuseFor = "1 second"
+
+/** An optional check cannot change the status, so it must not use up a probe's time, which is 1 s on Kubernetes. */
+const optionalWait = "250 millis"
 
 const report = (status: number, body: object): HttpServerResponse.HttpServerResponse =>
   HttpServerResponse.jsonUnsafe(body, { status, headers: { "cache-control": "no-store" } })
@@ -30,13 +36,35 @@ const report = (status: number, body: object): HttpServerResponse.HttpServerResp
 const isAt = (url: string, path: string): boolean =>
   url.startsWith(path) && (url.length === path.length || url[path.length] === "?")
 
-const checkAll = ({ dependencies, checkTimeout }: HealthSettings): Answer => {
-  const states = Record.map(dependencies, ({ check }) =>
-    check.pipe(
-      Effect.timeout(checkTimeout),
-      Effect.matchCause({ onSuccess: (value) => (value === false ? "down" : "up"), onFailure: () => "down" })
-    )
+type State = "up" | "down"
+
+/** Gives the state of a dependency. An optional one that is still being checked is what its last slow check found. */
+const makeCheck = ({ check, critical }: Dependency, checkTimeout: number): Effect.Effect<State> => {
+  const run = check.pipe(
+    within(checkTimeout, (timeout) => timeout),
+    Effect.matchCause({
+      onSuccess: (value): State => (value === false ? "down" : "up"),
+      onFailure: (): State => "down"
+    })
   )
+  if (critical) return run
+  let lastSlow: State = "down"
+  return Effect.flatMap(Effect.forkDetach(run, { startImmediately: true }), (running) =>
+    Effect.timeoutOrElse(Fiber.join(running), {
+      duration: optionalWait,
+      orElse: () =>
+        Effect.sync(() => {
+          running.addObserver((exit) => {
+            lastSlow = Exit.isSuccess(exit) ? exit.value : "down"
+          })
+          return lastSlow
+        })
+    })
+  )
+}
+
+const checkAll = ({ dependencies, checkTimeout }: HealthSettings): Answer => {
+  const states = Record.map(dependencies, (dependency) => makeCheck(dependency, checkTimeout))
   return Effect.map(Effect.all(states, { concurrency: "unbounded" }), (states) => {
     const down = Object.keys(states).filter((name) => states[name] === "down")
     return down.some((name) => dependencies[name]?.critical)
@@ -52,11 +80,11 @@ export const makeHealth = (
 ): Effect.Effect<(request: HttpServerRequest) => Answer | undefined> =>
   Effect.map(Effect.cachedWithTTL(checkAll(settings), reuseFor), (checked) => {
     const live = Effect.succeed(report(200, { status: "live" }))
-    const leaving = Effect.succeed(report(503, { status: "shutting-down" }))
+    const shuttingDown = Effect.succeed(report(503, { status: "shutting-down" }))
     return ({ method, url }) => {
       if (method !== "GET" && method !== "HEAD") return undefined
       if (isAt(url, settings.live)) return live
-      if (isAt(url, settings.ready)) return lifecycle.phase === "Serving" ? checked : leaving
+      if (isAt(url, settings.ready)) return lifecycle.phase === "Serving" ? checked : shuttingDown
       return undefined
     }
   })

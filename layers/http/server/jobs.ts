@@ -15,8 +15,8 @@ export interface Jobs {
 /** How many of a program's servers may still submit jobs. */
 const submitters = new WeakMap<Registry, number>()
 
-/** Counts a server in. The result counts it out, once, and says whether it was the last. */
-const enlist = (program: Registry): Effect.Effect<boolean> => {
+/** Adds a server to the count. The Effect that it returns takes the server off again, and says whether it was the last. */
+const countServer = (program: Registry): Effect.Effect<boolean> => {
   const count = (change: number): number => {
     const servers = (submitters.get(program) ?? 0) + change
     submitters.set(program, servers)
@@ -43,7 +43,7 @@ export const makeJobs: (own: Effect.Effect<unknown, unknown> | undefined) => Eff
   Effect.fnUntraced(function* (own) {
     const program = yield* registry
     const leave = yield* Effect.acquireRelease(
-      Effect.sync(() => enlist(program)),
+      Effect.sync(() => countServer(program)),
       (leave) => leave
     )
     if (own) return { finish: Effect.andThen(leave, own), cancel: Effect.asVoid(leave) }

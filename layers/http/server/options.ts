@@ -7,6 +7,7 @@ import type * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as IpNetwork from "effect/net/IpNetwork"
 import * as NetAddress from "effect/net/NetAddress"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -17,10 +18,10 @@ import * as F from "../../../src/internal/options/fields.ts"
 import { isSection, merge, type Written } from "../../../src/internal/options/merge.ts"
 import * as Priority from "../../../src/Priority.ts"
 import { byteSize } from "../../internal/options.ts"
-import type { GuardOptions } from "./gate.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
 import { makeJobs } from "./jobs.ts"
 import type { ShutdownPlan } from "./Lifecycle.ts"
+import type { GuardOptions } from "./overloadGuard.ts"
 import { isRouteName, type RouteName, type RouteRule } from "./RouteRules.ts"
 import type { WriteLimits } from "./slowClients.ts"
 
@@ -29,6 +30,8 @@ export interface RouteOptions {
   readonly deadline?: Duration.Input | false | undefined
   /** `false` takes the route out of the server-wide guard. */
   readonly guard?: false | undefined
+  /** In place of the server's own. */
+  readonly maxBodySize?: ByteSize.Input | false | undefined
   /** Default: `"normal"`. */
   readonly priority?: Priority.Priority | undefined
 }
@@ -39,7 +42,7 @@ export interface HealthOptions {
   /** Default: `/health/ready`. */
   readonly ready?: HttpRouter.PathInput | undefined
   readonly dependencies?: Readonly<Record<string, Dependency>> | undefined
-  /** Default: 1 s. */
+  /** How long a check may run. Readiness waits this long only for critical ones. Default: 1 s. */
   readonly checkTimeout?: Duration.Input | undefined
 }
 
@@ -65,6 +68,10 @@ export interface Options {
   readonly tenant?: ((request: HttpServerRequest) => string | undefined) | undefined
   /** Addresses or networks whose `X-Forwarded-For` is believed. Default: none. */
   readonly trustedProxies?: ReadonlyArray<string> | undefined
+  /** The most of a request that a handler may read whole, past which it is 413. Streams are free. Default: 4 MiB. */
+  readonly maxBodySize?: ByteSize.Input | false | undefined
+  /** A client that sends no more of a body for this long, while a handler waits for it, gets 408. Default: 30 s. */
+  readonly readIdleTimeout?: Duration.Input | false | undefined
   /** A client that takes no more of a response for this long is disconnected. Default: 30 s. */
   readonly writeIdleTimeout?: Duration.Input | false | undefined
   /** Such as `"10 MiB"`. Default: no limit. */
@@ -77,6 +84,8 @@ export interface Settings {
   readonly deadline: number
   readonly routes: Readonly<Record<string, RouteRule>>
   readonly trustedProxies: ReadonlyArray<IpNetwork.IpNetwork>
+  readonly maxBodySize: number
+  readonly readIdleTimeout: number
   readonly writes: WriteLimits
   readonly health: HealthSettings | undefined
 }
@@ -87,6 +96,13 @@ const Struct = Schema.Struct
 const timeLimit = F.field('a duration above 0, such as "2 seconds", or false', false, (input) =>
   input === false ? Number.POSITIVE_INFINITY : F.readPositiveMillis(input)
 )
+
+const sizeLimit = F.field('a size above 0, such as "2 MiB", or false', false, (input) =>
+  input === false ? Number.POSITIVE_INFINITY : Option.getOrUndefined(Schema.decodeUnknownOption(byteSize)(input))
+)
+
+/** Ample for JSON, while a full guard of such bodies still takes only a few gigabytes. */
+const defaultMaxBodySize = 4 * 1024 * 1024
 
 const path = F.field("a path that starts with /", false, (input) =>
   Predicate.isString(input) && input.startsWith("/") ? input : undefined
@@ -107,7 +123,12 @@ const onlyFalse = F.field("false", false, (input) => (input === false ? false : 
 
 const Routes = Schema.Record(
   Schema.String,
-  Struct({ deadline: optional(timeLimit), guard: optional(onlyFalse), priority: optional(F.oneOf(Priority.all)) })
+  Struct({
+    deadline: optional(timeLimit),
+    guard: optional(onlyFalse),
+    maxBodySize: optional(sizeLimit),
+    priority: optional(F.oneOf(Priority.all))
+  })
 ).check(Schema.makeFilter((routes) => Object.keys(routes).every(isRouteName) || 'names such as "POST /exports"'))
 
 const Server = Struct({
@@ -117,6 +138,8 @@ const Server = Struct({
   priority: optional(F.callback("a function of the request")),
   tenant: optional(F.callback("a function of the request")),
   trustedProxies: optional(Schema.Array(network)),
+  maxBodySize: optional(sizeLimit),
+  readIdleTimeout: optional(timeLimit),
   writeIdleTimeout: optional(timeLimit),
   maxResponseSize: optional(byteSize),
   health: optional(
@@ -142,10 +165,21 @@ const unlessOff = <A>(section: A | false): A | undefined => (section === false ?
 export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPolicy> =>
   Effect.map(
     check(Server, { ...options, guard: unlessOff(options.guard), health: unlessOff(options.health) }),
-    ({ deadline = 30_000, routes = {}, trustedProxies = [], writeIdleTimeout = 30_000, maxResponseSize, health }) => ({
+    ({
+      deadline = 30_000,
+      routes = {},
+      trustedProxies = [],
+      maxBodySize = defaultMaxBodySize,
+      readIdleTimeout = 30_000,
+      writeIdleTimeout = 30_000,
+      maxResponseSize,
+      health
+    }) => ({
       deadline,
       routes,
       trustedProxies,
+      maxBodySize,
+      readIdleTimeout,
       writes: { idleMillis: writeIdleTimeout, maxBytes: maxResponseSize ?? Number.POSITIVE_INFINITY },
       health:
         options.health === false

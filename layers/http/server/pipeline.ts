@@ -1,6 +1,6 @@
 // The path of every request, outermost first:
 //
-//     health → correlation id → shutdown → error contract → priority and tenant → deadline → guard → the router
+//     health → correlation id → shutdown → error contract → body limits → priority and tenant → deadline → guard → the router
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
@@ -12,6 +12,7 @@ import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { CurrentStanding } from "../../../src/internal/standing.ts"
 import * as Priority from "../../../src/Priority.ts"
+import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
 import { maxKeyLength } from "./callers.ts"
@@ -19,12 +20,13 @@ import { withinDeadline } from "./deadline.ts"
 import { Exchange } from "./Exchange.ts"
 import { FailureLog } from "./FailureLog.ts"
 import { finish } from "./finish.ts"
-import { makeGate } from "./gate.ts"
 import { makeHealth } from "./health.ts"
 import type { Lifecycle } from "./Lifecycle.ts"
 import type { Middleware } from "./Middleware.ts"
 import { type Options, settingsOf } from "./options.ts"
+import { makeOverloadGuard } from "./overloadGuard.ts"
 import * as problems from "./problems.ts"
+import { makeRefusalLog } from "./RefusalLog.ts"
 import { RouteRules } from "./RouteRules.ts"
 
 export const makePipeline: (
@@ -35,13 +37,18 @@ export const makePipeline: (
     const settings = yield* settingsOf(options)
     const health = settings.health && (yield* makeHealth(settings.health, lifecycle))
     const rules = new RouteRules(settings.routes, yield* HttpRouter.RouterConfig)
-    const gate =
-      options.guard === false ? undefined : yield* makeGate({ ...options.guard, name: options.guard?.name ?? "server" })
+    const guard =
+      options.guard === false
+        ? undefined
+        : yield* makeOverloadGuard({ ...options.guard, name: options.guard?.name ?? "server" })
     const { trustedProxies } = settings
     const failures = new FailureLog()
+    const refusals = yield* makeRefusalLog
+    const deadlines = Object.values(settings.routes).map(({ deadline }) => deadline ?? 0)
+    lifecycle.connections.allowRequestsOf(Math.max(settings.deadline, ...deadlines))
 
     const middleware = <E, R>(router: Effect.Effect<HttpServerResponse, E, R>) => {
-      // As Effect's server runs it: the router lets only the routes that allow it be interrupted.
+      // The router expects to start uninterruptible, and itself makes each route interruptible unless the route forbids it.
       const routed = Effect.uninterruptible(router)
 
       const handle = (
@@ -49,9 +56,10 @@ export const makePipeline: (
         exchange: Exchange
       ): Effect.Effect<HttpServerResponse, unknown, R | HttpServerRequest | Scope.Scope> => {
         const rule = rules.find(request)
+        exchange.limitBody(rule.maxBodySize ?? settings.maxBodySize, settings.readIdleTimeout)
         const own = rule.deadline ?? settings.deadline
         const millis = Math.min(own, WireHeaders.readTimeout(request.headers) ?? own)
-        const guarded = gate && rule.guard !== false ? gate(routed, exchange.admission) : routed
+        const guarded = guard && rule.guard !== false ? guard(routed, exchange.admission) : routed
         const timed = Effect.interruptible(withinDeadline(guarded, millis))
         const asked = options.priority?.(request)
         const priority = asked !== undefined && Priority.all.includes(asked) ? asked : rule.priority
@@ -64,18 +72,21 @@ export const makePipeline: (
       const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {
         const request = Context.getUnsafe(fiber.context, HttpServerRequest)
         const exchange = new Exchange(request, lifecycle, fiber)
-        // Never restored: a streamed body and the access log run after we return, and the server restores it after them.
+        // Not restored when we return, since a streamed body and the access log run later and need the correlation id.
         fiber.setContext(exchange.addTo(fiber.context))
         HttpEffect.appendPreResponseHandlerUnsafe(fiber.context, (request, response) =>
-          finish(request, response, exchange, settings.writes)
+          finish(request, response, exchange, settings.writes, refusals)
         )
         const healthAnswer = health?.(request)
         if (healthAnswer) return healthAnswer
-        if (exchange.tooLate) return refuse(problems.shuttingDown)
+        if (exchange.mustBeRefused) return refuse(problems.shuttingDown)
         return Effect.catchCause(
           Effect.flatMap(exchange.track(), () => handle(request, exchange)),
-          // `answer` turns the deadline's error into a response.
-          (cause) => answer(cause, fiber.context, failures) as Effect.Effect<HttpServerResponse, E>
+          (cause) =>
+            exchange.failedForUpload(cause)
+              ? Problem.respond(problems.uploadStalled)
+              : // The cast holds because `answer` turns the deadline's error into a response.
+                (answer(cause, fiber.context, failures) as Effect.Effect<HttpServerResponse, E>)
         )
       })
 

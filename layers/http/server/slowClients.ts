@@ -10,6 +10,7 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
+import { withoutSecrets } from "../../internal/redact.ts"
 import { disconnect } from "./disconnect.ts"
 
 export interface WriteLimits {
@@ -58,8 +59,11 @@ const streamOf = (body: HttpBody.HttpBody, scope: Scope.Scope): Effect.Effect<Bo
     : undefined
 }
 
+/** The access log prints the cause of a body that fails. */
+const redacted = (body: Body): Body => Stream.catchCause(body, (cause) => Stream.failCause(withoutSecrets(cause)))
+
 const watched = (body: Body, limits: WriteLimits, scope: Scope.Scope): Body =>
-  Stream.transformPull(body, (pull, streamScope) =>
+  Stream.transformPull(redacted(body), (pull, streamScope) =>
     Effect.withFiber((writer) => {
       const clock = writer.getRef(Clock.Clock)
       const timers = Timers.of(clock, writer)

@@ -4,6 +4,7 @@ import * as Record from "effect/Record"
 import type { FellBack, Transition } from "../../../src/Events.ts"
 import type { Origin } from "../../../src/internal/engine/Hub.ts"
 import { Allowance } from "../../internal/Allowance.ts"
+import { redact } from "../../internal/redact.ts"
 import { describe } from "./describe.ts"
 import { shorten } from "./errors.ts"
 
@@ -35,7 +36,7 @@ export class Log {
     }
     const { summary, details, error } = describe(event, origin)
     const span = origin?.fiber.cache.span
-    const key = event.key && shorten(String(event.key))
+    const key = event.key && shorten(redact(String(event.key)))
     const annotations = {
       policy: event.policy,
       operation: span?._tag === "Span" ? span.name : (key ?? event.policy),

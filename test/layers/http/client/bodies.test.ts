@@ -246,6 +246,15 @@ describe.each(transports)("over $name", (transport) => {
       }
     }).pipe(Effect.provideService(HttpIncomingMessage.MaxBodySize, ByteSize.bytes(1000))))
 
+  test("a body is read whole up to 32 MiB by default, and streamed without limit", () =>
+    Effect.gen(function* () {
+      const { client } = yield* clientWith({})
+      const { url } = yield* peer(reply(200, megabyte.repeat(33)))
+      expect((yield* Effect.flip((yield* client.get(url)).text)).message).toContain("MaxBodySize of 33554432 bytes")
+      const streamed = Stream.map((yield* client.get(url)).stream, ({ length }) => length)
+      expect(yield* Stream.runSum(streamed)).toBe(33 * megabyte.length)
+    }))
+
   test("a winning hedge's body can be read to its end, and only the loser is aborted", () =>
     Effect.gen(function* () {
       const open: Array<ServerResponse> = []

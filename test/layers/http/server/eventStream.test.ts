@@ -1,9 +1,10 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, PubSub, Stream } from "effect"
+import { Effect, Fiber, Latch, Layer, PubSub, Stream } from "effect"
 import { HttpRouter } from "effect/http"
 import { TestClock } from "effect/testing"
 import { Policy } from "effect-resilience"
-import { EventStream } from "effect-resilience/layers/http"
+import { EventStream, RateLimit, Shutdown } from "effect-resilience/layers/http"
+import { EventSource } from "undici"
 import { inMemory, json, ok, onSocket, settle, text, until } from "./support.ts"
 
 const sending = <E>(events: Stream.Stream<EventStream.Event, E>, options?: EventStream.Options) =>
@@ -83,6 +84,64 @@ describe("server-sent events", () => {
       yield* until(Effect.sync(() => client.destroyed))
       expect(client.bytesRead).toBeLessThan(50_000_000)
       expect((yield* send("/")).status).toBe(200)
+    })
+  )
+})
+
+describe.concurrent("an EventSource that is refused", () => {
+  const hello = Stream.concat(Stream.make({ data: "hello" }), Stream.never)
+
+  const listen = Effect.fnUntraced(function* (url: string) {
+    const source = yield* Effect.acquireRelease(
+      Effect.sync(() => new EventSource(url)),
+      (source) => Effect.sync(() => source.close())
+    )
+    const seen = { messages: 0, endings: 0 }
+    source.onmessage = () => void seen.messages++
+    source.onerror = () => void seen.endings++
+    const reaches = (what: keyof typeof seen) => until(Effect.sync(() => seen[what] > 0))
+    return { source, seen, reaches }
+  })
+
+  it.live("over maxConnections gets in once there is room", () =>
+    Effect.gen(function* () {
+      const { url } = yield* onSocket(sending(hello, { maxConnections: 1 }))
+      const first = yield* listen(url)
+      yield* first.reaches("messages")
+      const second = yield* listen(url)
+      yield* second.reaches("endings")
+      expect(second.seen.messages).toBe(0)
+      first.source.close()
+      yield* second.reaches("messages")
+    })
+  )
+
+  it.live("during a shutdown reaches the next server", () =>
+    Effect.gen(function* () {
+      const [started, finish, draining] = [yield* Latch.make(), yield* Latch.make(), yield* Latch.make()]
+      const slow = Effect.all([started.open, Shutdown.draining, draining.open, finish.await])
+      const routes = Layer.merge(sending(hello), HttpRouter.add("GET", "/slow", Effect.as(slow, ok)))
+      const old = yield* onSocket(routes, { shutdown: { pause: 0, grace: "20 seconds" } })
+      yield* Effect.andThen(old.stall("/slow"), started.await)
+      const closing = yield* Effect.forkChild(old.close)
+      yield* draining.await
+      const client = yield* listen(old.url)
+      yield* Effect.all([client.reaches("endings"), finish.open, Fiber.join(closing)])
+      expect(client.seen.messages).toBe(0)
+      yield* onSocket(sending(hello), {}, { port: Number(new URL(old.url).port) })
+      yield* client.reaches("messages")
+    })
+  )
+
+  it.effect("by a rate limit is told when to return, within half a minute, while other clients get the problem", () =>
+    Effect.gen(function* () {
+      const limit = RateLimit.middleware({ limit: 1, per: "1 hour" })
+      const { send } = yield* inMemory(Layer.provide(sending(Stream.empty), limit.layer))
+      yield* send("/")
+      const response = yield* send("/", { headers: { accept: "text/event-stream" } })
+      expect([response.status, response.headers.get("content-type")]).toEqual([200, "text/event-stream"])
+      expect(yield* text(response)).toMatch(/^: rate-limited\nretry: (1[5-9]\d{3}|2\d{4}|30000)\n\n$/)
+      expect((yield* send("/")).status).toBe(429)
     })
   )
 })

@@ -4,7 +4,7 @@ import { HttpRouter } from "effect/http"
 import { TestClock } from "effect/testing"
 import { CircuitBreaker } from "effect-resilience"
 import type { ResilientServer } from "effect-resilience/layers/http"
-import { inMemory, json, ok } from "./support.ts"
+import { inMemory, json, ok, onSocket } from "./support.ts"
 
 const checking = (dependencies: Record<string, ResilientServer.Dependency>) =>
   inMemory(Layer.empty, { health: { dependencies } })
@@ -40,6 +40,39 @@ describe("health", () => {
         status: "degraded",
         dependencies: { a: "down", b: "down", c: "down" }
       })
+    })
+  )
+
+  it.effect("answers in 250 ms whatever an optional check does, and learns that a slow one is up", () =>
+    Effect.gen(function* () {
+      const { begin } = yield* checking({
+        stuck: { check: Effect.uninterruptible(Effect.never) },
+        slow: { check: Effect.sleep("600 millis") }
+      })
+      for (const slow of ["down", "up"]) {
+        const pending = yield* begin("/health/ready")
+        yield* TestClock.adjust("250 millis")
+        expect(yield* json(yield* pending)).toEqual({ status: "degraded", dependencies: { stuck: "down", slow } })
+        yield* TestClock.adjust("10 seconds")
+      }
+    })
+  )
+
+  it.effect("waits for a slow critical check", () =>
+    Effect.gen(function* () {
+      const { begin } = yield* checking({ db: { check: Effect.sleep("900 millis"), critical: true } })
+      const pending = yield* begin("/health/ready")
+      yield* TestClock.adjust("900 millis")
+      expect((yield* pending).status).toBe(200)
+    })
+  )
+
+  it.live("answers a probe while an optional check hangs, however long that check may run", () =>
+    Effect.gen(function* () {
+      const health = { dependencies: { mail: { check: Effect.never } }, checkTimeout: "10 seconds" } as const
+      const { send } = yield* onSocket(Layer.empty, { health })
+      const response = yield* send("/health/ready", { signal: AbortSignal.timeout(4_000) })
+      expect([response.status, yield* json(response)]).toMatchObject([200, { status: "degraded" }])
     })
   )
 

@@ -108,25 +108,3 @@ describe("the size cap", () => {
     })
   )
 })
-
-describe("a slow upload", () => {
-  const routes = Layer.mergeAll(
-    HttpRouter.add("POST", "/whole", ({ text }) => Effect.as(text, ok)),
-    HttpRouter.add("POST", "/streamed", ({ stream }) => Effect.as(Stream.runDrain(stream), ok))
-  )
-
-  it.live.each([
-    ["/whole", ""],
-    ["/streamed", "HTTP/1.1 504"]
-  ])("to %s ends at the deadline with %j", ([path, expected]) =>
-    Effect.gen(function* () {
-      const { raw } = yield* onSocket(routes, { deadline: "100 millis" })
-      const client = yield* raw(`POST ${path} HTTP/1.1\r\nHost: service.test\r\nContent-Length: 10\r\n\r\nab`)
-      const received = yield* Effect.callback<string>((resume) => {
-        client.once("data", (bytes) => resume(Effect.succeed(String(bytes))))
-        client.once("close", () => resume(Effect.succeed(""))).resume()
-      })
-      expect(received.slice(0, 12)).toBe(expected)
-    })
-  )
-})

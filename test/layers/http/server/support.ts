@@ -1,5 +1,5 @@
-import { createServer } from "node:http"
-import { connect } from "node:net"
+import { createServer, type RequestOptions, request, type Server } from "node:http"
+import { connect, type Socket } from "node:net"
 import { NodeHttpServer } from "@effect/platform-node"
 import { Context, Effect, Exit, Layer, Logger, Option, References, Schedule, Scope } from "effect"
 import { HttpEffect, HttpRouter, HttpServer, HttpServerRequest, HttpServerResponse } from "effect/http"
@@ -62,20 +62,24 @@ export const inMemory = Effect.fnUntraced(function* (routes: Routes, options: Re
 export const get = (path: string, headers = "") => `GET ${path} HTTP/1.1\r\nHost: service.test\r\n${headers}\r\n`
 
 /** The routes on a loopback port. */
-export const onSocket = Effect.fnUntraced(function* (routes: Routes, options: ResilientServer.ServeOptions = {}) {
+export const onSocket = Effect.fnUntraced(function* (
+  routes: Routes,
+  options: ResilientServer.ServeOptions = {},
+  { node = createServer(), port = 0 }: { node?: Server; port?: number } = {}
+) {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const server = ResilientServer.serve(routes, {
     shutdown: { pause: 0, grace: 0 },
     router: { disableLogger: true, disableListenLog: true },
     ...options
-  }).pipe(Layer.provideMerge(NodeHttpServer.layer(createServer, { port: 0, host: "127.0.0.1" })))
+  }).pipe(Layer.provideMerge(NodeHttpServer.layer(() => node, { port, host: "127.0.0.1" })))
   const built = yield* Layer.buildWithScope(server as Layer.Layer<HttpServer.HttpServer>, scope)
   const url = HttpServer.formatAddress(Context.get(built, HttpServer.HttpServer).address)
   /** A client that sends these bytes, and reads nothing until it is told to. */
-  const raw = (bytes: string) =>
+  const raw = (bytes: string, localAddress = "127.0.0.1") =>
     Effect.acquireRelease(
       Effect.sync(() => {
-        const socket = connect(Number(new URL(url).port), "127.0.0.1").pause()
+        const socket = connect({ port: Number(new URL(url).port), host: "127.0.0.1", localAddress }).pause()
         socket.on("error", () => {}).write(bytes)
         return socket
       }),
@@ -84,12 +88,36 @@ export const onSocket = Effect.fnUntraced(function* (routes: Routes, options: Re
   return {
     url,
     send: (path: string, init?: RequestInit) => Effect.promise(() => fetch(url + path, init)),
+    /** The status that a client at this loopback address gets. */
+    statusFrom: (localAddress: string, path: string, init?: RequestOptions) =>
+      Effect.callback<number | undefined>((resume) => {
+        request(url + path, { localAddress, agent: false, ...init }, (response) => {
+          resume(Effect.succeed(response.statusCode))
+          response.destroy()
+        })
+          .on("error", (error) => resume(Effect.die(error)))
+          .end()
+      }),
     close: Scope.close(scope, Exit.void),
     raw,
     /** A client that sends a request and then reads nothing. */
     stall: (path: string) => raw(get(path))
   }
 })
+
+/** All that a raw client receives until its connection closes. */
+export const received = (socket: Socket) =>
+  Effect.callback<string>((resume) => {
+    let all = ""
+    socket.on("data", (bytes) => {
+      all += bytes
+    })
+    socket.once("close", () => resume(Effect.succeed(all))).resume()
+  })
+
+/** The start of a POST that promises more of a body than it sends. */
+export const partialPost = (path: string, length = 10, headers = "") =>
+  `POST ${path} HTTP/1.1\r\nHost: service.test\r\nContent-Length: ${length}\r\n${headers}\r\n--`
 
 /** For real time: polls, for at most 20 s. */
 export const until = <E>(condition: Effect.Effect<boolean, E>) =>

@@ -14,6 +14,7 @@ import * as F from "../../../src/internal/options/fields.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import type { Problem } from "../Problem.ts"
 import { Admission } from "./Admission.ts"
+import { CallerShares } from "./CallerShares.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
 import { LoopDelay } from "./LoopDelay.ts"
 import * as problems from "./problems.ts"
@@ -22,6 +23,11 @@ export interface GuardOptions<E = never, R = never>
   extends Omit<Bulkhead.Options, "maxConcurrent" | "perKey" | "maxKeys"> {
   /** `"adaptive"` finds the limit from the handlers' latency and the event loop's delay. Default: 1,000. */
   readonly maxConcurrent?: Bulkhead.Options["maxConcurrent"]
+  /**
+   * How many requests of other addresses may run above the limit, while one address holds most of the permits. Default: a
+   * tenth of the limit, rounded up, and none for a limit of 1 or with `perCaller`.
+   */
+  readonly reserve?: number | undefined
   /** An adaptive limit falls for as long as timers run later than this. Default: 50 ms. */
   readonly maxEventLoopDelay?: Duration.Input | undefined
   /** How many requests one caller may have in progress. `by` defaults to `"address"`. Default: no such limit. */
@@ -29,13 +35,14 @@ export interface GuardOptions<E = never, R = never>
 }
 
 /** The caller releases `admission`, which holds the permit, once the response has been sent. */
-export type Gate<E2, R2> = <E, R>(
+export type OverloadGuard<E2, R2> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>,
   admission: Admission
 ) => Effect.Effect<HttpServerResponse, E | E2, R | R2 | HttpServerRequest | Scope.Scope>
 
 const fields = {
   maxEventLoopDelay: span,
+  reserve: F.whole(0),
   perCaller: Schema.Struct({ maxConcurrent: F.whole(1), by: Schema.optional(byField) })
 }
 
@@ -45,39 +52,53 @@ const describeCapacity = (refusal: ResilienceError): Problem =>
 const describeShare = (refusal: ResilienceError): Problem =>
   refusal._tag === "BulkheadFull" && refusal.reason === "TooManyKeys" ? problems.overloaded : problems.tooManyAtOnce
 
-const capacityGate = (bulkhead: Bulkhead.Bulkhead, maxLoopDelay: number): Gate<never, never> => {
+const limitTotal = (
+  bulkhead: Bulkhead.Bulkhead,
+  maxLoopDelay: number,
+  reserve: number | undefined
+): OverloadGuard<never, never> => {
   const engine = engineOf(bulkhead)
   const compartment = engine.patterns.bulkhead as Compartment
   const loopDelay = new LoopDelay(maxLoopDelay)
-  compartment.strained = loopDelay.isStrained
+  compartment.strained = loopDelay.isLate
 
-  // Handlers that only compute would each end before the next request was read: one in flight, however long the queue
-  // in the kernel. Waiting for the loop's next turn lets all that have arrived be counted, ordered and shed.
+  // A handler that only computes ends before Node reads the next request, so the bulkhead would see one at a time however
+  // many were waiting. Starting on the event loop's next turn lets it count, order and shed all that have arrived.
   const nextTurn = Effect.withFiber((fiber) => {
     loopDelay.watch(fiber.getRef(Clock.Clock), fiber)
     return Effect.yieldNow
   })
 
-  return (handler, admission) =>
-    admission.run(engine, compartment.settings.adaptive ? Effect.andThen(nextTurn, handler) : handler, describeCapacity)
+  const shares = new CallerShares(bulkhead, reserve)
+
+  return (handler, admission) => {
+    const work = compartment.settings.adaptive ? Effect.andThen(nextTurn, handler) : handler
+    return shares.admit(admission, admission.run(engine, work, describeCapacity), handler)
+  }
 }
 
-export const makeGate = <E2, R2>({
+export const makeOverloadGuard = <E2, R2>({
   perCaller,
   maxEventLoopDelay,
+  reserve,
   maxConcurrent = 1_000,
   ...options
-}: GuardOptions<E2, R2> & { readonly name: string }): Effect.Effect<Gate<E2, R2>, InvalidPolicy, Scope.Scope> =>
+}: GuardOptions<E2, R2> & { readonly name: string }): Effect.Effect<
+  OverloadGuard<E2, R2>,
+  InvalidPolicy,
+  Scope.Scope
+> =>
   Effect.gen(function* () {
-    const own = yield* readOptions(options.name, { perCaller, maxEventLoopDelay }, fields)
-    const gate = capacityGate(yield* Bulkhead.make({ ...options, maxConcurrent }), own.maxEventLoopDelay ?? 50)
-    if (perCaller === undefined) return gate
+    const own = yield* readOptions(options.name, { perCaller, maxEventLoopDelay, reserve }, fields)
+    const bulkhead = yield* Bulkhead.make({ ...options, maxConcurrent })
+    const total = limitTotal(bulkhead, own.maxEventLoopDelay ?? 50, own.reserve ?? (perCaller && 0))
+    if (perCaller === undefined) return total
 
     const { by = "address", ...share } = perCaller
     const shares = engineOf(yield* Bulkhead.make({ ...share, name: `${options.name}-per-caller` }))
     // The share comes first, so that one caller cannot fill the queue either.
     return (handler, admission) =>
       withCallerKey(by, (key) =>
-        Effect.flatMap(Admission.untilSent(key), (share) => share.run(shares, gate(handler, admission), describeShare))
+        Effect.flatMap(Admission.untilSent(key), (share) => share.run(shares, total(handler, admission), describeShare))
       )
   })

@@ -4,12 +4,13 @@ import type * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpServer from "effect/http/HttpServer"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import { redactQueries } from "../redactedQueries.ts"
 
-/**
- * Effect copies the whole of a context on the ninth addition to it, and a request makes about a dozen. This gives the
- * server's context room for them all.
- */
-export const roomyServer: Layer.Layer<HttpServer.HttpServer, never, HttpServer.HttpServer> = Layer.effect(
+/** By default Effect copies a whole context on the ninth addition to it, and a request makes about a dozen. */
+const additionsBeforeCopy = 24
+
+/** The same server, with the context that each request starts from prepared once. */
+export const withServerContext: Layer.Layer<HttpServer.HttpServer, never, HttpServer.HttpServer> = Layer.effect(
   HttpServer.HttpServer,
   HttpServer.HttpServer.useSync((server) =>
     HttpServer.make({
@@ -17,7 +18,8 @@ export const roomyServer: Layer.Layer<HttpServer.HttpServer, never, HttpServer.H
       serve: (app, middleware) =>
         Effect.updateContext(
           server.serve(app, middleware as HttpMiddleware.HttpMiddleware),
-          (context: Context.Context<Scope.Scope>) => Context.makeUnsafe<unknown>(context.mapUnsafe, { maxDepth: 24 })
+          (context: Context.Context<Scope.Scope>) =>
+            Context.makeUnsafe<unknown>(redactQueries(context).mapUnsafe, { maxDepth: additionsBeforeCopy })
         )
     })
   )
