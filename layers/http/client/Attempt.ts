@@ -17,7 +17,7 @@ import { failedToConnect } from "./unsent.ts"
 
 export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
 export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
-export type LetGo = () => Effect.Effect<void> | undefined
+export type ReleasePermit = () => Effect.Effect<void> | undefined
 
 /**
  * The node:http transport stops its upload's fiber when the connection closes, and that can be all that it reports.
@@ -45,7 +45,7 @@ export class Attempt {
   /** Closing it aborts the request. */
   private readonly connection = Scope.makeUnsafe()
   private readonly watchesSilence: boolean
-  private letGo: LetGo | undefined = undefined
+  private releasePermit: ReleasePermit | undefined = undefined
 
   constructor(call: Call, watchesSilence: boolean) {
     this.call = call
@@ -66,9 +66,9 @@ export class Attempt {
   }
 
   /** Whether it needs its permit for longer. */
-  takePermit(letGo: LetGo): boolean {
+  takePermit(releasePermit: ReleasePermit): boolean {
     if (this.rest?.state._tag !== "Open") return false
-    this.letGo = letGo
+    this.releasePermit = releasePermit
     return true
   }
 
@@ -101,7 +101,7 @@ export class Attempt {
     if (this.download === undefined || Exit.hasInterrupts(exit)) return this.disconnect(request, exit)
     // The policy closes an attempt's scope when it sets the attempt aside, for a retry or for a hedge that won.
     this.rest = this.call.attemptScope = Scope.makeUnsafe()
-    const release = Effect.suspend(() => this.letGo?.() ?? Effect.void)
+    const release = Effect.suspend(() => this.releasePermit?.() ?? Effect.void)
     return Scope.addFinalizerExit(this.rest, (exit) => Effect.ensuring(this.disconnect(request, exit), release))
   }
 

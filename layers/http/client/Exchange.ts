@@ -73,8 +73,8 @@ export class Exchange implements Protocol {
       onAttempt: (call) => {
         call.work = Effect.withFiber((fiber) => this.send(call, fiber)) as AnyEffect
       },
-      takePermit: (call, letGo) =>
-        this.attempts.findLast((attempt) => attempt.call === call)?.takePermit(letGo) === true
+      takePermit: (call, releasePermit) =>
+        this.attempts.findLast((attempt) => attempt.call === call)?.takePermit(releasePermit) === true
     })
     return Effect.onExitPrimitive(attempts, (exit) => this.handOver(responseOf(exit)))
   }

@@ -1,5 +1,6 @@
-// All that the client relies on of `HttpClient.withScope`: each request that a transport sends under it leaves one
-// finalizer in the scope, which aborts that request.
+// Under `HttpClient.withScope`, each request that a transport sends leaves one finalizer in the scope, which aborts it.
+// Effect does not promise that number, but has no other way to count the requests of a client that wraps the transport.
+// The tests of "a POST is not repeated" fail if it changes: run them before widening the range of Effect's versions.
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"

@@ -47,7 +47,7 @@ const routeKey: Effect.Effect<string> = Effect.withFiber(({ context }) => {
 const partKey = <E, R>(part: Part<E, R>, request: HttpServerRequest): Effect.Effect<string, E, R> => {
   if (part === "address") return Effect.succeed(clientKey(request))
   if (part === "route") return routeKey
-  // The mark keeps a user who is named like an address from spending that address's quota.
+  // The `@` keeps a user who is named like an address from spending that address's quota.
   return Effect.mapEager(read(part, request), (name) => (name === undefined ? clientKey(request) : `@${name}`))
 }
 

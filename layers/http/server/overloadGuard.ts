@@ -73,7 +73,7 @@ const limitTotal = (
 
   return (handler, admission) => {
     const work = compartment.settings.adaptive ? Effect.andThen(nextTurn, handler) : handler
-    return shares.admit(admission, admission.run(engine, work, describeCapacity), handler)
+    return shares.admit(admission, admission.run(engine, work, describeCapacity), work)
   }
 }
 
@@ -95,10 +95,12 @@ export const makeOverloadGuard = <E2, R2>({
     if (perCaller === undefined) return total
 
     const { by = "address", ...share } = perCaller
-    const shares = engineOf(yield* Bulkhead.make({ ...share, name: `${options.name}-per-caller` }))
+    const perCallerEngine = engineOf(yield* Bulkhead.make({ ...share, name: `${options.name}-per-caller` }))
     // The share comes first, so that one caller cannot fill the queue either.
     return (handler, admission) =>
       withCallerKey(by, (key) =>
-        Effect.flatMap(Admission.untilSent(key), (share) => share.run(shares, total(handler, admission), describeShare))
+        Effect.flatMap(Admission.untilSent(key), (share) =>
+          share.run(perCallerEngine, total(handler, admission), describeShare)
+        )
       )
   })

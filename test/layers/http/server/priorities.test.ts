@@ -21,12 +21,12 @@ describe("priorities and tenants", () => {
     Effect.gen(function* () {
       const report = Effect.map(Effect.all([Priority.current, Tenant.current]), HttpServerResponse.jsonUnsafe)
       const { send } = yield* inMemory(servedBy(report), rules)
-      const standing = (path: string, headers = {}) => Effect.flatMap(send(path, { headers }), json)
-      expect(yield* standing("/")).toEqual(["normal", null])
-      expect(yield* standing("/payments/7", { tenant: "acme" })).toEqual(["high", "acme"])
-      expect(yield* standing("/exports")).toEqual(["low", null])
-      expect(yield* standing("/exports", { urgent: "1" })).toEqual(["critical", null])
-      expect(yield* standing("/", { tenant: "x".repeat(513) })).toMatchObject({ status: 400 })
+      const priorityAndTenant = (path: string, headers = {}) => Effect.flatMap(send(path, { headers }), json)
+      expect(yield* priorityAndTenant("/")).toEqual(["normal", null])
+      expect(yield* priorityAndTenant("/payments/7", { tenant: "acme" })).toEqual(["high", "acme"])
+      expect(yield* priorityAndTenant("/exports")).toEqual(["low", null])
+      expect(yield* priorityAndTenant("/exports", { urgent: "1" })).toEqual(["critical", null])
+      expect(yield* priorityAndTenant("/", { tenant: "x".repeat(513) })).toMatchObject({ status: 400 })
     })
   )
 
