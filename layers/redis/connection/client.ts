@@ -36,6 +36,9 @@ const reconnectMillis = [20, 100, 200]
 /** How long a new cluster client waits for its sockets. A node that is down must not hold up the others. */
 const warmUpMillis = 250
 
+/** The head start that each address has on the next. A hung node then costs this much, and not a whole timeout. */
+const headStartMillis = 250
+
 /** Replies that mean that another node should be asked. */
 const wrongNode = /^(READONLY|MASTERDOWN|MOVED|CLUSTERDOWN)\b|\bREADONLY You can't write/
 
@@ -180,7 +183,7 @@ const openAt: (target: Target, address: Address, mayFollow?: boolean) => Opening
 })
 
 /**
- * The client lasts until its `close`, or else for the scope. `clusterNodes` are tried in turn if the URL's server does
+ * The client lasts until its `close`, or else for the scope. `clusterNodes` are tried too if the URL's server does
  * not answer. A failure leaves nothing open.
  */
 export const openClient = (
@@ -188,11 +191,13 @@ export const openClient = (
   clusterNodes: ReadonlyArray<Address>
 ): Effect.Effect<Client & { readonly close: Effect.Effect<void> }, Redis.RedisError, Scope.Scope> => {
   const addresses = Arr.dedupeWith([target.address, ...clusterNodes], (a, b) => a.host === b.host && a.port === b.port)
-  const tryAddress = Effect.fnUntraced(function* (address: Address) {
+  const tryAddress = Effect.fnUntraced(function* (address: Address, index: number) {
+    if (index > 0) yield* Effect.sleep(index * headStartMillis)
+    const opening = index === 0 ? openAt(target, address) : openCluster(target, address)
     const scope = yield* Scope.fork(yield* Effect.scope)
     const close = Scope.close(scope, Exit.void)
-    const client = yield* Effect.onError(Scope.provide(openAt(target, address), scope), () => close)
+    const client = yield* Effect.onError(Scope.provide(opening, scope), () => close)
     return { ...client, close }
   })
-  return Effect.firstSuccessOf(addresses.map(tryAddress))
+  return Effect.raceAll(addresses.map(tryAddress))
 }

@@ -3,7 +3,8 @@ import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { CircuitBreaker, RateLimiter } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
-import { command, eventually, redisMicros, startReplica } from "./support.ts"
+import { remaining } from "./limiters.ts"
+import { admitted, command, eventually, redisMicros, startReplica } from "./support.ts"
 
 /** The sample, with every time in it moved as if it had been written `now`. */
 const sample = (name: string, now: number) => {
@@ -38,6 +39,46 @@ describeWithRedis("the stored formats of sharing", (redis) => {
       yield* Effect.flip(breaker.protectWith({ key: "asia" })(Effect.fail("down")))
       const stored = command<string>(redis(), "HGET", key, "circuit:asia")
       yield* eventually(Effect.map(stored, (record) => "verdict" in JSON.parse(record)))
+    })
+  )
+
+  // The next two samples are dumps of a Redis that release 0.1.0 had written to.
+  it.live("goes on from the limits that release 0.1.0 charged", () =>
+    Effect.gen(function* () {
+      const { values } = sample("limit-redis.0.1.0", yield* redisMicros(redis()))
+      yield* command(redis(), "MSET", ...Object.entries<string>(values).flat())
+      const { run } = yield* startReplica(redis(), {})
+      const all = { limit: 2, per: "1 hour", burst: 20, acrossKeys: true } as const
+      const limiter = yield* run(RateLimiter.make({ name: "sms eu", limit: 10, per: "1 hour", also: { all } }))
+      const left = yield* Effect.forEach(["account:7", "k".repeat(300), undefined], (key) => remaining(limiter, key))
+      expect(left).toEqual([
+        [6, 9],
+        [8, 9],
+        [5, 9]
+      ])
+      expect(yield* admitted(limiter.protectWith({ key: "account:7" }), 10)).toBe(6)
+    })
+  )
+
+  it.live("keeps the openings and operators' overrides that release 0.1.0 stored", () =>
+    Effect.gen(function* () {
+      yield* command(redis(), "FLUSHALL")
+      const { hashes } = sample("breaker-redis.0.1.0", Math.floor((yield* redisMicros(redis())) / 1000))
+      for (const [key, fields] of Object.entries<object>(hashes)) {
+        yield* command(redis(), "HSET", key, ...Object.entries(fields).flat())
+      }
+      const { run } = yield* startReplica(redis(), {})
+      const states = (name: string, keys: Array<string>) =>
+        Effect.flatMap(run(CircuitBreaker.make({ name })), ({ forKey }) =>
+          Effect.forEach(keys, (key) => forKey(key).state)
+        )
+      expect(yield* states("risk", ["us:east", "eu", "asia", "other"])).toEqual([
+        "Open",
+        "ForcedOpen",
+        "Disabled",
+        "Closed"
+      ])
+      expect(yield* states("mail", ["staff", "other"])).toEqual(["Closed", "ForcedOpen"])
     })
   )
 })
