@@ -3,7 +3,7 @@ import { NodeRedis } from "@effect/platform-node"
 import { Effect, Layer } from "effect"
 import { CircuitBreaker as EffectBreaker, RateLimiter as EffectLimiter } from "effect/persistence"
 import { CircuitBreaker, RateLimiter } from "effect-resilience"
-import { RedisSharing } from "effect-resilience/layers/redis"
+import { RedisConnection, RedisSharing } from "effect-resilience/layers/redis"
 import { RateLimiterRedis } from "rate-limiter-flexible"
 import { createClient } from "redis"
 import { call, type Setup, withEffect, withPromises } from "../calls/contestant.ts"
@@ -20,7 +20,12 @@ export interface Row {
 
 // A decision that was made without Redis would flatter the result, so here it fails the run.
 const sharing = (url: string) =>
-  RedisSharing.layer({ client: NodeRedis.layer({ url }), expectedReplicas: 1, timeout: "10 seconds", whenAway: "deny" })
+  RedisSharing.layer({
+    client: RedisConnection.layer({ url }),
+    expectedReplicas: 1,
+    timeout: "10 seconds",
+    whenAway: "deny"
+  })
 
 const keysInTurn = (count: number): (() => string) => {
   let made = 0
