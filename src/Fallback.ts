@@ -1,24 +1,29 @@
 /**
- * What to answer when a call cannot. A fallback fires for this package's errors and for those that it names. The rest
- * stay in the type, and with no fallback a call fails closed.
+ * What to answer when a call cannot. A fallback fires for this package's errors and for those that `on` selects.
+ * The rest stay in the type, and with no fallback a call fails closed.
  */
 import type * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
-import { fieldOf } from "../schedules/internal/failures.ts"
+import { tagOf } from "../schedules/internal/reader/fields.ts"
 import * as Deadline from "./Deadline.ts"
 import { type DeadlineExceeded, isResilienceError, type ResilienceError } from "./Errors.ts"
 import { emitLoose } from "./internal/engine/loose.ts"
 import type { UserEffect } from "./internal/engine/Stage.ts"
-import { carriedError } from "./internal/errors.ts"
+import { carriedError, findTagged } from "./internal/errors.ts"
 import { type AnyFallback, withFallback } from "./internal/fallback.ts"
 import type { LastKnown, Stale } from "./LastKnown.ts"
+import * as Outcome from "./Outcome.ts"
 
 /** Gives a `B` or fails with an `E` in place of the errors `Handled`. `Seen` is the kind of value that it remembers. */
 export interface Fallback<out Handled, out B, out E = never, out R = never, in Seen = unknown> {
-  /** The substitute, or `undefined` to let the error stand. */
-  readonly recover: (error: unknown, clock: Clock.Clock) => Effect.Effect<B, E, R> | undefined
+  /** The substitute, or `undefined` to let the error stand. `outcome` is the policy's, or else the default. */
+  readonly recover: (
+    error: unknown,
+    clock: Clock.Clock,
+    outcome?: Outcome.Outcome
+  ) => Effect.Effect<B, E, R> | undefined
   /** `askedAt` is when the call began, in monotonic milliseconds. */
   readonly remember?: ((value: Seen, askedAt: number) => Effect.Effect<void>) | undefined
   readonly reserve?: Duration.Input | undefined
@@ -27,21 +32,49 @@ export interface Fallback<out Handled, out B, out E = never, out R = never, in S
 }
 
 export interface Options<Tag extends string> {
-  /** Your own errors to fall back on too, by tag. */
+  /** Your own errors to fall back on too, by their tag, their reason's or a cause's. */
   readonly on?: ReadonlyArray<Tag> | undefined
   /** How much of an enclosing deadline or timeout the call must leave for the fallback. */
   readonly reserve?: Duration.Input | undefined
 }
 
+/** For errors that have no tag, such as an SDK's. They stay in the type, since it cannot tell which will match. */
+export interface UntaggedOptions extends Omit<Options<never>, "on"> {
+  /** `"failure"` is any error that counts against the dependency: a 503 or a broken connection, but not a 404. */
+  readonly on: "failure" | ((error: unknown) => boolean)
+}
+
 /** The errors that a fallback with these tags fires for. */
 export type Trigger<Tag extends string> = ResilienceError | (Tag extends string ? { readonly _tag: Tag } : never)
 
-const triggers = <Tag extends string>(error: unknown, { on }: Options<Tag>): error is Trigger<Tag> =>
-  isResilienceError(error) || on?.includes(fieldOf(error, "_tag") as Tag) === true
+type AnyOptions = Options<string> | UntaggedOptions
 
 /** The error to hand to a fallback, if it fires. One of ours may have travelled inside an `HttpClientError`. */
-const triggerIn = <Tag extends string>(error: unknown, options: Options<Tag>): Trigger<Tag> | undefined =>
-  [error, carriedError(error)].find((candidate) => triggers(candidate, options))
+const triggerIn = (
+  error: unknown,
+  outcome: Outcome.Outcome | undefined,
+  { on = [] }: AnyOptions
+): { readonly error: unknown } | undefined => {
+  const carried = carriedError(error)
+  if (on === "failure" || typeof on === "function") {
+    if (isResilienceError(carried)) return { error: carried }
+    const fires = on === "failure" ? Outcome.isFailure(outcome ?? Outcome.ofError(error)) : on(error)
+    return fires ? { error } : undefined
+  }
+  const trigger = findTagged(error, (tag) => on.includes(tag)) ?? (isResilienceError(carried) ? carried : undefined)
+  return trigger === undefined ? undefined : { error: trigger }
+}
+
+const make = <B, E, R>(
+  substitute: (error: never) => Effect.Effect<B, E, R>,
+  options: AnyOptions = {}
+): Fallback<never, B, E, R> => ({
+  reserve: options.reserve,
+  recover: (error, _clock, outcome) => {
+    const trigger = triggerIn(error, outcome, options)
+    return trigger && Effect.suspend(() => substitute(trigger.error as never))
+  }
+})
 
 /**
  * Runs something else, such as another service.
@@ -50,28 +83,31 @@ const triggerIn = <Tag extends string>(error: unknown, options: Options<Tag>): T
  * Risk.protectWith({ fallback: Fallback.orElse(() => scoreLocally(id), { on: ["ScoreError"] }) })
  * ```
  */
-export const orElse = <B, E, R, const Tag extends string = never>(
-  substitute: (error: Trigger<NoInfer<Tag>>) => Effect.Effect<B, E, R>,
-  options: Options<Tag> = {}
-): Fallback<Trigger<Tag>, B, E, R> => ({
-  reserve: options.reserve,
-  recover: (error) => {
-    const trigger = triggerIn(error, options)
-    return trigger && Effect.suspend(() => substitute(trigger))
-  }
-})
+export const orElse: {
+  <B, E, R, const Tag extends string = never>(
+    substitute: (error: Trigger<NoInfer<Tag>>) => Effect.Effect<B, E, R>,
+    options?: Options<Tag>
+  ): Fallback<Trigger<Tag>, B, E, R>
+  <B, E, R>(
+    substitute: (error: unknown) => Effect.Effect<B, E, R>,
+    options: UntaggedOptions
+  ): Fallback<ResilienceError, B, E, R>
+} = make
 
 /** Answers with a degraded value. */
 export const value = <const B, const Tag extends string = never>(
   degraded: B,
-  options?: Options<Tag>
-): Fallback<Trigger<Tag>, B> => orElse(() => Effect.succeed(degraded), options)
+  options?: Options<Tag> | UntaggedOptions
+): Fallback<Trigger<Tag>, B> => make(() => Effect.succeed(degraded), options)
 
 /** Fails with an error of your own. */
-export const fail = <E, const Tag extends string = never>(
-  makeError: (error: Trigger<NoInfer<Tag>>) => E,
-  options?: Options<Tag>
-): Fallback<Trigger<Tag>, never, E> => orElse((error) => Effect.fail(makeError(error)), options)
+export const fail: {
+  <E, const Tag extends string = never>(
+    makeError: (error: Trigger<NoInfer<Tag>>) => E,
+    options?: Options<Tag>
+  ): Fallback<Trigger<Tag>, never, E>
+  <E>(makeError: (error: unknown) => E, options: UntaggedOptions): Fallback<ResilienceError, never, E>
+} = <E>(makeError: (error: never) => E, options?: AnyOptions) => make((error) => Effect.fail(makeError(error)), options)
 
 /**
  * Remembers each success under `key`, and answers with the last one, marked with its age. If there is none that is
@@ -80,12 +116,12 @@ export const fail = <E, const Tag extends string = never>(
 export const lastKnown = <A, const Tag extends string = never>(
   store: LastKnown<A>,
   key: string,
-  options: Options<Tag> = {}
+  options: Options<Tag> | UntaggedOptions = {}
 ): Fallback<never, Stale<A>, never, never, A> => ({
   reserve: options.reserve,
   remember: (value, askedAt) => store.set(key, value, askedAt),
-  recover: (error, clock) => {
-    const stale = triggerIn(error, options) && store.getUnsafe(key, clock)
+  recover: (error, clock, outcome) => {
+    const stale = triggerIn(error, outcome, options) && store.getUnsafe(key, clock)
     return stale && Effect.succeed(stale)
   }
 })
@@ -115,9 +151,9 @@ export const byTag = <Given extends Handlers>(
 > => ({
   reserve: options.reserve,
   recover: (failure) => {
-    const tagOf = (error: unknown): string => String(fieldOf(error, "_tag"))
-    const error = [failure, carriedError(failure)].find((candidate) => Object.hasOwn(handlers, tagOf(candidate)))
-    const handler = error === undefined ? undefined : handlers[tagOf(error)]
+    const error = findTagged(failure, (tag) => Object.hasOwn(handlers, tag))
+    const tag = tagOf(error)
+    const handler = tag === undefined ? undefined : handlers[tag]
     return handler && (Effect.suspend(() => handler(error as never)) as Effect.Effect<never>)
   }
 })

@@ -1,6 +1,6 @@
 import { describe, expect } from "@effect/vitest"
-import { Clock, Effect } from "effect"
-import { Deadline, Fallback, LastKnown, Policy, Timeout } from "effect-resilience"
+import { Clock, Effect, Exit } from "effect"
+import { Deadline, Fallback, LastKnown, Outcome, Policy, Timeout } from "effect-resilience"
 import * as H from "./core/harness.ts"
 
 const { advance, delayed, boom, dependency, finish, notFound, ok, resultOf, test } = H
@@ -50,6 +50,25 @@ describe("a fallback", () => {
     expect(yield* resultOf(protect(Effect.fail({ _tag: "toString" })))).toBe("toString")
   })
 
+  test("matches the tag of a reason or a cause, and is given the error that has it", function* () {
+    const reason = { _tag: "UniqueViolation" }
+    const duplicate = Effect.fail({ _tag: "Mine", cause: { _tag: "SqlError", reason } })
+    expect(yield* Fallback.protect(duplicate, Fallback.orElse(Effect.succeed, { on: ["UniqueViolation"] }))).toBe(
+      reason
+    )
+    expect(yield* Fallback.protect(duplicate, Fallback.byTag({ UniqueViolation: Effect.succeed }))).toBe(reason)
+  })
+
+  test("fires for any failure of the dependency, or for what a predicate picks, and still for ours", function* () {
+    const sdk = (status: number) => Effect.tryPromise(() => Promise.reject(Object.assign(new Error(), { status })))
+    const work = [sdk(503), sdk(404), (yield* refusing).protect(ok), Effect.die("bug")]
+    const under = (on: Fallback.UntaggedOptions["on"]) =>
+      Effect.forEach(work, (each) => resultOf(Fallback.protect(each, Fallback.value("degraded", { on }))))
+    expect(yield* under("failure")).toEqual(["degraded", "UnknownError", "degraded", "defect"])
+    const is404 = (error: unknown) => Outcome.read(Exit.fail(error)).status === 404
+    expect(yield* under(is404)).toEqual(["UnknownError", "degraded", "degraded", "defect"])
+  })
+
   test("holds no permit, and runs outside the policy's own deadline", function* () {
     const policy = yield* Policy.make({ name: "p", deadline: 100, bulkhead: { maxConcurrent: 1 } })
     const fallback = Fallback.orElse(() => policy.protect(delayed(50, ok)))
@@ -86,6 +105,12 @@ describe("the last known value", () => {
     expect([yield* through(store, "b", boom), yield* through(store, "a", notFound)]).toEqual(["Boom", "NotFound"])
     yield* advance(1)
     expect(yield* through(store, "a", boom)).toBe("Boom")
+  })
+
+  test("is served for any failure of the dependency, if `on` says so", function* () {
+    const protect = Fallback.protect(Fallback.lastKnown(yield* LastKnown.make(), "a", { on: "failure" }))
+    yield* protect(ok)
+    expect(yield* protect(Effect.fail(new Error("socket hang up")))).toMatchObject({ value: "ok" })
   })
 
   test("is bounded in number, by default to 1,000: the oldest answer goes", function* () {

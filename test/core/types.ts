@@ -93,6 +93,10 @@ expectTypeOf(errorsOf(work.pipe(Risk.protectWith({ fallback: Fallback.value(0, {
 expectTypeOf(errorsOf(work.pipe(Risk.protectWith({ fallback: () => Effect.fail("no" as const) })))).toEqualTypeOf<
   [Own | "no"]
 >()
+const onFailure = Fallback.value(0, { on: "failure" })
+expectTypeOf(errorsOf(work.pipe(Risk.protectWith({ fallback: onFailure })))).toEqualTypeOf<[Own]>()
+const onPredicate = Fallback.orElse((error) => Effect.succeed(error), { on: (error) => error instanceof Error })
+expectTypeOf(onPredicate).toEqualTypeOf<R.Fallback.Fallback<R.ResilienceError, unknown>>()
 const byTag = Fallback.byTag({ CircuitOpen: () => Effect.succeed(0), Boom: () => Effect.succeed(1) })
 expectTypeOf(errorsOf(work.pipe(Risk.protectWith({ fallback: byTag })))).toEqualTypeOf<
   [NotFound | Timed | R.BulkheadFull]
