@@ -141,6 +141,7 @@ describe("warnings", () => {
       "permitted-number-of-calls-in-half-open-state: 30, ignoreExceptions: [Gone]"
     )
     expect((await reviewed(breaker)).warnings).toEqual([
+      expect.stringMatching(/ignoreExceptions: Resilience4j would record every other 4xx/),
       expect.stringMatching(/no timeout in the file, so 10s applies/),
       expect.stringMatching(/instances\.shop\.permitted-number-of-calls-in-half-open-state: 30 probes/)
     ])

@@ -8,6 +8,7 @@ import { type Format, maxPolicies } from "../Format.ts"
 import { missingBase, resolveLineage } from "../lineage.ts"
 import type { Document } from "../source/entries.ts"
 import { collect, type Member } from "./collect.ts"
+import { withoutForeignKeys } from "./foreignKeys.ts"
 
 const maxCharacters = 20_000
 
@@ -29,7 +30,7 @@ const check = (member: Member, findings: Findings): void => {
 }
 
 export const readOwnFormat = (documents: ReadonlyArray<Document>, findings: Findings): Format => {
-  const { defaults, bases, policies } = collect(documents, findings)
+  const { defaults, bases, policies } = collect(withoutForeignKeys(documents, findings), findings)
 
   const layOver = (member: Member, base: Inherited | undefined): Inherited => {
     const options = merge(base?.options ?? {}, member.options)

@@ -4,7 +4,9 @@ const simpleName = (className: string): string => className.split(/[.$]/).at(-1)
 
 /** Packages whose classes no JavaScript error is named after, as one may be after the application's own. */
 const javaLibrary =
-  /^(?:javax?|jakarta|feign|reactor|redis|software\.amazon|org\.(?:springframework|apache|hibernate|redisson|neo4j|postgresql)|io\.(?:lettuce|netty|grpc)|com\.(?:fasterxml|mongodb|mysql|amazonaws))\./
+  /^(?:javax?|jakarta|kotlinx?|feign|okhttp3|retrofit2|reactor|redis|software\.amazon|org\.(?:springframework|apache|hibernate|redisson|neo4j|postgresql)|io\.(?:lettuce|netty|grpc|micronaut|quarkus|smallrye|vertx|ktor|r2dbc)|com\.(?:fasterxml|mongodb|mysql|amazonaws|azure|google|netflix))\./
+
+const clientErrors = Array.from({ length: 100 }, (_, index) => 400 + index)
 
 /** One of Resilience4j's lists of exception classes. */
 export class ExceptionList {
@@ -34,6 +36,12 @@ export class ExceptionList {
   /** The classes that nothing here stands for. */
   get withoutCounterpart(): ReadonlyArray<string> {
     return this.classNames.filter((name) => javaLibrary.test(name) && !exceptionKinds.has(simpleName(name)))
+  }
+
+  /** Whether it tells some 4xx from others, by their status. */
+  get splitsClientErrors(): boolean {
+    const matched = clientErrors.filter((status) => this.matches({ names: new Set(), status }))
+    return matched.length > 0 && matched.length < clientErrors.length
   }
 
   namesItself({ names }: Traits): boolean {

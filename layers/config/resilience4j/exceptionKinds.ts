@@ -1,6 +1,7 @@
 // What a Java exception's name stands for among the failures of a JavaScript program.
 import * as Predicate from "effect/Predicate"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { chainOf } from "../../../schedules/internal/reader/chain.ts"
+import { fieldAt, fieldOf } from "../../../schedules/internal/reader/fields.ts"
 
 /** What one failure shows of itself and of its causes. */
 export interface Traits {
@@ -9,32 +10,15 @@ export interface Traits {
   readonly status: number | undefined
 }
 
-const maxCauses = 16
+/** A failure may be a bare string. */
+const namesOf = (error: unknown): ReadonlyArray<unknown> => [
+  error,
+  fieldOf(error, "stack") === undefined ? undefined : fieldAt(error, "constructor", "name"),
+  ...["_tag", "name", "code"].map((field) => fieldOf(error, field))
+]
 
-/** HTTP clients report a bad status as a value, where Java's throw. */
-export const isFailedResponse = (value: unknown): boolean =>
-  Predicate.hasProperty(value, "headers") && Number(fieldOf(value, "status")) >= 400
-
-export const traitsOf = (failure: unknown): Traits => {
-  const names = new Set<string>()
-  let status: number | undefined
-  const chain = [failure]
-  for (let index = 0; index < Math.min(chain.length, maxCauses); index++) {
-    const link = chain[index]
-    const className = link instanceof Error ? link.constructor.name : undefined
-    for (const name of [link, className, fieldOf(link, "_tag"), fieldOf(link, "name"), fieldOf(link, "code")]) {
-      if (Predicate.isString(name)) names.add(name)
-    }
-    const candidates = [
-      fieldOf(fieldOf(link, "response"), "status"),
-      fieldOf(link, "status"),
-      fieldOf(link, "statusCode")
-    ]
-    status ??= candidates.filter(Predicate.isNumber).find((code) => code >= 400 && code < 600)
-    chain.push(...[fieldOf(link, "reason"), fieldOf(link, "cause")].filter(Predicate.isObjectKeyword))
-  }
-  return { names, status }
-}
+export const namesIn = (failure: unknown): Traits["names"] =>
+  new Set(chainOf(failure).flatMap(namesOf).filter(Predicate.isString))
 
 export interface ExceptionKind {
   readonly matches: (traits: Traits) => boolean
@@ -109,10 +93,14 @@ const groups: ReadonlyArray<readonly [names: string, kind: ExceptionKind]> = [
   ["HttpServerErrorException FeignServerException ServerErrorException", serverError],
   ["HttpClientErrorException FeignClientException ClientErrorException", statuses(400, 499)],
   [
-    "HttpStatusCodeException RestClientResponseException WebClientResponseException ResponseStatusException",
+    `HttpStatusCodeException RestClientResponseException WebClientResponseException ResponseStatusException
+     HttpStatusException HttpClientResponseException HttpResponseException WebApplicationException`,
     statuses(400, 599)
   ],
-  ["FeignException RestClientException WebClientException", either(inputOutput, statuses(400, 599))],
+  [
+    "FeignException RestClientException WebClientException HttpClientException",
+    either(inputOutput, statuses(400, 599))
+  ],
   ["IllegalArgumentException", named("IllegalArgumentError", false)],
   ["NoSuchElementException", named("NoSuchElementError", false)],
   ["CallNotPermittedException", named("CircuitOpen", false)],

@@ -11,7 +11,7 @@ import { type Findings, shown } from "../Findings.ts"
 import type { Target } from "../Target.ts"
 import type { Block } from "./Block.ts"
 import { ExceptionList } from "./ExceptionList.ts"
-import { isFailedResponse, outage, type Traits, traitsOf } from "./exceptionKinds.ts"
+import { namesIn, outage, type Traits } from "./exceptionKinds.ts"
 
 type ListKey = "recordExceptions" | "retryExceptions" | "ignoreExceptions"
 
@@ -23,17 +23,25 @@ interface Failure {
 }
 
 const failureOf = (exit: AnyExit): Failure | undefined => {
-  if (Exit.isFailure(exit)) {
-    return {
-      traits: traitsOf(Cause.squash(exit.cause)),
-      outcome: Outcome.ofExit(exit),
-      isDefect: Cause.hasDies(exit.cause)
-    }
+  const { outcome, status } = Outcome.read(exit)
+  if (Exit.isSuccess(exit)) {
+    // HTTP clients report a bad status as a value, where Java's throw.
+    const failed = status !== undefined && status >= 400
+    return failed ? { traits: { names: new Set(), status }, outcome, isDefect: false } : undefined
   }
-  if (!isFailedResponse(exit.value)) return undefined
-  const traits = traitsOf(exit.value)
-  return { traits, outcome: Outcome.ofError(exit.value), isDefect: false }
+  const error = Cause.squash(exit.cause)
+  const traits = { names: namesIn(error), status: status ?? Outcome.read(Exit.fail(error)).status }
+  return { traits, outcome, isDefect: Cause.hasDies(exit.cause) }
 }
+
+const retriedByDefault: ReadonlyArray<Outcome.Outcome> = ["conflict", "transient", "overloaded", "unsent"]
+
+/** Whoever ignores only some 4xx expects the others to be failures, as they are in Resilience4j. */
+const warnOfOtherClientErrors = (block: Block, verb: string, key: ListKey, findings: Findings): void =>
+  findings.warn(
+    block.setting("ignoreExceptions")?.where ?? block.where,
+    `Resilience4j would ${verb} every other 4xx, such as 400, but here only 408, 425 and 429 are failures; to make both agree, add ${key}: [java.lang.Exception]`
+  )
 
 const listOf = (block: Block, key: ListKey, findings: Findings): ExceptionList => {
   const setting = block.setting(key)
@@ -59,7 +67,7 @@ const describedBy = <F extends object>(lists: Record<string, ExceptionList>, ins
 const isExpected = (target: Target, exit: AnyExit): boolean => {
   const [expected = [], error] = [target.expected(), firstError(exit)]
   if (error === undefined) return false
-  return typeof expected === "function" ? expected(error) === true : expected.includes(fieldOf(error, "_tag") as string)
+  return typeof expected === "function" ? expected(error) === true : expected.some((tag) => Outcome.hasTag(error, tag))
 }
 
 export const classifyOf = (
@@ -84,6 +92,8 @@ export const classifyOf = (
       `${shown(record.classNames.join(", "))} can match only an error of the same simple name, and the breaker might never open, so ${instead}; to decide for yourself, add a common name such as IOException`
     )
   }
+  if (record.isEmpty && ignore.splitsClientErrors)
+    warnOfOtherClientErrors(breaker, "record", "recordExceptions", findings)
   if (ignore.takesAnything) {
     findings.warn(
       breaker.setting("ignoreExceptions")?.where ?? breaker.where,
@@ -98,10 +108,10 @@ export const classifyOf = (
     if (chosen !== undefined) return chosen
     if (failure === undefined || record.isEmpty || failure.outcome === "ignored" || isExpected(target, exit))
       return undefined
-    if (!record.matches(failure.traits) && !alsoRecords(failure)) return "success"
-    if (!Outcome.isFailure(failure.outcome)) return "fatal"
-    // For an error, the default keeps the HTTP client's "unsent". For a response that is a value, it may be "success".
-    return Exit.isSuccess(exit) ? failure.outcome : undefined
+    if (!record.matches(failure.traits) && !alsoRecords(failure))
+      return failure.outcome === "conflict" ? undefined : "success"
+    // The default keeps the HTTP client's "unsent".
+    return Outcome.isFailure(failure.outcome) ? undefined : "fatal"
   })
 }
 
@@ -115,6 +125,7 @@ export const whenOf = (
   const listed = listOf(retry, "retryExceptions", findings)
   const ignore = listOf(retry, "ignoreExceptions", findings)
   if (listed.isEmpty && ignore.isEmpty && !besideClassify) return undefined
+  if (listed.isEmpty && ignore.splitsClientErrors) warnOfOtherClientErrors(retry, "retry", "retryExceptions", findings)
   if (!listed.isEmpty && !listed.knowsAFailure) {
     findings.warn(
       retry.setting("retryExceptions")?.where ?? retry.where,
@@ -131,7 +142,7 @@ export const whenOf = (
     if (failure === undefined || judges.some(({ options }) => ask(options.classify, exit) !== undefined))
       return undefined
     if (failure.outcome === "ignored" || judges.some((judge) => isExpected(judge, exit))) return false
-    if (listed.isEmpty) return failure.outcome === "transient" || failure.outcome === "overloaded"
+    if (listed.isEmpty) return retriedByDefault.includes(failure.outcome)
     return failure.isDefect ? listed.namesItself(failure.traits) : listed.matches(failure.traits)
   })
 }

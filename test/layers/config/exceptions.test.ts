@@ -28,7 +28,12 @@ const calls = {
 } satisfies Record<string, Effect.Effect<unknown, unknown>>
 
 /** Makes each call under a policy of its own, and lists those that are retried and those that open the breaker. */
-const judge = Effect.fnUntraced(function* (breaker: string, retry: string, code: Policy.Options = {}) {
+const judge = Effect.fnUntraced(function* (
+  breaker: string,
+  retry: string,
+  code: Policy.Options = {},
+  made: object = calls
+) {
   const file = write({
     "application.yml":
       instance("circuitbreaker", `slidingWindowSize: 2, ${breaker}`) +
@@ -37,7 +42,7 @@ const judge = Effect.fnUntraced(function* (breaker: string, retry: string, code:
   class Shop extends Policy.Configured<Shop>()("shop", { idempotent: true, ...code }) {}
   const layer = Shop.layer.pipe(Layer.provide(PolicyFile.layer(file)), Layer.provide(Logger.layer([])))
   const verdicts = { retried: [] as Array<string>, opens: [] as Array<string> }
-  for (const [name, call] of Object.entries<Effect.Effect<unknown, unknown>>(calls)) {
+  for (const [name, call] of Object.entries<Effect.Effect<unknown, unknown>>(made)) {
     yield* Effect.gen(function* () {
       const shop = yield* Shop
       let attempts = 0
@@ -88,6 +93,40 @@ describe("exception lists", () => {
       expect(all.retried).not.toContain("defect")
       expect(all.opens).toEqual(expect.arrayContaining(["404", "other", "defect"]))
       expect(all.opens).not.toContain("value")
+    })
+  )
+
+  it.effect("knows Micronaut's exception for a status, and warns of a library's class that it does not know", () =>
+    Effect.gen(function* () {
+      const list = "[io.micronaut.http.exceptions.HttpStatusException]"
+      const matched = ["404", "500", "503 as a value"]
+      expect(yield* judge(`recordExceptions: ${list}`, `retryExceptions: ${list}`)).toEqual({
+        retried: matched,
+        opens: matched
+      })
+      const unknown = instance("retry", "retryExceptions: [java.io.IOException, io.micronaut.data.DataException]")
+      expect(yield* Effect.promise(() => warningsOf(unknown))).toMatch(/no error here stands for io.micronaut.data/)
+    })
+  )
+
+  it.each(["retry", "circuitbreaker"])("says how a %s that ignores only some 4xx differs", async (section) => {
+    const ignoring = (list: string) => warningsOf(instance(section, `ignoreExceptions: [${list}]`))
+    expect(await ignoring("HttpClientErrorException.NotFound")).toMatch(/every other 4xx.*\[java.lang.Exception\]/)
+    expect(await ignoring("HttpClientErrorException")).toBe("")
+  })
+
+  it.effect("still retries what was never sent, and a conflict, beside an ignore list", () =>
+    Effect.gen(function* () {
+      const { retried } = yield* judge(
+        "ignoreExceptions: [A]",
+        "ignoreExceptions: [A]",
+        {},
+        {
+          starting: Effect.fail({ code: "57P03", severity: "FATAL" }),
+          deadlock: Effect.fail({ code: "40P01", severity: "ERROR" })
+        }
+      )
+      expect(retried).toEqual(["starting", "deadlock"])
     })
   )
 

@@ -55,6 +55,12 @@ resilience:
     expect(shop).toMatchObject({ deadline: 4000, retry: { maxAttempts: 5 } })
   })
 
+  it("says once that an application's own keys under `resilience` are not ours", async () => {
+    const errors = await errorsOf("resilience: { enabled: true, retry: { tries: 3, pause-ms: 10 }, pool: { size: 4 } }")
+    expect(errors.match(/policies\.yml: /g)).toHaveLength(1)
+    expect(errors).toMatch(/4 keys, such as resilience\.enabled, .*the application's own.*another root/)
+  })
+
   it("offers only the options that a file may set", async () => {
     const errors = await errorsOf("resilience.a: { retyr: {}, retry: { tries: 2 } }")
     expect(errors).toMatch(/retyr: no such option; the options here are timeout, .*budget, .*expected, order/)
