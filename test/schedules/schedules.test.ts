@@ -101,6 +101,11 @@ describe("RetryAfter.honour", () => {
     })
   }
 
+  test("reads an SDK's error inside the one that `Effect.tryPromise` makes", function* () {
+    const cause = { status: 429, headers: new Headers({ "retry-after-ms": "1500" }) }
+    expect(yield* startsUnder(schedule, Effect.fail({ _tag: "UnknownError", cause }))).toEqual([0, 1_500])
+  })
+
   test("reads a retryAfter field, or what `read` returns, up to `max`", function* () {
     expect(yield* startsUnder(schedule, Effect.fail({ retryAfter: Duration.seconds(3) }))).toEqual([0, 3_000])
     const custom = Schedule.spaced(10).pipe(RetryAfter.honour({ max: 500, read: (error) => error as number }))

@@ -25,6 +25,11 @@ const statuses: ReadonlyArray<readonly [name: string, outcome: Outcome]> = [
 export const judgeGrpcError: Judge = (error) => {
   const code = fieldOf(error, "code")
   if (typeof code !== "number" || !hasMethod(fieldOf(error, "metadata"), "get")) return undefined
+  // A client reports its own limit on a message's size as RESOURCE_EXHAUSTED, which no wait will cure.
+  const details = fieldOf(error, "details")
+  if (typeof details === "string" && /^(Received|Sent) message larger than max/.test(details)) {
+    return verdictOf("ignored", "a gRPC message that is too large")
+  }
   const status = statuses[code - 1]
   return status && verdictOf(status[1], `gRPC ${status[0]}`)
 }

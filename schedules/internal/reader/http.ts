@@ -44,18 +44,21 @@ const judgeAwsError = (error: unknown): Verdict | undefined => {
   return fieldAt(error, "$retryable", "throttling") === true ? verdictOf("overloaded", "AWS throttling") : undefined
 }
 
-/** Where clients keep the parsed body of an error. */
+/** Where clients keep the body of an error, as an object or as text. */
 const bodyPaths = [[], ["data"], ["response", "data"], ["response", "body"]]
 
-const isOutOfQuota = (error: unknown): boolean =>
-  bodyPaths.some((path) => fieldAt(error, ...path, "error", "code") === "insufficient_quota") ||
-  fieldOf(error, "code") === "insufficient_quota"
+const tellsOfSpentQuota = (body: unknown): boolean =>
+  typeof body === "string"
+    ? /"code": ?"insufficient_quota"/.test(body)
+    : (fieldAt(body, "error", "code") ?? fieldOf(body, "code")) === "insufficient_quota"
+
+const isOutOfQuota = (error: unknown): boolean => bodyPaths.some((path) => tellsOfSpentQuota(fieldAt(error, ...path)))
 
 export const judgeHttpError: Judge = (error) => {
   const response = responseInError(error)
   if (response === undefined) return undefined
   // An error beside a 2xx is about the body, unless the caller chose to fail on that status.
   if (response.status < 300 && tagOf(error) !== "StatusCodeError") return undefined
-  if (isOutOfQuota(error)) return verdictOf("exhausted", "code insufficient_quota")
+  if (response.status === 429 && isOutOfQuota(error)) return verdictOf("exhausted", "code insufficient_quota")
   return judgeAwsError(error) ?? judgeResponse(response)
 }

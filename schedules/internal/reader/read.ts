@@ -6,6 +6,7 @@ import { judgeGrpcError } from "./grpc.ts"
 import { shouldRetry, waitInField, waitInHeaders } from "./hints.ts"
 import { judgeHttpError, judgeResponse } from "./http.ts"
 import type { Judge, Reading, Verdict } from "./Reading.ts"
+import { judgeRedisReply } from "./redis.ts"
 import { type ResponseHead, responseInError, responseInValue } from "./responses.ts"
 import { judgeSqlState } from "./sql.ts"
 import { codeIn, judgeConnectFailure, judgeLastingFailure } from "./transport.ts"
@@ -33,6 +34,29 @@ const readingOf = (verdict: Verdict, response: ResponseHead | undefined, now: ()
 
 const ordinarySuccess: Reading = Object.freeze(plainReading({ outcome: "success", source: undefined }))
 
+/** Looks at headers only on demand. That is most of the cost of a reading, and only a poll asks a success for a wait. */
+class GoodResponse implements Reading {
+  readonly outcome = "success"
+  readonly retryable = true
+  readonly status: number
+  readonly headers: Reading["headers"]
+  private readonly now: () => number
+
+  constructor({ status, headers }: ResponseHead, now: () => number) {
+    this.status = status
+    this.headers = headers
+    this.now = now
+  }
+
+  get source(): string {
+    return `status ${this.status}`
+  }
+
+  get retryAfter(): number | undefined {
+    return this.headers && waitInHeaders(this.headers, this.now)
+  }
+}
+
 /** Every successful call pays for this, so it reads one property, and not through `fieldOf`. */
 const hasHeaders = (value: unknown): boolean => {
   try {
@@ -44,7 +68,8 @@ const hasHeaders = (value: unknown): boolean => {
 
 export const readValue = (value: unknown, now: () => number): Reading => {
   const response = hasHeaders(value) ? responseInValue(value) : undefined
-  return response === undefined ? ordinarySuccess : readingOf(judgeResponse(response), response, now)
+  if (response === undefined) return ordinarySuccess
+  return response.status < 400 ? new GoodResponse(response, now) : readingOf(judgeResponse(response), response, now)
 }
 
 const judges: ReadonlyArray<Judge> = [
@@ -53,6 +78,7 @@ const judges: ReadonlyArray<Judge> = [
   judgeHttpError,
   judgeGrpcError,
   judgeSqlState,
+  judgeRedisReply,
   judgeConnectFailure
 ]
 

@@ -16,13 +16,14 @@ const codes = outcomesByName({
     ERR_TOO_MANY_REDIRECTS ERR_FR_TOO_MANY_REDIRECTS HPE_HEADER_OVERFLOW UND_ERR_HEADERS_OVERFLOW`
 })
 
-/** Failures to which `fetch`, axios and Node's TLS give no code of their own. */
+/** Failures to which some clients, `fetch` among them, give no code of their own. */
 const messages = [
   ["ignored", "an invalid header", /^Cannot convert argument to a ByteString|is an invalid header (name|value)\.$/],
   ["ignored", "an invalid URL", /^(unknown scheme$|bad port$|Unsupported protocol |Request cannot be constructed)/],
+  ["ignored", "an invalid URL", /^Invalid protocol: |URL scheme "\w+" is not supported/],
   ["ignored", "an invalid request", /^Request with GET\/HEAD method cannot have body/],
   ["fatal", "too many redirects", /^redirect count exceeded$/],
-  ["fatal", "a peer without TLS", /^write EPROTO .{0,80}(wrong version number|packet length too long)/]
+  ["fatal", "a peer without TLS", /:SSL routines:\w*:(wrong version number|packet length too long)/]
 ] as const
 
 /** Judges the failures that no retry can cure. */
