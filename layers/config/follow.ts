@@ -9,6 +9,7 @@ import { hasBeenCalled } from "../../src/internal/engine/build.ts"
 import { Engine } from "../../src/internal/engine/Engine.ts"
 import { type Registry, registry } from "../../src/internal/engine/Registry.ts"
 import { readPositiveMillis } from "../../src/internal/options/fields.ts"
+import { redact } from "../internal/redact.ts"
 import { quoted, shown, unusable } from "./Findings.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
 import { type Loaded, load } from "./load.ts"
@@ -110,7 +111,7 @@ export const follow: (
       Effect.tapError((error) => {
         rejected = error
         updates.rejected++
-        return Effect.logError(`${label}: not reloaded, so the settings stay as they were\n${error.message}`)
+        return Effect.logError(`${label}: not reloaded, so the settings stay as they were\n${redact(error.message)}`)
       }),
       Effect.provideService(ConfigProvider.ConfigProvider, provider),
       (effect) => oneAtATime.withPermit(effect)
