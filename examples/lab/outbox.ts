@@ -1,11 +1,10 @@
 // News of each case reaches the risk service even if that is down at the time, or this process dies.
-import { join } from "node:path"
-import { Effect, Layer, Schema } from "effect"
+import { Layer, Schema } from "effect"
 import { HttpBody } from "effect/http"
 import { Policy } from "effect-resilience"
 import { Outbox, OutboxStore } from "effect-resilience/layers/outbox"
+import { Database } from "./database.ts"
 import { RiskClient } from "./Risk.ts"
-import * as settings from "./settings.ts"
 
 /** Writes have a policy of their own. It needs no retry, since the outbox tries again. */
 class NotifyPolicy extends Policy.Service<NotifyPolicy>()("notify", {
@@ -22,10 +21,6 @@ export class Notifications extends Outbox.Service<Notifications>()("notification
     )
 }) {}
 
-const Store = Layer.unwrap(
-  Effect.map(settings.dataDir, (folder) =>
-    OutboxStore.layerSqlite({ filename: join(folder, "outbox.sqlite"), lease: "5 seconds" })
-  )
-)
+const Store = Layer.provide(OutboxStore.layerSql({ lease: "5 seconds" }), Database)
 
 export const NotificationsLayer = Layer.provide(Notifications.layer, [NotifyPolicy.layer, Store])

@@ -1,122 +1,115 @@
 /** Idempotency keys in Redis or Valkey, shared by every replica. */
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
-import type { InvalidPolicy } from "../../src/Errors.ts"
-import {
-  type Claim,
-  type IdempotencyStore,
-  type Store,
-  StoreUnavailable,
-  type Verdict
-} from "../http/idempotency/Store.ts"
-import * as Wiring from "../http/idempotency/wiring.ts"
+import { InvalidPolicy } from "../../src/Errors.ts"
+import { flag } from "../../src/internal/options/fields.ts"
+import { problem } from "../../src/internal/options/problems.ts"
+import { usagePeriod } from "../http/idempotency/quota.ts"
+import { type Claim, IdempotencyStore, type Store, StoreUnavailable, type Verdict } from "../http/idempotency/Store.ts"
 import { readOptions, text } from "../internal/options.ts"
+import { within } from "../internal/within.ts"
+import { evictionScript, keyScript, type Step, usageScript } from "./idempotencyScripts.ts"
 
 export interface Options {
   /** Starts every key. Services that share a Redis each need their own. Default: `effect-resilience:`. */
   readonly prefix?: string | undefined
+  /** For a server that does not let `INFO memory` show its `maxmemory-policy`: your word that it is `noeviction`. */
+  readonly assumeNoEviction?: boolean | undefined
 }
 
-type Step = "claim" | "renew" | "complete" | "release"
-
-// One script for every step, so that whenever a claim could be sent, the release that undoes it can be sent too.
-const script = Redis.script(
-  (key: string, step: Step, { fingerprint, token, lease, timeToLive, takeOver }: Claim, response: string) => [
-    key,
-    step,
-    fingerprint,
-    token,
-    lease,
-    timeToLive,
-    takeOver,
-    response
-  ],
-  {
-    numberOfKeys: 1,
-    lua: `
-local key = KEYS[1]
-local step, fingerprint, token, lease, timeToLive, takeOver, response = unpack(ARGV)
-local time = redis.call("TIME")
-local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local version, heldFor, heldBy, leaseEnds, stored =
-  unpack(redis.call("HMGET", key, "version", "fingerprint", "token", "leaseEnds", "response"))
-
-if version and version ~= "1" then return redis.error_reply("Unknown format version " .. version) end
-if redis.call("PTTL", key) == -1 then redis.call("PEXPIRE", key, timeToLive) end
-
-local function write(verdict, ...)
-  redis.call("HSET", key, ...)
-  redis.call("PEXPIRE", key, timeToLive)
-  return { verdict }
-end
-local newLeaseEnds = string.format("%.0f", now + lease)
-
-if step == "claim" then
-  if version then
-    if heldFor ~= fingerprint then return { "Mismatch" } end
-    if stored then return { "Completed", stored } end
-    if tonumber(leaseEnds) > now then return { "Running" } end
-    if takeOver ~= "true" then return { "Abandoned" } end
-  end
-  return write("Claimed", "version", "1", "fingerprint", fingerprint, "token", token, "leaseEnds", newLeaseEnds)
-end
-
-if heldBy ~= token then return { "Lost" } end
-if stored then return { "Held" } end
-if step == "complete" then return write("Held", "response", response) end
-if step == "renew" then return write("Held", "leaseEnds", newLeaseEnds) end
-redis.call("DEL", key)
-return { "Held" }
-`
-  }
-).withReturnType<[verdict: string, response?: string]>()
+/** Roughly the bytes that Redis needs for a key besides its response: the name, the other fields and the expiry. */
+const bytesPerKey = 500
+/** A script runs on the node that has its key, and this many keys reach every node of a small cluster. */
+const startUpProbes = 16
+/** In milliseconds. Each claim checks again, so a start-up need not wait long for a Redis that is down. */
+const startUpTimeout = 2_000
 
 const isOutOfMemory = ({ cause }: StoreUnavailable): boolean => /\bOOM\b/.test(String(cause))
 
-/** Every policy but `noeviction` lets a full Redis drop keys that have not expired. */
-const warnOfEviction = (redis: Redis.Redis["Service"]): Effect.Effect<void> =>
-  redis.send("INFO", "memory").pipe(
-    Effect.flatMap((info) => {
-      const policy = /^maxmemory_policy:(\S+)/m.exec(String(info))?.[1] ?? "noeviction"
-      return policy === "noeviction" || /^maxmemory:0\s/m.test(String(info))
-        ? Effect.void
-        : Effect.logWarning(`RedisIdempotency: with maxmemory-policy ${policy}, a key can be evicted and run twice`)
-    }),
-    Effect.ignore
-  )
+const unavailable = Effect.mapError(({ cause }: Redis.RedisError) => new StoreUnavailable({ cause }))
+
+/** `policy` is one that evicts, or `unknown`. */
+const mayEvict = (policy: string): InvalidPolicy => {
+  const allowed =
+    policy === "unknown"
+      ? "noeviction, which INFO memory did not show. Allow that command, or check the setting and set assumeNoEviction"
+      : "noeviction, since a request whose key is evicted can run twice"
+  return new InvalidPolicy({
+    policy: "RedisIdempotency",
+    problems: [problem("maxmemory-policy", policy, allowed)]
+  })
+}
 
 const make = Effect.fnUntraced(function* (options: Options) {
-  const { prefix = "effect-resilience:" } = yield* readOptions("RedisIdempotency", options, {
-    prefix: text("up to 200 characters", /^.{0,200}$/)
+  const { prefix = "effect-resilience:", assumeNoEviction = false } = yield* readOptions("RedisIdempotency", options, {
+    prefix: text("up to 200 characters", /^.{0,200}$/),
+    assumeNoEviction: flag
   })
   const redis = yield* Redis.Redis
-  yield* Effect.forkScoped(warnOfEviction(redis))
-  const evaluate = redis.eval(script)
-  const run = (step: Step, claim: Claim, response = "") =>
-    Effect.mapError(
-      evaluate(`${prefix}idempotency:${claim.key}`, step, claim, response),
-      ({ cause }) => new StoreUnavailable({ cause })
+
+  const probe = (index: number) =>
+    redis
+      .eval(evictionScript)(`${prefix}idempotency:probe-${index}`, assumeNoEviction)
+      .pipe(
+        within(startUpTimeout, (timeout) => timeout),
+        Effect.orElseSucceed(() => null),
+        Effect.flatMap((policy) => (policy === null ? Effect.void : mayEvict(policy)))
+      )
+  yield* Effect.all(
+    Array.from({ length: startUpProbes }, (_, index) => probe(index)),
+    { concurrency: "unbounded" }
+  )
+
+  /** Gives the bytes that the caller held before these. Its count is in another cluster slot than its keys are. */
+  const addUsage = ({ caller, timeToLive }: Claim, bytes: number) =>
+    unavailable(
+      redis.eval(usageScript)(`${prefix}idempotency-usage:${caller}`, bytes, timeToLive, usagePeriod(timeToLive))
     )
+
+  const run = (step: Step, claim: Claim, callerBytes = 0, response = "", summary = "") =>
+    unavailable(
+      redis.eval(keyScript)(`${prefix}idempotency:${claim.key}`, step, claim, {
+        assumeNoEviction,
+        callerBytes,
+        response,
+        summary
+      })
+    )
+
+  const toVerdict = ([_tag, value = ""]: [string, string?]): Effect.Effect<Verdict, StoreUnavailable> => {
+    if (_tag === "MayEvict") return new StoreUnavailable({ cause: mayEvict(value) })
+    return Effect.succeed(_tag === "Completed" ? { _tag, response: value } : ({ _tag } as Verdict))
+  }
+
+  /** What the caller held before each response, so that a `complete` that is retried counts its response once. */
+  const counted = new WeakMap<Claim, number>()
 
   return {
     claim: (claim) =>
-      run("claim", claim).pipe(
-        Effect.map(([_tag, response]) => (response === undefined ? { _tag } : { _tag, response }) as Verdict),
+      addUsage(claim, 0).pipe(
+        Effect.flatMap((callerBytes) => run("claim", claim, callerBytes)),
+        Effect.flatMap(toVerdict),
         Effect.catchIf(isOutOfMemory, () => Effect.succeed<Verdict>({ _tag: "Full" }))
       ),
     renew: (claim) => Effect.asVoid(run("renew", claim)),
-    complete: (claim, response) => Effect.map(run("complete", claim, response), ([verdict]) => verdict === "Held"),
+    complete: Effect.fnUntraced(function* (claim, response, summary) {
+      // Storing the response matters more than counting it.
+      const callerBytes =
+        counted.get(claim) ?? (yield* Effect.orElseSucceed(addUsage(claim, bytesPerKey + response.length), () => 0))
+      counted.set(claim, callerBytes)
+      const [verdict] = yield* run("complete", claim, callerBytes, response, summary)
+      return verdict === "Held"
+    }),
     release: (claim) => Effect.asVoid(run("release", claim))
   } satisfies Store
 })
 
 /**
- * Keeps keys in Redis. They last as long as Redis keeps its data, so it must not evict. While it is away, keyed
- * requests get a 503.
+ * Keeps keys in Redis. It fails to start on a Redis that may evict them. While Redis is down, keyed requests get a 503.
  *
  * @example
- * Routes.pipe(Layer.provide(RedisIdempotency.layer()), Layer.provide(NodeRedis.layer({ url })))
+ * Routes.pipe(Layer.provide(RedisIdempotency.layer()), Layer.provide(RedisConnection.layer({ url })))
  */
 export const layer = (options: Options = {}): Layer.Layer<IdempotencyStore, InvalidPolicy, Redis.Redis> =>
-  Wiring.layer(make(options))
+  Layer.effect(IdempotencyStore, make(options))

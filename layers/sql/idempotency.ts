@@ -1,29 +1,31 @@
 /** Idempotency keys in SQLite or PostgreSQL, committed together with the work that they guard. */
+import type * as ByteSize from "effect/ByteSize"
+import * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import type * as Migrator from "effect/sql/Migrator"
 import type * as SqlClient from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { whole } from "../../src/internal/options/fields.ts"
-import {
-  type Claim,
-  type IdempotencyStore,
-  type Store,
-  StoreUnavailable,
-  type Verdict
-} from "../http/idempotency/Store.ts"
-import * as Wiring from "../http/idempotency/wiring.ts"
-import { readOptions, span } from "../internal/options.ts"
+import { checkRoomForKey, hasRoomForResponse } from "../http/idempotency/quota.ts"
+import { type Claim, IdempotencyStore, type Store, StoreUnavailable, type Verdict } from "../http/idempotency/Store.ts"
+import { byteSize, readOptions, span } from "../internal/options.ts"
+import { redactCause } from "../internal/redact.ts"
 import { migrate, supportedClient, tableName } from "../internal/sql.ts"
+import { within } from "../internal/within.ts"
+import { makeUsageTable } from "./idempotencyUsage.ts"
 
 export interface Options {
   /** It is created if it is not there. Default: `resilience_idempotency`. */
   readonly table?: string | undefined
-  /** New keys are refused at this many. Other processes' keys are counted at each sweep. Default: 10 million. */
+  /** One caller can use half of this, and of `maxSize`. Default: 20 million. */
   readonly maxKeys?: number | undefined
+  /** New keys are refused once the stored responses reach this size. Default: 16 GiB. */
+  readonly maxSize?: ByteSize.Input | undefined
   /** How often expired keys are deleted. Default: 1 minute. */
   readonly sweepEvery?: Duration.Input | undefined
 }
@@ -37,23 +39,32 @@ interface Row {
 }
 
 const version = 1
-const sweepBatch = 1_000
+/** Small enough that a delete does not hold up SQLite's one connection, or the event loop that it runs on. */
+const sweepBatch = 200
+/** In milliseconds. It is how late other replicas learn of a caller's usage, and how much of it a crash forgets. */
+const flushEvery = 1_000
 
 const createTable = (sql: SqlClient.SqlClient, name: string) =>
-  migrate(sql, `${name}_migrations`, {
-    "0001_create_table": Effect.andThen(
-      sql`CREATE TABLE ${sql(name)} (
-          key TEXT PRIMARY KEY,
-          version INTEGER NOT NULL,
-          fingerprint TEXT NOT NULL,
-          token TEXT NOT NULL,
-          lease_ends BIGINT NOT NULL,
-          expires_at BIGINT NOT NULL,
-          response TEXT
-        )`,
-      sql`CREATE INDEX ${sql(`${name}_expiry`)} ON ${sql(name)} (expires_at)`
-    )
-  })
+  Effect.andThen(
+    sql`CREATE TABLE ${sql(name)} (
+      key TEXT PRIMARY KEY,
+      version INTEGER NOT NULL,
+      fingerprint TEXT NOT NULL,
+      token TEXT NOT NULL,
+      lease_ends BIGINT NOT NULL,
+      expires_at BIGINT NOT NULL,
+      response TEXT
+    )`,
+    sql`CREATE INDEX ${sql(`${name}_expiry`)} ON ${sql(name)} (expires_at)`
+  )
+
+/** Repeats a task in the background, whatever becomes of each run. */
+const repeatEvery = (millis: number, failure: string, task: Effect.Effect<unknown, SqlError>) =>
+  task.pipe(
+    Effect.catch((error) => Effect.logWarning(`SqlIdempotency: ${failure}`, redactCause(Cause.fail(error)))),
+    Effect.schedule(Schedule.spaced(millis)),
+    Effect.forkScoped
+  )
 
 const verdictOf = (row: Row, claim: Claim): Verdict => {
   if (row.fingerprint !== claim.fingerprint) return { _tag: "Mismatch" }
@@ -64,10 +75,20 @@ const verdictOf = (row: Row, claim: Claim): Verdict => {
 const unavailable = Effect.mapError((cause: unknown) => new StoreUnavailable({ cause }))
 
 const make = Effect.fnUntraced(function* (options: Options) {
-  const given = yield* readOptions("SqlIdempotency", options, { table: tableName, maxKeys: whole(1), sweepEvery: span })
-  const { table: name = "resilience_idempotency", maxKeys = 10_000_000, sweepEvery = 60_000 } = given
+  const given = yield* readOptions("SqlIdempotency", options, {
+    table: tableName,
+    maxKeys: whole(1),
+    maxSize: byteSize,
+    sweepEvery: span
+  })
+  const {
+    table: name = "resilience_idempotency",
+    maxKeys = 20_000_000,
+    maxSize = 16 * 2 ** 30,
+    sweepEvery = 60_000
+  } = given
   const sql = yield* supportedClient("SqlIdempotency")
-  yield* createTable(sql, name)
+  yield* migrate(sql, `${name}_migrations`, { "0001_create_table": createTable(sql, name) })
 
   const table = sql(name)
   // The database's clock, in milliseconds since 1970. PostgreSQL's `now()` would stand still in a transaction.
@@ -78,10 +99,36 @@ const make = Effect.fnUntraced(function* (options: Options) {
   const after = (millis: number) => sql`${now} + CAST(${millis} AS BIGINT)`
   const isMine = (claim: Claim) => sql`key = ${claim.key} AND token = ${claim.token}`
 
-  // Counting for each claim would be slow, so this is the last sweep's count with this process's changes since.
-  let keys = 0
-  const recount = Effect.map(sql`SELECT COUNT(*) AS keys FROM ${table}`, ([row]) => (keys = Number(row?.keys)))
-  yield* recount
+  const capacity = { keys: maxKeys, bytes: maxSize }
+  const usageTableName = `${name}_usage`
+  const usage = yield* makeUsageTable(sql, usageTableName, now)
+  // A database that is down must not hold up the shutdown.
+  const lastFlush = usage.flush.pipe(
+    within(flushEvery, (timeout) => timeout),
+    Effect.interruptible,
+    Effect.ignore
+  )
+  yield* Effect.addFinalizer(() => lastFlush)
+  yield* repeatEvery(flushEvery, "callers' usage could not be written", usage.flush)
+
+  /** Counts a new key if there is room for it, and otherwise says why there is none. */
+  const reserveKey = (claim: Claim) =>
+    usage.read(claim, (total, own) => {
+      const noRoom = checkRoomForKey(capacity, total, own)
+      if (noRoom === undefined) usage.record(claim, { keys: 1, bytes: 0 })
+      return noRoom
+    })
+
+  /** Counts the response, or its summary if the caller has no room left, and gives the one to store. */
+  const reserveResponse = (claim: Claim, response: string, summary: string | undefined) => {
+    const reserve = (text: string) => {
+      usage.record(claim, { keys: 0, bytes: text.length })
+      return text
+    }
+    return summary === undefined
+      ? Effect.sync(() => reserve(response))
+      : usage.read(claim, (total, own) => reserve(hasRoomForResponse(capacity, total, own) ? response : summary))
+  }
 
   /** Takes the key if it is new, expired or abandoned, whatever a read said a moment ago. */
   const take = (claim: Claim) => sql`
@@ -106,39 +153,47 @@ const make = Effect.fnUntraced(function* (options: Options) {
       const verdict = verdictOf(row, claim)
       if (verdict._tag !== "Abandoned" || !claim.takeOver) return verdict
     } else {
-      if (keys >= maxKeys) return { _tag: "Full" }
-      keys++
+      const noRoom = yield* reserveKey(claim)
+      if (noRoom !== undefined) return { _tag: noRoom }
     }
-    return (yield* take(claim)).length === 1 ? { _tag: "Claimed" } : yield* claimKey(claim)
+    const taken = yield* Effect.onExit(take(claim), (exit) =>
+      Effect.sync(() => {
+        const added = Exit.isSuccess(exit) && exit.value.length === 1
+        if (row === undefined && !added) usage.record(claim, { keys: -1, bytes: 0 })
+      })
+    )
+    return taken.length === 1 ? { _tag: "Claimed" } : yield* claimKey(claim)
   })
 
   // The outer test of the expiry spares a key that was claimed again while PostgreSQL waited for its row.
-  yield* sql`
-    DELETE FROM ${table}
-    WHERE key IN (SELECT key FROM ${table} WHERE expires_at <= ${now} LIMIT ${sql.literal(String(sweepBatch))})
-    AND expires_at <= ${now} RETURNING 1`.pipe(
-    Effect.repeat({ while: (deleted) => deleted.length === sweepBatch, schedule: Schedule.spaced("10 millis") }),
-    Effect.andThen(recount),
-    Effect.ignore({ log: "Warn", message: "SqlIdempotency: expired keys could not be deleted" }),
-    Effect.schedule(Schedule.spaced(sweepEvery)),
-    Effect.forkScoped
-  )
+  const deleteExpired = (from: string, primaryKey: string) =>
+    sql`
+      DELETE FROM ${sql(from)} WHERE (${sql.literal(primaryKey)}) IN (
+        SELECT ${sql.literal(primaryKey)} FROM ${sql(from)}
+        WHERE expires_at <= ${now} LIMIT ${sql.literal(String(sweepBatch))}
+      ) AND expires_at <= ${now} RETURNING 1`.pipe(
+      Effect.repeat({ while: (deleted) => deleted.length === sweepBatch, schedule: Schedule.spaced("2 millis") })
+    )
+  const sweep = Effect.andThen(deleteExpired(name, "key"), deleteExpired(usageTableName, "caller, expires_at"))
+  yield* repeatEvery(sweepEvery, "expired keys could not be deleted", sweep)
 
   return {
     claim: (claim) => unavailable(claimKey(claim)),
     renew: (claim) =>
       sql`UPDATE ${table} SET lease_ends = ${after(claim.lease)}, expires_at = ${after(claim.timeToLive)}
         WHERE ${isMine(claim)} AND response IS NULL`.pipe(Effect.asVoid, unavailable),
-    complete: (claim, response) =>
-      sql`UPDATE ${table} SET response = ${response}, expires_at = ${after(claim.timeToLive)}
-        WHERE ${isMine(claim)} AND expires_at > ${now} RETURNING key`.pipe(
+    complete: (claim, response, summary) =>
+      reserveResponse(claim, response, summary).pipe(
+        Effect.flatMap(
+          (text) => sql`UPDATE ${table} SET response = ${text}, expires_at = ${after(claim.timeToLive)}
+            WHERE ${isMine(claim)} AND expires_at > ${now} RETURNING key`
+        ),
         Effect.map((rows) => rows.length === 1),
         unavailable
       ),
     release: (claim) =>
       sql`DELETE FROM ${table} WHERE ${isMine(claim)} AND response IS NULL RETURNING 1`.pipe(
-        Effect.tap((rows) => Effect.sync(() => (keys -= rows.length))),
-        Effect.asVoid,
+        Effect.map((rows) => usage.record(claim, { keys: -rows.length, bytes: 0 })),
         unavailable
       ),
     transaction: (work) =>
@@ -159,4 +214,4 @@ const make = Effect.fnUntraced(function* (options: Options) {
 export const layer = (
   options: Options = {}
 ): Layer.Layer<IdempotencyStore, InvalidPolicy | SqlError | Migrator.MigrationError, SqlClient.SqlClient> =>
-  Wiring.layer(make(options))
+  Layer.effect(IdempotencyStore, make(options))

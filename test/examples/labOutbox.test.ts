@@ -34,6 +34,7 @@ const tellsOfCases = async (DATA_DIR: string) => {
     await lab.stop("SIGKILL")
     up = true
     lab = await startCopy(scripts.lab, settings)
+    expect(await (await create("{}")).json()).toEqual(created)
     await vi.waitFor(() => expect(notified).toContainEqual(["POST", "/notify", created]), { timeout: 60_000 })
   } finally {
     await lab.stop()

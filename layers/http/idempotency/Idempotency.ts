@@ -13,24 +13,25 @@ import { forRouter, type RouterMiddleware } from "../server/Middleware.ts"
 import { renderDeclared } from "./declaredErrors.ts"
 import { makeKeyed } from "./middleware.ts"
 import type { Options } from "./options.ts"
+import type { IdempotencyStore } from "./Store.ts"
 import { allowRetryIfUndecoded } from "./undecoded.ts"
 
-export { allowRetry } from "./allowRetry.ts"
+export { allowRetry, allowRetryIfRefusedBy } from "./allowRetry.ts"
 export type { Options } from "./options.ts"
 
 /** `Caller` is what the `caller` option needs of each request, such as the signed-in user. */
 export type Middleware<Caller = never> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>
-) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest>
+) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest | Scope.Scope>
 
 export type HttpApiMiddleware<Caller = never> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>,
   options: { readonly endpoint: HttpApiEndpoint.Top }
-) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest>
+) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest | Scope.Scope>
 
 /**
- * Wraps handlers one at a time. It uses the `IdempotencyStore` that it is provided, and with none keeps keys in memory.
- * Put it inside authentication, since a replay never reaches what it wraps.
+ * Wraps handlers one at a time. It needs an `IdempotencyStore`. Put it inside authentication,
+ * since a replay never reaches what it wraps.
  *
  * ```ts
  * const keyed = yield* Idempotency.make({ caller: () => CurrentUser.useSync((user) => user.id) })
@@ -39,7 +40,7 @@ export type HttpApiMiddleware<Caller = never> = <E, R>(
  */
 export const make = <Caller = never>(
   options: Options<Caller>
-): Effect.Effect<Middleware<NoInfer<Caller>>, InvalidPolicy, Scope.Scope> =>
+): Effect.Effect<Middleware<NoInfer<Caller>>, InvalidPolicy, IdempotencyStore | Scope.Scope> =>
   Effect.map(makeKeyed(options), (keyed) => (handler) => keyed(handler, answerFor))
 
 /**
@@ -50,8 +51,9 @@ export const make = <Caller = never>(
  * HttpRouter.add("POST", "/charges", charge).pipe(Layer.provide(Keyed.combine(Authentication).layer))
  * ```
  */
-export const middleware = <Caller = never>(options: Options<Caller>): RouterMiddleware<never, Caller> =>
-  forRouter(make(options))
+export const middleware = <Caller = never>(
+  options: Options<Caller>
+): RouterMiddleware<never, Caller, IdempotencyStore> => forRouter(make(options))
 
 /**
  * `HttpRouter` middleware for every route. It runs outside each route's own, so authentication must be global too.
@@ -65,9 +67,17 @@ export const layer = <Caller = never>(
 ): Layer.Layer<
   never,
   InvalidPolicy,
-  HttpRouter.HttpRouter | HttpRouter.Request.From<"GlobalRequires", Exclude<Caller, HttpRouter.GlobalProvided>>
+  | IdempotencyStore
+  | HttpRouter.HttpRouter
+  | HttpRouter.Request.From<"GlobalRequires", Exclude<Caller, HttpRouter.GlobalProvided>>
 > =>
-  HttpRouter.middleware<Types.unhandled, Caller | HttpServerRequest, InvalidPolicy, Scope.Scope, true>(make(options), {
+  HttpRouter.middleware<
+    Types.unhandled,
+    Caller | HttpServerRequest | Scope.Scope,
+    InvalidPolicy,
+    IdempotencyStore | Scope.Scope,
+    true
+  >(make(options), {
     global: true
   })
 
@@ -81,7 +91,7 @@ export const layer = <Caller = never>(
  */
 export const makeHttpApi = <Caller = never>(
   options: Options<Caller>
-): Effect.Effect<HttpApiMiddleware<NoInfer<Caller>>, InvalidPolicy, Scope.Scope> =>
+): Effect.Effect<HttpApiMiddleware<NoInfer<Caller>>, InvalidPolicy, IdempotencyStore | Scope.Scope> =>
   Effect.map(
     makeKeyed(options),
     (keyed) =>

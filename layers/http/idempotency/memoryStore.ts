@@ -6,10 +6,11 @@ import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { Heap, type HeapNode } from "../../../src/internal/collections/Heap.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import { byteSize, readOptions } from "../../internal/options.ts"
+import { checkRoomForKey, hasRoomForResponse, noUsage, sum, type Usage } from "./quota.ts"
 import type { Claim, Store, Verdict } from "./Store.ts"
 
 export interface MemoryOptions {
-  /** Default: 100,000. */
+  /** One caller can use half of this, and of `maxSize`. Default: 200,000. */
   readonly maxKeys?: number | undefined
   /** New keys are refused once the stored responses reach this size. Default: 128 MiB. */
   readonly maxSize?: ByteSize.Input | undefined
@@ -18,6 +19,7 @@ export interface MemoryOptions {
 /** `at` is when it expires. */
 interface Entry extends HeapNode {
   readonly key: string
+  readonly caller: string
   readonly fingerprint: string
   token: string
   leaseEnds: number
@@ -26,18 +28,29 @@ interface Entry extends HeapNode {
 
 export const makeMemoryStore: (options?: MemoryOptions) => Effect.Effect<Store, InvalidPolicy> = Effect.fnUntraced(
   function* (options: MemoryOptions = {}) {
-    const { maxKeys = 100_000, maxSize = 128 * 2 ** 20 } = yield* readOptions("IdempotencyStore", options, {
+    const { maxKeys = 200_000, maxSize = 128 * 2 ** 20 } = yield* readOptions("IdempotencyStore", options, {
       maxKeys: F.whole(1),
       maxSize: byteSize
     })
     const entries = new Map<string, Entry>()
     const expiries = new Heap<Entry>()
-    let size = 0
+    const capacity: Usage = { keys: maxKeys, bytes: maxSize }
+    const byCaller = new Map<string, Usage>()
+    let total = noUsage
+
+    const usageOf = (caller: string): Usage => byCaller.get(caller) ?? noUsage
+
+    const count = (caller: string, change: Usage): void => {
+      total = sum(total, change)
+      const own = sum(usageOf(caller), change)
+      if (own.keys === 0) byCaller.delete(caller)
+      else byCaller.set(caller, own)
+    }
 
     const remove = (entry: Entry): void => {
       entries.delete(entry.key)
       expiries.delete(entry)
-      size -= entry.response?.length ?? 0
+      count(entry.caller, { keys: -1, bytes: -(entry.response?.length ?? 0) })
     }
 
     /** Every step first drops what has expired, so no timer is needed. */
@@ -56,9 +69,21 @@ export const makeMemoryStore: (options?: MemoryOptions) => Effect.Effect<Store, 
     }
 
     const add = (claim: Claim, now: number): Verdict => {
-      if (entries.size >= maxKeys || size >= maxSize) return { _tag: "Full" }
-      const { key, fingerprint, token } = claim
-      const entry: Entry = { key, fingerprint, token, leaseEnds: 0, response: undefined, at: 0, order: 0, index: -1 }
+      const { key, caller, fingerprint, token } = claim
+      const noRoom = checkRoomForKey(capacity, total, usageOf(caller))
+      if (noRoom !== undefined) return { _tag: noRoom }
+      count(caller, { keys: 1, bytes: 0 })
+      const entry: Entry = {
+        key,
+        caller,
+        fingerprint,
+        token,
+        leaseEnds: 0,
+        response: undefined,
+        at: 0,
+        order: 0,
+        index: -1
+      }
       entries.set(key, entry)
       return lease(entry, claim, now)
     }
@@ -76,11 +101,12 @@ export const makeMemoryStore: (options?: MemoryOptions) => Effect.Effect<Store, 
         step(claim.key, (entry, now) => {
           if (entry?.token === claim.token && entry.response === undefined) lease(entry, claim, now)
         }),
-      complete: (claim, response) =>
+      complete: (claim, response, summary = response) =>
         step(claim.key, (entry, now) => {
           if (entry?.token !== claim.token) return false
-          size += response.length - (entry.response?.length ?? 0)
-          entry.response = response
+          if (entry.response !== undefined) return true
+          entry.response = hasRoomForResponse(capacity, total, usageOf(entry.caller)) ? response : summary
+          count(entry.caller, { keys: 0, bytes: entry.response.length })
           expiries.set(entry, now + claim.timeToLive)
           return true
         }),

@@ -3,32 +3,26 @@ import * as Effect from "effect/Effect"
 import * as HttpServerRequest from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import { within } from "../../internal/within.ts"
 import { safeMethods } from "../client/repetition.ts"
 import * as Problem from "../Problem.ts"
+import { FailureLog } from "../server/FailureLog.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { KeyedRun } from "./allowRetry.ts"
-import { makeFlights } from "./Flights.ts"
-import { makeMemoryStore } from "./memoryStore.ts"
+import { makeInFlight } from "./inFlight.ts"
 import { type Options, readSettings } from "./options.ts"
 import * as Problems from "./problems.ts"
 import * as Requests from "./request.ts"
 import { IdempotencyStore, type Store, StoreUnavailable } from "./Store.ts"
-import { report } from "./wiring.ts"
 
 export type Render = (cause: Cause.Cause<unknown>) => Effect.Effect<HttpServerResponse>
 
 export type Keyed<Caller> = <E, R>(
   handler: Effect.Effect<HttpServerResponse, E, R>,
   render: Render
-) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest.HttpServerRequest>
-
-const findStore = Effect.flatMap(
-  Effect.serviceOption(IdempotencyStore),
-  Option.match({ onSome: Effect.succeed, onNone: () => Effect.andThen(report("defaulted"), makeMemoryStore()) })
-)
+) => Effect.Effect<HttpServerResponse, E, R | Caller | HttpServerRequest.HttpServerRequest | Scope.Scope>
 
 const withTimeout = (store: Store, millis: number): Store => {
   const timed = within(millis, (cause) => new StoreUnavailable({ cause }))
@@ -36,16 +30,20 @@ const withTimeout = (store: Store, millis: number): Store => {
     ...store,
     claim: (claim) => timed(store.claim(claim)),
     renew: (claim) => timed(store.renew(claim)),
-    complete: (claim, response) => timed(store.complete(claim, response)),
+    complete: (claim, response, summary) => timed(store.complete(claim, response, summary)),
     release: (claim) => timed(store.release(claim))
   }
 }
 
-export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed<Caller>, InvalidPolicy, Scope.Scope> =>
+export const makeKeyed = <Caller>(
+  options: Options<Caller>
+): Effect.Effect<Keyed<Caller>, InvalidPolicy, IdempotencyStore | Scope.Scope> =>
   Effect.gen(function* () {
-    const settings = yield* readSettings(options)
-    const store = withTimeout(yield* findStore, settings.storeTimeout)
-    const fly = yield* makeFlights
+    const givenStore = yield* IdempotencyStore
+    const settings = yield* readSettings(options, givenStore)
+    const store = withTimeout(givenStore, settings.storeTimeout)
+    const startOrJoin = yield* makeInFlight
+    const log = new FailureLog()
     const { lease, timeToLive } = settings
     const takeOver = settings.rerunAbandoned || store.transaction !== undefined
 
@@ -70,11 +68,12 @@ export const makeKeyed = <Caller>(options: Options<Caller>): Effect.Effect<Keyed
       if (typeof caller !== "string")
         return yield* Effect.die(new TypeError("Idempotency: `caller` must give a string"))
 
-      const [key, fingerprint] = Requests.identify(request, caller, idempotencyKey, body)
-      const claim = { key, fingerprint, token: crypto.randomUUID(), lease, timeToLive, takeOver }
-      const flight = fly({ store, settings, claim, handler, render }, request)
-      return yield* Effect.provideService(flight, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))
+      const { secret, ...hashes } = Requests.identify(request, caller, idempotencyKey, body)
+      const claim = { ...hashes, token: crypto.randomUUID(), lease, timeToLive, takeOver }
+      const requestScope = yield* Scope.Scope
+      const answer = startOrJoin({ store, settings, log, claim, secret, requestScope, handler, render }, request)
+      return yield* Effect.provideService(answer, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))
     })
-    // A flight runs the handler in the caller's context and hands its errors back, so the handler's types hold.
+    // The handler runs in the caller's context and its errors are handed back, so its types hold.
     return keyed as Keyed<Caller>
   })

@@ -5,6 +5,7 @@ import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import * as F from "../../../src/internal/options/fields.ts"
 import { byteSize, readOptions, span } from "../../internal/options.ts"
+import type { Store } from "./Store.ts"
 
 export interface Options<R = never> {
   /**
@@ -24,17 +25,19 @@ export interface Options<R = never> {
   readonly lease?: Duration.Input | undefined
   /** Whether a key that a dead process held may run again although its work was not rolled back. Default: no. */
   readonly rerunAbandoned?: boolean | undefined
-  /** How long each step waits for the store. Default: 2 seconds. */
+  /** How long each step waits for the store. Default: 2 seconds, or the `timeout` on a store with transactions. */
   readonly storeTimeout?: Duration.Input | undefined
-  /** How many keys this middleware works on at once. Default: 1,000. */
+  /** How many keys this middleware works on at once. One caller can use half. Default: 2,000. */
   readonly maxConcurrent?: number | undefined
   /** Default: 1 MiB. */
   readonly maxRequestSize?: ByteSize.Input | undefined
-  /** Default: 1 MiB. */
+  /** The largest body that is stored. A larger one goes to the first caller only. Default: 1 MiB. */
   readonly maxResponseSize?: ByteSize.Input | undefined
+  /** The largest streamed body. Past `maxResponseSize`, it waits in a temporary file to be sent. Default: 1 GiB. */
+  readonly maxStreamSize?: ByteSize.Input | undefined
 }
 
-/** Spans are in milliseconds, and sizes in bytes. */
+/** Durations are in milliseconds, and sizes in bytes. */
 export interface Settings {
   readonly required: boolean
   readonly timeToLive: number
@@ -46,6 +49,7 @@ export interface Settings {
   readonly maxConcurrent: number
   readonly maxRequestSize: number
   readonly maxResponseSize: number
+  readonly maxStreamSize: number
 }
 
 const fields = {
@@ -59,20 +63,23 @@ const fields = {
   storeTimeout: span,
   maxConcurrent: F.whole(1),
   maxRequestSize: byteSize,
-  maxResponseSize: byteSize
+  maxResponseSize: byteSize,
+  maxStreamSize: byteSize
 }
 
-export const readSettings = <R>(options: Options<R>): Effect.Effect<Settings, InvalidPolicy> =>
+export const readSettings = <R>(options: Options<R>, store: Store): Effect.Effect<Settings, InvalidPolicy> =>
   Effect.map(readOptions("Idempotency", options, fields, ["caller"]), (given) => {
     const { timeout = 60_000, timeToLive = 86_400_000, lease = 30_000 } = given
     return {
       required: false,
       maxWait: timeout,
       rerunAbandoned: false,
-      storeTimeout: 2_000,
-      maxConcurrent: 1_000,
+      // A store with transactions shares its connections with the handlers, so each step may queue behind them.
+      storeTimeout: store.transaction === undefined ? 2_000 : timeout,
+      maxConcurrent: 2_000,
       maxRequestSize: 2 ** 20,
       maxResponseSize: 2 ** 20,
+      maxStreamSize: 2 ** 30,
       ...given,
       timeout,
       timeToLive: Math.ceil(timeToLive),

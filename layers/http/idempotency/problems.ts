@@ -6,7 +6,7 @@ const problem = (status: number, code: string, title: string): Problem => ({
   status,
   code,
   title,
-  retryable: status === 503 || status === 504
+  retryable: status === 429 || status === 503 || status === 504
 })
 
 export const keyMissing: Problem = problem(400, "idempotency-key-missing", "This request needs an Idempotency-Key")
@@ -35,6 +35,12 @@ export const inProgress: Problem = problem(
 
 export const storeFull: Problem = problem(503, "idempotency-store-full", "There is no room for another Idempotency-Key")
 
+export const quotaExceeded: Problem = problem(
+  429,
+  "idempotency-quota-exceeded",
+  "This caller has too many Idempotency-Keys in use"
+)
+
 export const storeUnavailable: Problem = problem(
   503,
   "idempotency-store-unavailable",
@@ -49,8 +55,10 @@ export const outcomeUnknown: Problem = problem(
   "The first request with this Idempotency-Key was cut short, and may have taken effect"
 )
 
-export const responseNotStored: Problem = problem(
-  500,
-  "idempotency-response-not-stored",
-  "The request with this Idempotency-Key ran, but its response was too large to keep"
-)
+/** It has the status of the response that it stands for, so that a success is never told as a failure. */
+export const responseNotStored = (status: number): Problem => ({
+  status,
+  code: "idempotency-response-not-stored",
+  title: "The request with this Idempotency-Key ran and had this status, but its response was too large to keep",
+  retryable: false
+})

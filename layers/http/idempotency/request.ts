@@ -7,6 +7,7 @@ import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpServerError } from "effect/http/HttpServerError"
 import * as HttpServerRequest from "effect/http/HttpServerRequest"
 import * as WireHeaders from "../WireHeaders.ts"
+import { sha256 } from "./crypto.ts"
 import { maxKeyLength } from "./problems.ts"
 
 type Request = HttpServerRequest.HttpServerRequest
@@ -45,11 +46,6 @@ export const withBody = (request: Request, body: Uint8Array): Request => {
   })
 }
 
-// WebCrypto hashes on another thread, which costs more than the rest of a keyed request. An import would keep this entry,
-// which has the HTTP client too, out of browsers.
-const sha256 = (labels: ReadonlyArray<string>, body: Uint8Array | string = ""): string =>
-  process.getBuiltinModule("node:crypto").createHash("sha256").update(JSON.stringify(labels)).update(body).digest("hex")
-
 /** A client draws a new multipart boundary for each attempt, so it is no part of what is asked. */
 const withoutBoundary = (contentType: string, body: Uint8Array): [contentType: string, body: Uint8Array | string] => {
   const [, type, boundary] = /^(multipart\/[^;]+);.*?\bboundary="?([^";]+)/i.exec(contentType) ?? []
@@ -59,15 +55,24 @@ const withoutBoundary = (contentType: string, body: Uint8Array): [contentType: s
   return [type, JSON.stringify(parts)]
 }
 
+export interface Identity {
+  readonly key: string
+  readonly caller: string
+  readonly fingerprint: string
+  /** Encrypts the stored response. It is never stored: only a request with the same `Idempotency-Key` can derive it. */
+  readonly secret: string
+}
+
 /** Only hashes reach the store, so it holds no caller's name or key, and its keys have one length. */
-export const identify = (
-  request: Request,
-  caller: string,
-  idempotencyKey: string,
-  body: Uint8Array
-): [key: string, fingerprint: string] => {
+export const identify = (request: Request, caller: string, idempotencyKey: string, body: Uint8Array): Identity => {
   // `url` has lost the prefix of a nested router. The host is left out, since each replica may have its own.
   const [, path = "", query = ""] = /^(?:https?:\/\/[^/]*)?([^?]*)(.*)$/is.exec(request.originalUrl) ?? []
   const [contentType, content] = withoutBoundary(request.headers["content-type"] ?? "", body)
-  return [sha256([caller, request.method, path, idempotencyKey]), sha256([query, contentType], content)]
+  const labels = [caller, request.method, path, idempotencyKey]
+  return {
+    key: sha256(labels),
+    caller: sha256([caller]),
+    fingerprint: sha256([query, contentType], content),
+    secret: sha256([...labels, "response"])
+  }
 }

@@ -5,22 +5,35 @@ import * as Effect from "effect/Effect"
 import * as ErrorReporter from "effect/ErrorReporter"
 import * as Exit from "effect/Exit"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
+import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
 import * as Deadline from "../../../src/Deadline.ts"
 import { DeadlineExceeded, isResilienceError } from "../../../src/Errors.ts"
 import { carriedError, firstError } from "../../../src/internal/errors.ts"
 import * as Outcome from "../../../src/Outcome.ts"
+import { redactCause } from "../../internal/redact.ts"
 import * as Problem from "../Problem.ts"
-import { KeyedRun } from "./allowRetry.ts"
+import type { FailureLog } from "../server/FailureLog.ts"
+import { internal } from "../server/problems.ts"
+import { KeyedRun, startRun } from "./allowRetry.ts"
+import { buffer } from "./buffer.ts"
 import type { Settings } from "./options.ts"
 import * as Problems from "./problems.ts"
 import * as Responses from "./response.ts"
 import type { Claim, Store, StoreUnavailable } from "./Store.ts"
+import * as StoredResponse from "./storedResponse.ts"
 
+/** A keyed request, with all that is needed to answer it. */
 export interface Job {
   readonly store: Store
   readonly settings: Settings
+  readonly log: FailureLog
   readonly claim: Claim
+  /** Encrypts the stored response. */
+  readonly secret: string
+  /** Closes when the response has been sent, or the caller has left. */
+  readonly requestScope: Scope.Scope
   readonly handler: Effect.Effect<HttpServerResponse, unknown>
   /** The response that the server would send for a failure of the handler. */
   readonly render: (cause: Cause.Cause<unknown>) => Effect.Effect<HttpServerResponse>
@@ -28,26 +41,32 @@ export interface Job {
 
 export type Answer = Exit.Exit<HttpServerResponse, unknown>
 
-export interface Ending {
+export interface Result {
   readonly answer: Answer
-  /** What the store has yet to be told. It is safe to repeat. */
-  readonly settle?: Effect.Effect<unknown, StoreUnavailable>
-  /** Whether the answer is the key's for good, so that a duplicate's copy of it is a replay. */
+  /** The write that the store still needs, to keep the response or to free the key. It is safe to repeat. */
+  readonly lastWrite?: Effect.Effect<unknown, StoreUnavailable>
+  /** Whether every repeat of the request gets this answer too. */
   readonly final?: boolean
-  /** Whether the caller waits for one try at that. */
-  readonly settleFirst?: boolean
 }
 
 export const problemAnswer = (problem: Problem.Problem): Effect.Effect<Answer> =>
   Effect.map(Problem.respond(problem), Exit.succeed)
 
+/** Answers with a problem, and logs the cause that the problem hides from the caller. */
+export const loggedAnswer = (job: Job, problem: Problem.Problem, cause: Cause.Cause<unknown>): Effect.Effect<Answer> =>
+  Effect.andThen(job.log.add(problem, redactCause(cause)), problemAnswer(problem))
+
 const failed = (answer: Answer): boolean => Exit.isFailure(answer) || answer.value.status >= 400
 
 /** The handler, in a scope of its own: that of the request closes when the caller leaves. */
-const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; retryIsSafe: boolean }> => {
-  const keyedRun = { retryIsSafe: false }
+const runHandler = ({
+  handler,
+  settings,
+  requestScope
+}: Job): Effect.Effect<{ answer: Answer; retryIsSafe: boolean }> => {
+  const keyedRun = startRun(handler)
   return handler.pipe(
-    Effect.flatMap((response) => Responses.buffer(response, settings.maxResponseSize)),
+    Effect.flatMap((response) => buffer(response, settings, requestScope)),
     Effect.scoped,
     Effect.provideService(KeyedRun, keyedRun),
     Effect.exit,
@@ -55,15 +74,12 @@ const attempt = ({ handler, settings }: Job): Effect.Effect<{ answer: Answer; re
   )
 }
 
-/** Keeps the lease, outside any transaction, while the work runs. A lease that lapses is caught by the fence. */
-const leased = <A, E>(
-  { store, claim, settings }: Job,
-  work: Effect.Effect<A, E>
-): Effect.Effect<Exit.Exit<A, unknown>> =>
+/** Renews the lease, outside any transaction, while the work runs. Two renewals in a row can fail before it ends. */
+const withLease = <A, E>({ store, claim }: Job, work: Effect.Effect<A, E>): Effect.Effect<Exit.Exit<A, unknown>> =>
   Effect.ignore(store.renew(claim)).pipe(
     Effect.schedule(Schedule.spaced(claim.lease / 3)),
     Effect.forkScoped,
-    Effect.andThen(Deadline.within(work, settings.timeout)),
+    Effect.andThen(work),
     Effect.scoped,
     Effect.interruptible,
     Effect.exit
@@ -75,54 +91,83 @@ const renderFailure = (job: Job, cause: Cause.Cause<unknown>): Effect.Effect<Htt
     Effect.tap(({ status }) =>
       status < 500 || isResilienceError(carriedError(firstError(Exit.failCause(cause))))
         ? Effect.void
-        : Effect.andThen(Effect.logError("Idempotency: a handler failed", cause), ErrorReporter.report(cause))
+        : Effect.andThen(job.log.add({ ...internal, status }, redactCause(cause)), ErrorReporter.report(cause))
     ),
-    Effect.flatMap((response) => Responses.buffer(response, job.settings.maxResponseSize))
+    Effect.flatMap((response) => buffer(response, job.settings, job.requestScope))
   )
 
+/** Below this many characters, storing a summary in place of a response saves too little to be worth its loss. */
+const largeResponse = 4_096
+
+/** Gives the write that stores the response, or its summary if it is past `maxResponseSize`. */
+const prepareCompletion = Effect.fnUntraced(function* (
+  { store, claim, secret, settings }: Job,
+  response: HttpServerResponse
+) {
+  const summary = Effect.map(Responses.summaryOf(response), (it) => StoredResponse.encode(it, secret))
+  const isTooLarge =
+    response.body._tag === "Stream" || (Responses.bytesOf(response)?.length ?? 0) > settings.maxResponseSize
+  if (isTooLarge) return store.complete(claim, yield* summary)
+  const text = StoredResponse.encode(response, secret)
+  return store.complete(claim, text, text.length < largeResponse ? undefined : yield* summary)
+})
+
 /** With no transaction, whatever the handler did stays done, so a failure is stored like a success. */
-const runPlain = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Ending> {
-  const { store, claim, settings } = job
-  const ran = yield* leased(job, attempt(job))
-  if (Exit.isSuccess(ran) && ran.value.retryIsSafe) return { answer: ran.value.answer, settle: store.release(claim) }
-  if (Exit.isFailure(ran)) yield* Effect.logError("Idempotency: a handler was cut short", ran.cause)
-  const answer = Exit.isSuccess(ran) ? ran.value.answer : yield* problemAnswer(Problems.outcomeUnknown)
+const runWithoutTransaction = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Result> {
+  const ran = yield* withLease(job, Deadline.within(runHandler(job), job.settings.timeout))
+  if (Exit.isSuccess(ran) && ran.value.retryIsSafe)
+    return { answer: ran.value.answer, lastWrite: job.store.release(job.claim) }
+  const answer = Exit.isSuccess(ran) ? ran.value.answer : yield* loggedAnswer(job, Problems.outcomeUnknown, ran.cause)
   const response = Responses.asFinal(Exit.isSuccess(answer) ? answer.value : yield* renderFailure(job, answer.cause))
-  const text = yield* Responses.encode(response, settings.maxResponseSize)
-  return { answer: Exit.succeed(response), settle: store.complete(claim, text), final: true }
+  return { answer: Exit.succeed(response), lastWrite: yield* prepareCompletion(job, response), final: true }
 })
 
 class RollBack extends Data.TaggedClass("RollBack")<{ readonly answer: Answer }> {}
 
+/** The key's stored response, if it has one and the store can say so. */
+const findStored = ({ store, claim, secret }: Job): Effect.Effect<Option.Option<HttpServerResponse>> =>
+  store.claim({ ...claim, takeOver: false }).pipe(
+    Effect.flatMap((verdict) =>
+      verdict._tag === "Completed" ? Effect.asSome(StoredResponse.decode(verdict.response, secret)) : Effect.succeedNone
+    ),
+    Effect.orElseSucceed(Option.none)
+  )
+
 /** The work commits with the response or not at all, so every other ending frees the key. */
-const runAtomically = Effect.fnUntraced(function* (
+const runInTransaction = Effect.fnUntraced(function* (
   job: Job,
   transaction: NonNullable<Store["transaction"]>
-): Effect.fn.Return<Ending> {
+): Effect.fn.Return<Result> {
   const { store, claim, settings } = job
+  let reachedCommit = false
   const work = Effect.gen(function* () {
-    const { answer, retryIsSafe } = yield* attempt(job)
+    const { answer, retryIsSafe } = yield* Deadline.within(runHandler(job), settings.timeout)
     // A 5xx, 408 or 429 may be an error that inner middleware has turned into a response, with the work half done.
     if (Exit.isFailure(answer) || Outcome.isFailure(Outcome.ofStatus(answer.value.status)) || retryIsSafe)
       return yield* Effect.fail(new RollBack({ answer }))
     const response = Responses.asFinal(answer.value)
-    const held = yield* store.complete(claim, yield* Responses.encode(response, settings.maxResponseSize)).pipe(
+    const held = yield* Effect.flatten(prepareCompletion(job, response)).pipe(
       // PostgreSQL takes no more statements after one that failed, even if the handler caught it and answered 4xx.
       Effect.mapError((error) => (failed(answer) ? new RollBack({ answer }) : error))
     )
-    return held ? response : yield* Effect.fail(new RollBack({ answer: yield* problemAnswer(Problems.inProgress) }))
+    if (!held) return yield* Effect.fail(new RollBack({ answer: yield* problemAnswer(Problems.inProgress) }))
+    reachedCommit = true
+    return response
   })
-  const ran = yield* leased(job, transaction(work))
+  // The wait for a connection is not taken out of the handler's time.
+  const ran = yield* withLease(job, Deadline.within(transaction(work), settings.storeTimeout + settings.timeout))
   if (Exit.isSuccess(ran)) return { answer: ran, final: true }
-  // If only the reply to the commit was lost, the key has its response, and this changes nothing.
-  const settle = store.release(claim)
+
+  const lastWrite = store.release(claim)
   const error = firstError(ran)
-  if (error instanceof RollBack) return { answer: error.answer, settle }
-  yield* Effect.logWarning("Idempotency: a transaction did not commit", ran.cause)
+  if (error instanceof RollBack) return { answer: error.answer, lastWrite }
+  // The commit may have succeeded although its reply was lost, or came too late.
+  const stored = reachedCommit ? yield* findStored(job) : Option.none()
+  if (Option.isSome(stored)) return { answer: Exit.succeed(stored.value), final: true }
   const problem = error instanceof DeadlineExceeded ? Problems.timedOut : Problems.storeUnavailable
-  return { answer: yield* problemAnswer(problem), settle }
+  return { answer: yield* loggedAnswer(job, problem, ran.cause), lastWrite }
 })
 
-/** Call it uninterruptibly: only the handler can then be interrupted, and its key is settled all the same. */
-export const run = (job: Job): Effect.Effect<Ending> =>
-  job.store.transaction === undefined ? runPlain(job) : runAtomically(job, job.store.transaction)
+/** Call it uninterruptibly: only the handler can then be interrupted, and there is a result all the same. */
+export const run = (job: Job): Effect.Effect<Result> =>
+  job.store.transaction === undefined ? runWithoutTransaction(job) : runInTransaction(job, job.store.transaction)

@@ -13,22 +13,24 @@ export type Middleware<E2 = never, R2 = never> = <E, R>(
 ) => Effect.Effect<HttpServerResponse, E | E2, R | R2 | HttpServerRequest | Scope>
 
 /** Provide its `layer` to routes. If it needs what another middleware provides, `combine` the two first. */
-export type RouterMiddleware<E = never, R = never> = HttpRouter.Middleware<{
+export type RouterMiddleware<E = never, R = never, LayerR = never> = HttpRouter.Middleware<{
   provides: never
   handles: never
   error: E
   requires: Exclude<R, HttpRouter.Provided>
   layerError: InvalidPolicy
-  layerRequires: never
+  layerRequires: LayerR
 }>
 
 /** `HttpRouter.middleware` cannot infer its types from a generic function, so they are stated here. */
-export const forRouter = <E, R>(made: Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope>): RouterMiddleware<E, R> =>
-  HttpRouter.middleware(made) as unknown as RouterMiddleware<E, R>
+export const forRouter = <E, R, LayerR = never>(
+  made: Effect.Effect<Middleware<E, R>, InvalidPolicy, LayerR | Scope>
+): RouterMiddleware<E, R, Exclude<LayerR, Scope>> =>
+  HttpRouter.middleware(made) as unknown as RouterMiddleware<E, R, Exclude<LayerR, Scope>>
 
 /**
  * Under `HttpApi`, which names the endpoint, it is around a whole handler. Piped by hand it may be around only the part
- * that follows a write, so there its refusal must not free an idempotency key.
+ * that follows a write, so there `keepingKey` decides whether its refusal frees an idempotency key.
  */
 export const forHandlers = <E, R>(
   made: Effect.Effect<Middleware<E, R>, InvalidPolicy, Scope>

@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { HttpServerResponse } from "effect/http"
 import { SqlClient } from "effect/sql"
 import { WorkQueue } from "effect-resilience"
@@ -13,7 +13,8 @@ import {
   patient,
   storeContract
 } from "../http/idempotency/contract.ts"
-import { counting, eventually, replica, silently, storedSample } from "../http/idempotency/harness.ts"
+import { expectFirstReleaseHonoured, guarantees } from "../http/idempotency/guarantees.ts"
+import { counting, eventually, replica, silently, storedFile, storedSample } from "../http/idempotency/harness.ts"
 
 const query = <A, E>(statement: (sql: SqlClient.SqlClient) => Effect.Effect<A, E>) => SqlClient.SqlClient.use(statement)
 const insertCharge = (run: number) => query((sql) => sql`INSERT INTO charges VALUES (${run})`)
@@ -33,6 +34,70 @@ describeDatabases("idempotency keys", (database, postgres) => {
     )
 
   storeContract(layer)
+  guarantees(layer, () => Layer.provide(SqlIdempotency.layer({ maxSize: "4 MB" }), database))
+
+  it.live("opens a database that the first release wrote, even while a backup holds its tables", () =>
+    Effect.gen(function* () {
+      const sql = yield* SqlClient.SqlClient
+      const dump = storedFile(`idempotency-store-${postgres ? "postgres" : "sqlite"}.v1.sql`)
+      yield* Effect.forEach(dump.trim().split(/;\n/), (statement) => sql.unsafe(statement))
+      if (postgres) {
+        const backup = yield* sql.reserve
+        const run = (statement: string) => backup.executeUnprepared(statement, [], undefined)
+        yield* Effect.acquireRelease(run("BEGIN"), () => Effect.orDie(run("ROLLBACK")))
+        yield* run("LOCK TABLE resilience_idempotency, resilience_idempotency_migrations IN ACCESS SHARE MODE")
+      }
+      yield* Effect.provide(Effect.scoped(expectFirstReleaseHonoured), SqlIdempotency.layer())
+    }).pipe(Effect.scoped, Effect.provide(database))
+  )
+
+  // The writes queue for longer than the 2 seconds after which a store with no transactions counts as down.
+  it.live("lets keyed writes wait for a connection, as others do", () =>
+    Effect.gen(function* () {
+      const connections = postgres ? 10 : 1
+      const charge = counting((run) => Effect.andThen(insertCharge(run), Effect.sleep(run <= connections ? 2_200 : 0)))
+      const post = yield* replica(charge.handler)
+      const send = (count: number) =>
+        Effect.replicateEffect(
+          Effect.suspend(() => post(crypto.randomUUID())),
+          count,
+          { concurrency: "unbounded" }
+        )
+      const slow = yield* Effect.forkChild(send(connections))
+      yield* eventually(Effect.void, () => charge.runs === connections)
+      const answers = [...(yield* send(80 - connections)), ...(yield* Fiber.join(slow))]
+      expect(answers.map(({ status }) => status)).toEqual(Array(80).fill(201))
+      expect(yield* charges).toHaveLength(80)
+    }).pipe(withStore)
+  )
+
+  it.live("commits a write whose large response is streamed from its own transaction", () =>
+    Effect.gen(function* () {
+      const sql = yield* SqlClient.SqlClient
+      const read = sql`SELECT run FROM charges`
+      const rows = postgres ? read.stream : Stream.fromIterableEffect(read)
+      const body = Stream.flatMap(rows, () => Stream.make(new Uint8Array(1_100_000), new Uint8Array(1)))
+      const post = yield* replica(Effect.as(insertCharge(1), HttpServerResponse.stream(body)))
+      expect((yield* post("k")).text.length).toBe(1_100_001)
+      expect([(yield* post("k")).status, yield* charges]).toEqual([200, [1]])
+    }).pipe(withStore)
+  )
+
+  it.live("gives the response of a write that committed although the commit's reply was lost", () =>
+    Effect.gen(function* () {
+      const sql = yield* SqlClient.SqlClient
+      const lost = new IdempotencyStore.StoreUnavailable({ cause: "connection lost" })
+      const post = yield* Effect.provideService(
+        replica(counting(insertCharge).handler),
+        IdempotencyStore.IdempotencyStore,
+        {
+          ...(yield* IdempotencyStore.IdempotencyStore),
+          transaction: (work) => Effect.andThen(Effect.orDie(sql.withTransaction(work)), Effect.fail(lost))
+        }
+      )
+      expect([(yield* post("k")).json, yield* charges]).toEqual([{ run: 1 }, [1]])
+    }).pipe(withStore)
+  )
 
   it.live("commits the work with its key; an error, a defect, a 5xx, a 429 or a timeout undoes both", () =>
     Effect.gen(function* () {
@@ -90,27 +155,32 @@ describeDatabases("idempotency keys", (database, postgres) => {
     }).pipe(withStore)
   )
 
-  it.live("refuses new keys at maxKeys, keeps those it has, and has room again when one is freed or expires", () =>
-    Effect.gen(function* () {
-      const start = (sweepEvery: number) =>
-        Effect.map(
-          Layer.build(SqlIdempotency.layer({ maxKeys: 2, sweepEvery })),
+  it.live(
+    "gives a caller half of maxKeys, counts across restarts, and has room again when keys are freed or expire",
+    () =>
+      Effect.gen(function* () {
+        const start = Effect.map(
+          Layer.build(Layer.fresh(SqlIdempotency.layer({ maxKeys: 4, sweepEvery: 20 }))),
           Context.get(IdempotencyStore.IdempotencyStore)
         )
-      const verdict = (store: IdempotencyStore.Store, claim = newClaim()) =>
-        Effect.map(store.claim(claim), ({ _tag }) => _tag)
-      const store = yield* start(3_600_000)
-      const [kept, freed] = [newClaim({ key: "kept" }), newClaim()]
-      const verdicts = yield* Effect.forEach([kept, freed, newClaim(), kept], (claim) => verdict(store, claim))
-      expect(verdicts).toEqual(["Claimed", "Claimed", "Full", "Running"])
-      yield* store.release(freed)
-      expect(yield* verdict(store)).toBe("Claimed")
-
-      const other = yield* start(20)
-      expect(yield* verdict(other)).toBe("Full")
-      yield* query((sql) => sql`UPDATE resilience_idempotency SET expires_at = 0 WHERE key = 'kept'`)
-      yield* eventually(verdict(other), (tag) => tag === "Claimed")
-    }).pipe(Effect.scoped, Effect.provide(database))
+        const verdicts = (store: IdempotencyStore.Store, ...callers: Array<string>) =>
+          Effect.forEach(callers, (caller) => Effect.map(store.claim(newClaim({ caller })), ({ _tag }) => _tag))
+        yield* Effect.scoped(
+          Effect.gen(function* () {
+            const [store, freed] = [yield* start, newClaim({ caller: "al" })]
+            yield* store.claim(freed)
+            expect(yield* verdicts(store, "al", "al")).toEqual(["Claimed", "QuotaExceeded"])
+            yield* store.release(freed)
+            expect(yield* verdicts(store, "al")).toEqual(["Claimed"])
+          })
+        )
+        const store = yield* start
+        expect(yield* verdicts(store, "al")).toEqual(["QuotaExceeded"])
+        yield* query((sql) => sql`UPDATE resilience_idempotency_usage SET expires_at = -expires_at`)
+        const usage = query((sql) => sql`SELECT 1 FROM resilience_idempotency_usage`)
+        yield* eventually(usage, (rows) => rows.length === 0)
+        expect(yield* verdicts(store, "al", "al", "bo", "cy", "di")).toEqual([...Array(4).fill("Claimed"), "Full"])
+      }).pipe(Effect.scoped, Effect.provide(database))
   )
 
   it.live("replays a stored sample, and fails closed on a later version of its row or its response", () =>
@@ -118,10 +188,12 @@ describeDatabases("idempotency keys", (database, postgres) => {
       const sql = yield* SqlClient.SqlClient
       yield* sql`INSERT INTO resilience_idempotency ${sql.insert(storedSample("idempotency-sql.v1"))}`
       yield* expectSampleReplayed
-      const response = storedSample("idempotency-response.v1")
+      const response = storedSample("idempotency-response.v2")
+      yield* sql`UPDATE resilience_idempotency SET response = ${JSON.stringify(response)}`
+      yield* expectSampleReplayed
       for (const [row, inner] of [
-        [2, 1],
-        [1, 2]
+        [2, 2],
+        [1, 3]
       ]) {
         yield* sql`UPDATE resilience_idempotency SET version = ${row}, response = ${JSON.stringify({ ...response, version: inner })}`
         yield* expectSampleUnreadable

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Duration, Effect, Fiber, Latch, Stream } from "effect"
+import { Duration, Effect, Fiber, Latch, Layer, Logger, Stream } from "effect"
 import { HttpServerRequest, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { CircuitOpen, Deadline } from "effect-resilience"
+import { CircuitBreaker, CircuitOpen, Deadline } from "effect-resilience"
 import { EventStream, Idempotency, IdempotencyStore, RateLimit } from "effect-resilience/layers/http"
 import { caller, counting, replica, silently } from "./harness.ts"
 
@@ -150,13 +150,14 @@ describe("while the first request runs", () => {
     }).pipe(Effect.provide(IdempotencyStore.layerMemory()))
   )
 
-  it.effect("keys past maxConcurrent are refused", () =>
+  it.effect("a caller can use only half of maxConcurrent, and the rest is for others", () =>
     Effect.gen(function* () {
       const charge = held()
-      const post = yield* replica(charge.handler, { maxConcurrent: 1 })
+      const post = yield* replica(charge.handler, { maxConcurrent: 2 })
       const first = yield* Effect.forkChild(post("a"))
       yield* charge.started
-      expect((yield* post("b")).status).toBe(503)
+      expect((yield* post("b")).code).toBe("idempotency-quota-exceeded")
+      expect((yield* post("b", { headers: { "x-user": "bo" } })).status).toBe(201)
       yield* Effect.andThen(charge.finish, Fiber.join(first))
       expect((yield* post("b")).status).toBe(201)
     })
@@ -206,18 +207,55 @@ describe("a failure", () => {
     })
   )
 
-  it.effect("by a limit is stored if the limit was piped by hand, since a write may have come first", () =>
-    Effect.gen(function* () {
-      const limited = yield* RateLimit.make({ limit: 1, per: "1 hour" })
-      const charge = counting()
-      const byHand = yield* replica(Effect.flatMap(charge.handler, (receipt) => limited(Effect.succeed(receipt))))
-      const answers = [yield* byHand("a"), yield* byHand("b"), yield* byHand("b")]
-      expect([answers.map(({ status }) => status), charge.runs]).toEqual([[201, 429, 429], 2])
+  it.effect(
+    "by a limit is stored if the limit is around only a part of the handler, since a write may have come first",
+    () =>
+      Effect.gen(function* () {
+        const limited = yield* RateLimit.make({ limit: 1, per: "1 hour" })
+        const charge = counting()
+        const byHand = yield* replica(Effect.flatMap(charge.handler, (receipt) => limited(Effect.succeed(receipt))))
+        const answers = [yield* byHand("a"), yield* byHand("b"), yield* byHand("b")]
+        expect([answers.map(({ status }) => status), charge.runs]).toEqual([[201, 429, 429], 2])
 
-      const underHttpApi = yield* replica(limited(charge.handler, { endpoint: {}, group: {} }))
-      yield* underHttpApi("c")
-      yield* TestClock.adjust("1 hour")
-      expect((yield* underHttpApi("c")).status).toBe(201)
+        const underHttpApi = yield* replica(limited(charge.handler, { endpoint: {}, group: {} }))
+        yield* underHttpApi("c")
+        yield* TestClock.adjust("1 hour")
+        expect((yield* underHttpApi("c")).status).toBe(201)
+      })
+  )
+
+  it.effect("by a policy is stored once the work that the policy was put around has started", () =>
+    Effect.gen(function* () {
+      const breaker = yield* CircuitBreaker.make({ name: "bank", window: { consecutive: 1 } })
+      const charge = counting(() => Effect.fail(new CircuitOpen({ policy: "another" })))
+      const unguarded = yield* replica(charge.handler.pipe(Idempotency.allowRetryIfRefusedBy((work) => work)))
+      expect([(yield* unguarded("k")).status, (yield* unguarded("k")).replayed, charge.runs]).toEqual([503, true, 1])
+
+      // The first try fails, and opens the breaker that refuses the second.
+      const failing = counting(() => Effect.fail("lost"))
+      const twice = yield* replica(
+        failing.handler.pipe(Idempotency.allowRetryIfRefusedBy(breaker.protect), Effect.retry({ times: 1 }))
+      )
+      expect([(yield* twice("k")).status, (yield* twice("k")).replayed, failing.runs]).toEqual([503, true, 1])
+    }).pipe(silently)
+  )
+
+  it.effect("is logged without the secrets in its message", () =>
+    Effect.gen(function* () {
+      const lines: Array<string> = []
+      const logger = Logger.layer([Logger.map(Logger.formatJson, (line) => lines.push(line))])
+      const error = new Error("POST https://bank.test/pay?key=hunter2 failed")
+      const away = Effect.fail(new IdempotencyStore.StoreUnavailable({ cause: error }))
+      const store = IdempotencyStore.layer(
+        Effect.succeed({ claim: () => away, renew: () => away, complete: () => away, release: () => Effect.void })
+      )
+      yield* Effect.provide((yield* replica(Effect.fail(error)))("k"), logger)
+      yield* Effect.provide(
+        Effect.flatMap(replica(counting().handler), (post) => post("k")),
+        Layer.merge(store, logger)
+      )
+      expect(lines).toEqual(Array(2).fill(expect.stringContaining("bank.test/pay")))
+      expect(lines.join()).not.toContain("hunter2")
     })
   )
 
@@ -374,15 +412,33 @@ describe("limits", () => {
 
   it.effect("a response that is too large is sent once, an endless one is cut off, and neither runs again", () =>
     Effect.gen(function* () {
-      const options = { maxResponseSize: 1_000 }
+      const options = { maxResponseSize: 1_000, maxStreamSize: 5_000 }
       const large = yield* replica(Effect.succeed(HttpServerResponse.text("x".repeat(1_001))), options)
       expect((yield* large("k")).text).toHaveLength(1_001)
       expect((yield* large("k")).code).toBe("idempotency-response-not-stored")
       const body = Stream.forever(Stream.make(new Uint8Array(100)))
       const endless = yield* replica(Effect.succeed(HttpServerResponse.stream(body)), options)
-      expect((yield* endless("k")).code).toBe("idempotency-response-not-stored")
+      expect(yield* endless("k")).toMatchObject({ status: 200, code: "idempotency-response-not-stored" })
       expect((yield* endless("k")).replayed).toBe(true)
     }).pipe(silently)
+  )
+
+  it.effect("a large stream is read to its end although its caller has left, and a duplicate gets its status", () =>
+    Effect.gen(function* () {
+      const [started, finish] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+      const chunk = new Uint8Array(2_000)
+      const rest = Stream.fromEffect(Effect.as(Effect.andThen(started.open, finish.await), chunk))
+      let ended = false
+      const body = Stream.onEnd(
+        Stream.concat(Stream.make(chunk), rest),
+        Effect.sync(() => (ended = true))
+      )
+      const post = yield* replica(Effect.succeed(HttpServerResponse.stream(body)), { maxResponseSize: 1_000 })
+      const first = yield* Effect.forkChild(post("k"))
+      yield* Effect.andThen(started.await, Fiber.interrupt(first))
+      const [duplicate] = yield* Effect.all([post("k"), finish.open], { concurrency: 2 })
+      expect([duplicate.status, duplicate.code, ended]).toEqual([200, "idempotency-response-not-stored", true])
+    })
   )
 
   it.effect("every wrong option is named", () =>
@@ -391,6 +447,6 @@ describe("limits", () => {
       const { problems } = yield* Effect.flip(Idempotency.make(wrong))
       expect(problems.map(({ option }) => option).toSorted()).toEqual(["caller", "lease", "maxRequestSize", "ttl"])
       yield* Idempotency.make({ caller, lease: undefined })
-    })
+    }).pipe(Effect.provide(IdempotencyStore.layerMemory()))
   )
 })

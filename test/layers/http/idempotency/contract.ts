@@ -11,6 +11,7 @@ const Store = IdempotencyStore.IdempotencyStore
 
 export const newClaim = (overrides: Partial<IdempotencyStore.Claim> = {}): IdempotencyStore.Claim => ({
   key: crypto.randomUUID(),
+  caller: "caller",
   fingerprint: "request",
   token: crypto.randomUUID(),
   lease: hour,
@@ -80,16 +81,16 @@ export const storeContract = (layer: () => Layer.Layer<IdempotencyStore.Idempote
     const dead = newClaim({ lease: 1 })
     yield* store.claim(dead)
     yield* until(rival(dead), "Abandoned")
-    const heirs = Array.from({ length: 10 }, () => rival(dead, { takeOver: true }))
-    const verdicts = yield* Effect.forEach(heirs, verdict, { concurrency: "unbounded" })
+    const successors = Array.from({ length: 10 }, () => rival(dead, { takeOver: true }))
+    const verdicts = yield* Effect.forEach(successors, verdict, { concurrency: "unbounded" })
     expect(verdicts.toSorted()).toEqual(["Claimed", ...Array(9).fill("Running")])
 
     yield* store.renew(dead)
     yield* store.release(dead)
     expect(yield* store.complete(dead, "late")).toBe(false)
     expect(yield* verdict(rival(dead, { takeOver: true }))).toBe("Running")
-    expect(yield* store.complete(heirs[verdicts.indexOf("Claimed")] ?? dead, "heir")).toBe(true)
-    expect(yield* store.claim(rival(dead))).toEqual({ _tag: "Completed", response: "heir" })
+    expect(yield* store.complete(successors[verdicts.indexOf("Claimed")] ?? dead, "new")).toBe(true)
+    expect(yield* store.claim(rival(dead))).toEqual({ _tag: "Completed", response: "new" })
   })
 
   test("renews a lease, and accepts a late response that nobody has replaced", function* (store) {

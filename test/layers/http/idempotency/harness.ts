@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs"
 import { createServer } from "node:http"
 import { NodeHttpServer } from "@effect/platform-node"
-import { Context, Effect, Layer, Logger, Schedule } from "effect"
+import { Context, Effect, Layer, Logger, Option, Schedule } from "effect"
 import { HttpRouter, HttpServer, HttpServerRequest, HttpServerResponse } from "effect/http"
-import { Idempotency } from "effect-resilience/layers/http"
+import { Idempotency, IdempotencyStore } from "effect-resilience/layers/http"
 
 export const caller = (request: HttpServerRequest.HttpServerRequest) => request.headers["x-user"] ?? "anonymous"
 
@@ -29,25 +29,38 @@ const read = async (response: Response) => {
   return { status: response.status, headers: response.headers, text, json, code: json?.code, replayed }
 }
 
+/** Gives an effect the test's store or, if the test has none, a new one in memory. */
+const withStore = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
+  Effect.flatMap(Effect.serviceOption(IdempotencyStore.IdempotencyStore), (store) =>
+    Effect.provide(
+      effect,
+      Option.isSome(store) ? IdempotencyStore.layer(Effect.succeed(store.value)) : IdempotencyStore.layerMemory()
+    )
+  )
+
 /** One replica with no socket, so that it runs under TestClock. Gives the function that sends it a request. */
 export const replica = <E, R>(
   handler: Effect.Effect<HttpServerResponse.HttpServerResponse, E, R>,
   options: Partial<Idempotency.Options> = {}
 ) =>
-  Effect.map(Idempotency.make({ caller, ...options }), (keyed) => (key: string | undefined, sent: Sent = {}) => {
-    const request = HttpServerRequest.fromWeb(toRequest("http://localhost", key, sent))
-    return keyed(handler).pipe(
-      Effect.provideService(HttpServerRequest.HttpServerRequest, request),
-      Effect.scoped,
-      Effect.flatMap((response) => Effect.promise(() => read(HttpServerResponse.toWeb(response))))
-    )
-  })
+  Effect.map(
+    withStore(Idempotency.make({ caller, ...options })),
+    (keyed) =>
+      (key: string | undefined, sent: Sent = {}) => {
+        const request = HttpServerRequest.fromWeb(toRequest("http://localhost", key, sent))
+        return keyed(handler).pipe(
+          Effect.provideService(HttpServerRequest.HttpServerRequest, request),
+          Effect.flatMap((response) => Effect.promise(() => read(HttpServerResponse.toWeb(response)))),
+          Effect.scoped
+        )
+      }
+  )
 
 export const loopback = NodeHttpServer.layer(createServer, { host: "127.0.0.1", port: 0 })
 
 /** The function that sends requests to a server on a real socket. Interrupting a request disconnects it. */
 export const connect = <A, E, R>(server: Layer.Layer<A, E, R>) =>
-  Effect.map(Layer.build(Layer.provideMerge(server, Layer.fresh(loopback))), (context) => {
+  Effect.map(withStore(Layer.build(Layer.provideMerge(server, Layer.fresh(loopback)))), (context) => {
     const origin = HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address)
     return (key: string | undefined, sent: Sent = {}) =>
       Effect.promise((signal) => fetch(toRequest(origin, key, sent), { signal }).then(read))
@@ -74,5 +87,7 @@ export const counting = <E = never, R = never>(
 export const eventually = <A, E, R>(effect: Effect.Effect<A, E, R>, passes: (result: A) => boolean) =>
   Effect.repeat(effect, { until: passes, schedule: Schedule.spaced("10 millis") })
 
-export const storedSample = (name: string) =>
-  JSON.parse(readFileSync(new URL(`../../../fixtures/formats/${name}.json`, import.meta.url), "utf8"))
+export const storedFile = (name: string) =>
+  readFileSync(new URL(`../../../fixtures/formats/${name}`, import.meta.url), "utf8")
+
+export const storedSample = (name: string) => JSON.parse(storedFile(`${name}.json`))

@@ -1,50 +1,54 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Cause, Effect, Exit, Layer } from "effect"
-import { HttpRouter, HttpServerResponse } from "effect/http"
+import { Effect, Layer, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { Idempotency, IdempotencyStore } from "effect-resilience/layers/http"
 import { storeContract } from "./contract.ts"
-import { caller, connect, counting, replica } from "./harness.ts"
+import { from, guarantees } from "./guarantees.ts"
+import { caller, counting, replica } from "./harness.ts"
 
 describe("the memory store", () => {
   storeContract(IdempotencyStore.layerMemory)
 
-  it.effect("answers 503 when full, keeps its unexpired keys, and has room again when they expire", () =>
+  guarantees(IdempotencyStore.layerMemory, () => IdempotencyStore.layerMemory({ maxSize: "4 MB" }))
+
+  it.effect("gives a caller half of its keys, answers 503 when full, and has room again when keys expire", () =>
     Effect.gen(function* () {
       const post = yield* replica(counting().handler, { timeToLive: "1 hour" })
-      yield* post("a")
+      yield* Effect.all([post("a"), post("b")])
+      expect((yield* post("c")).json).toMatchObject({
+        status: 429,
+        code: "idempotency-quota-exceeded",
+        retryable: true
+      })
       yield* TestClock.adjust("30 minutes")
-      yield* post("b")
-      const refused = yield* post("c")
-      expect(refused).toMatchObject({ status: 503, json: { code: "idempotency-store-full", retryable: true } })
-      expect(refused.headers.get("retry-after")).toBe("1")
+      yield* Effect.all([post("a", from("bo")), post("a", from("cy"))])
+      expect((yield* post("a", from("di"))).json).toMatchObject({ status: 503, code: "idempotency-store-full" })
       expect((yield* post("a")).json).toEqual({ run: 1 })
       yield* TestClock.adjust("30 minutes")
-      expect((yield* post("c")).json).toEqual({ run: 3 })
-      expect((yield* post("b")).json).toEqual({ run: 2 })
-    }).pipe(Effect.provide(IdempotencyStore.layerMemory({ maxKeys: 2 })))
-  )
-
-  it.effect("is also full once its responses reach maxSize", () =>
-    Effect.gen(function* () {
-      const post = yield* replica(Effect.succeed(HttpServerResponse.text("x".repeat(2_000))))
-      expect((yield* post("a")).status).toBe(200)
-      expect((yield* post("b")).code).toBe("idempotency-store-full")
-      yield* TestClock.adjust("24 hours")
-      expect((yield* post("b")).status).toBe(200)
-    }).pipe(Effect.provide(IdempotencyStore.layerMemory({ maxSize: "1 KiB" })))
+      expect((yield* post("c")).json).toEqual({ run: 5 })
+      expect((yield* post("a", from("bo"))).json).toEqual({ run: 3 })
+    }).pipe(Effect.provide(IdempotencyStore.layerMemory({ maxKeys: 4 })))
   )
 })
 
-it.live("fails loudly when a store is merged beside the routes and not provided to them", () =>
+it.effect("there is no default store", () =>
   Effect.gen(function* () {
-    const routes = Idempotency.layer({ caller })
-    const server = HttpRouter.serve(routes, { disableListenLog: true })
-    const store = IdempotencyStore.layerMemory()
-    for (const wiring of [Layer.mergeAll(server, store), Layer.mergeAll(store, server)]) {
-      const exit = yield* Effect.exit(Effect.scoped(connect(wiring)))
-      expect(Exit.isFailure(exit) && Cause.pretty(exit.cause)).toContain("Layer.provide")
-    }
-    yield* connect(Layer.provide(server, store))
+    // @ts-expect-error It needs an IdempotencyStore.
+    const withNoStore: Effect.Effect<unknown, unknown, Scope.Scope> = Idempotency.make({ caller })
+    expect(String(yield* Effect.flip(Effect.sandbox(withNoStore)))).toContain("IdempotencyStore")
+  })
+)
+
+it.live("runtimes in one process each use their own store, and a runtime that has none harms no other", () =>
+  Effect.gen(function* () {
+    const scope = yield* Effect.scope
+    const inNewRuntime = <A, E>(effect: Effect.Effect<A, E, Scope.Scope>) =>
+      Effect.promise(() => Effect.runPromiseExit(Scope.provide(effect, scope)))
+    const runsAKey = Effect.flatMap(Layer.build(IdempotencyStore.layerMemory()), (context) =>
+      Effect.flatMap(Effect.provide(replica(counting().handler), context), (post) => post("k"))
+    )
+    const withNoStore = Idempotency.make({ caller }) as Effect.Effect<unknown, unknown, Scope.Scope>
+    expect((yield* inNewRuntime(withNoStore))._tag).toBe("Failure")
+    for (const _ of [1, 2]) expect(yield* yield* inNewRuntime(runsAKey)).toMatchObject({ status: 201, replayed: false })
   })
 )

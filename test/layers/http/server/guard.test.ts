@@ -2,7 +2,7 @@ import { assert, describe, expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Latch, Layer, Scheduler, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Guard, Idempotency } from "effect-resilience/layers/http"
+import { Guard, Idempotency, IdempotencyStore } from "effect-resilience/layers/http"
 import { inMemory, json, ok, onSocket, settle, text, until } from "./support.ts"
 
 const routesHeldBy = (latch: Latch.Latch) =>
@@ -157,7 +157,7 @@ describe("a keyed handler that outlives its caller", () => {
   ])("keeps the permit of $of until it ends", ({ guard, route, refusal }) =>
     Effect.gen(function* () {
       const finish = yield* Latch.make()
-      const keyed = yield* Idempotency.make({ caller: () => "al" })
+      const keyed = yield* Effect.provide(Idempotency.make({ caller: () => "al" }), IdempotencyStore.layerMemory())
       const handler = (yield* Guard.make(route))(keyed(Effect.as(finish.await, ok)))
       const { send, begin } = yield* inMemory(HttpRouter.add("POST", "/", handler), { guard })
       const write = (key: string) => ({ method: "POST", headers: { "idempotency-key": key, "x-timeout-ms": "20" } })
