@@ -88,9 +88,10 @@ groups:
           summary: "The work queue {{ $labels.name }} keeps refusing jobs"
           runbook: runbook.md#resilienceworkqueuefull
 
-      # Replicas that share a database all report the same outbox.
+      # Replicas that share a database all report the same outbox, each under labels of its own, such as `instance`, `pod`
+      # and `node`. So these two keep only the labels that tell outboxes apart. Add any others that you have for that.
       - alert: ResilienceOutboxBehind
-        expr: max without (instance) (resilience_outbox_oldest_age_seconds) > 600
+        expr: max by (cluster, namespace, job, name) (resilience_outbox_oldest_age_seconds) > 600
         labels:
           severity: warning
         annotations:
@@ -98,7 +99,7 @@ groups:
           runbook: runbook.md#resilienceoutboxbehind
 
       - alert: ResilienceOutboxDeadLetters
-        expr: max without (instance) (resilience_outbox_dead_letters) > 0
+        expr: max by (cluster, namespace, job, name) (resilience_outbox_dead_letters) > 0
         labels:
           severity: critical
         annotations:

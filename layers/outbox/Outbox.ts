@@ -6,10 +6,9 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { HttpClientError } from "effect/http/HttpClientError"
-import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import * as Deadline from "../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { registry, registryLayer } from "../../src/internal/engine/Registry.ts"
@@ -17,12 +16,15 @@ import { uniqueKey } from "../../src/internal/engine/service.ts"
 import { whole } from "../../src/internal/options/fields.ts"
 import { resolvePolicy } from "../../src/internal/policyOrService.ts"
 import { readOptions } from "../internal/options.ts"
-import { Backlog, type DeadLetter, Envelope, type Sealed } from "./Backlog.ts"
-import { Courier, isTooCostly } from "./Courier.ts"
+import { Backlog, type DeadLetter, type Encoded } from "./Backlog.ts"
 import { InvalidMessage, type OutboxError, type OutboxUnavailable } from "./errors.ts"
+import { describe } from "./failures.ts"
 import { Meter } from "./Meter.ts"
 import { type Options, readSettings } from "./options.ts"
+import { Redelivery } from "./Redelivery.ts"
+import { isTooCostly, Sender } from "./Sender.ts"
 import { OutboxStore } from "./Storage.ts"
+import { startStoring } from "./storing.ts"
 import { work } from "./worker.ts"
 
 export type { DeadLetter } from "./Backlog.ts"
@@ -41,7 +43,12 @@ export interface Delivered<A> {
 }
 
 /** A response that `deliver` returns becomes an error if the dependency rejected the message. */
-export type Rejection<A> = A extends Response | HttpClientResponse ? HttpClientError : never
+export type Rejection<A> = A extends { readonly headers: unknown } & (
+  | { readonly status: number }
+  | { readonly statusCode?: number | undefined }
+)
+  ? HttpClientError
+  : never
 
 export interface SendOptions {
   /** The message's idempotency key. Default: a random one. While a message waits, sending it again adds nothing. */
@@ -59,8 +66,8 @@ export interface Stats {
 export interface Outbox<Message, A, E> {
   readonly name: string
   /**
-   * Calls the dependency, and stores the message if that is refused or fails. An error that is the dependency's answer,
-   * such as an `expected` one or a 4xx, is the caller's. Inside a transaction of the store's database, it only stores.
+   * Calls the dependency, and stores the message if that is refused, fails or is interrupted. An error that is the
+   * dependency's answer, such as an `expected` one or a 404, is the caller's. Inside a transaction, it only stores.
    */
   readonly send: (
     message: Message,
@@ -91,13 +98,9 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
     const { name } = settings
     const storage = yield* OutboxStore
     const policy = yield* resolvePolicy(options.policy)
-    const courier = new Courier(policy, options.callOptions ?? {}, options.deliver, yield* Effect.context<never>())
-    const backlog = new Backlog(
-      settings,
-      options.schema,
-      storage,
-      yield* storage.queues.make({ name, schema: Envelope })
-    )
+    const sender = new Sender(policy, options.callOptions ?? {}, options.deliver, yield* Effect.context<never>())
+    const backlog = new Backlog(settings, options.schema, storage)
+    const redelivery = new Redelivery(settings, backlog, sender)
     const meter = new Meter(name, settings.maxDepth)
     yield* (yield* registry).join(meter)
 
@@ -105,56 +108,80 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
       meter.counts = counts
       return { depth: counts.waiting, deadLetters: counts.dead, age: Duration.millis(Math.round(counts.age)) }
     })
-    yield* Effect.forkScoped(Effect.repeat(Effect.ignore(stats), Schedule.spaced(storage.pollEvery)))
-    const worker = Deadline.detached(work({ settings, storage, backlog, courier, meter }))
-    // Under one fiber, so that a shutdown stops them together and not in turn.
-    yield* Effect.forkScoped(
-      Effect.replicateEffect(worker, settings.concurrency, { concurrency: "unbounded", discard: true })
-    )
+    const refresh = Effect.andThen(redelivery.noteOtherSuccesses, Effect.ignore(stats))
+    yield* Effect.forkScoped(Effect.repeat(refresh, Schedule.spaced(storage.pollEvery)))
+    yield* Effect.forkScoped(Deadline.detached(work({ settings, storage, backlog, sender, redelivery, meter })))
 
     const checkCost = Effect.suspend(() => {
-      const limit = courier.tooSmallLimit
+      const limit = sender.tooSmallLimit
       if (limit === undefined) return Effect.void
       const detail = `the rate limit "${limit}" of ${policy.name} is smaller than the message's cost`
       return Effect.fail(new InvalidMessage({ outbox: name, reason: "CostTooHigh", detail }))
     })
-    const seal = (message: Message, key: string | undefined): Effect.Effect<Sealed, InvalidMessage> =>
-      Effect.andThen(checkCost, backlog.seal(message, key))
+    const encode = (message: Message, key: string | undefined): Effect.Effect<Encoded, InvalidMessage> =>
+      Effect.andThen(checkCost, backlog.encode(message, key))
 
-    const accept = (sealed: Sealed): Effect.Effect<Accepted, OutboxError> =>
-      backlog.store(sealed).pipe(
-        Effect.tapError(() => Effect.sync(() => meter.refused++)),
-        Effect.andThen(storage.sql.afterCommit(Effect.sync(() => void meter.accepted++))),
-        Effect.as({ _tag: "Accepted", key: sealed.key })
+    const accept = (encoded: Encoded, joined: boolean): Effect.Effect<Accepted, OutboxError> =>
+      backlog
+        .store(encoded, joined)
+        .pipe(
+          Effect.andThen(storage.sql.afterCommit(Effect.sync(() => void meter.accepted++))),
+          Effect.as({ _tag: "Accepted", key: encoded.key })
+        )
+
+    const countRefusal = (accepting: Effect.Effect<Accepted, OutboxError>) =>
+      Effect.tapError(accepting, () => Effect.sync(() => meter.refused++))
+    const storing = yield* Scope.fork(yield* Effect.scope, "parallel")
+    const startAccepting = (encoded: Encoded) =>
+      startStoring(accept(encoded, false), storing, (error) => {
+        meter.refused++
+        const details = { key: encoded.key, failure: describe(error) }
+        return Effect.logError(`${name}: a message could not be stored, and its sender has left`, details)
+      })
+
+    /** Once it has started, an interruption leaves the message delivered or stored, unless it rolls a transaction back. */
+    const submit = (message: Message, key: string | undefined, callFirst: boolean) =>
+      Effect.uninterruptibleMask(
+        Effect.fnUntraced(function* (restore) {
+          // Checked first, so that a message which cannot be stored shows up on a good day and not in an outage.
+          const encoded = yield* encode(message, key)
+          // A call from inside a transaction would hold its locks, and could not be undone with it.
+          if (yield* backlog.inTransaction) return yield* restore(countRefusal(accept(encoded, true)))
+          if (callFirst) {
+            let delivered = false
+            const result = yield* backlog.refuseReusedKey(encoded).pipe(
+              Effect.andThen(sender.callDirectly(message, encoded.key, () => (delivered = true))),
+              restore,
+              Effect.onInterrupt(() =>
+                delivered ? Effect.void : Effect.flatMap(startAccepting(encoded), ({ abandon }) => abandon)
+              ),
+              // A reload can shrink the limit while the call waits its turn, and `RateLimited` is not among our errors.
+              Effect.tapError((error) => (isTooCostly(error) ? checkCost : Effect.void))
+            )
+            if (result._tag === "Delivered") {
+              yield* redelivery.noteSuccess
+              return { _tag: "Delivered", key: encoded.key, value: result.value }
+            }
+          }
+          const { join, abandon } = yield* startAccepting(encoded)
+          return yield* Effect.onInterrupt(restore(countRefusal(join)), () => abandon)
+        })
       )
-
-    const send = Effect.fnUntraced(function* (message: Message, { key }: SendOptions = {}) {
-      // Checked first, so that a message which cannot be stored shows up on a good day and not in an outage.
-      const sealed = yield* seal(message, key)
-      // A call from inside a transaction would hold its locks, and could not be undone with it.
-      if (yield* backlog.inTransaction) return yield* accept(sealed)
-      yield* backlog.refuseReusedKey(sealed)
-      let accepted: Accepted | undefined
-      const defer = Effect.tap(accept(sealed), (receipt) => Effect.sync(() => (accepted = receipt)))
-      const call = courier.callOr(message, sealed.key, defer) as Effect.Effect<A, E | OutboxError>
-      // A reload can shrink the limit while the call waits its turn, and `RateLimited` is not among our errors.
-      const value = yield* Effect.tapError(call, (error) => (isTooCostly(error) ? checkCost : Effect.void))
-      return accepted ?? ({ _tag: "Delivered", key: sealed.key, value } as const)
-    })
 
     const found = Effect.map((rows: number) => rows > 0)
     return {
       name,
-      send,
-      enqueue: (message, sending) => Effect.flatMap(seal(message, sending?.key), accept),
+      send: (message, sending) =>
+        submit(message, sending?.key, true) as Effect.Effect<Delivered<A> | Accepted, E | Rejection<A> | OutboxError>,
+      enqueue: (message, sending) => submit(message, sending?.key, false) as Effect.Effect<Accepted, OutboxError>,
       stats,
       deadLetters: (page = {}) =>
         Effect.flatMap(readOptions(name, page, { after: whole(0), limit: whole(1) }), ({ after = 0, limit = 100 }) =>
           backlog.deadLetters(after, limit)
         ),
       // To the table no key means every key, which a missing argument must not.
-      resend: (key) => found(backlog.ask(backlog.rows.revive(String(key)))),
-      resendAll: backlog.ask(backlog.rows.revive()),
+      resend: (key) => found(backlog.resend(String(key))),
+      resendAll: backlog.resend(),
       discard: (key) => found(backlog.ask(backlog.rows.discard(String(key))))
     }
   })

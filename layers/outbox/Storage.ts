@@ -1,12 +1,11 @@
 import * as Context from "effect/Context"
-import type * as PersistedQueue from "effect/persistence/PersistedQueue"
 import type { SqlClient } from "effect/sql/SqlClient"
 
 export interface Storage {
   readonly sql: SqlClient
   readonly table: string
-  readonly queues: PersistedQueue.PersistedQueueFactory["Service"]
   /** In milliseconds. */
+  readonly lease: number
   readonly pollEvery: number
   readonly timeout: number
 }

@@ -40,7 +40,7 @@ export class OutboxUnavailable extends Schema.TaggedError<OutboxUnavailable>()(
 /** The message cannot be stored, or could never be delivered. It was not stored. */
 export class InvalidMessage extends Schema.TaggedError<InvalidMessage>()("InvalidMessage", {
   outbox: Schema.String,
-  reason: Schema.Literals(["Schema", "TooLarge", "InvalidKey", "KeyReused", "CostTooHigh"]),
+  reason: Schema.Literals(["Schema", "TooLarge", "InvalidKey", "KeyReused", "CostTooHigh", "ForeignTransaction"]),
   detail: Schema.String
 }) {
   override get message(): string {

@@ -22,7 +22,7 @@ export interface Options<Message, A, E, R, PolicyNeeds> {
   readonly schema: Schema.Codec<Message, unknown>
   /** The dependency's policy, or its service. Every attempt passes through it, and it says what counts as a failure. */
   readonly policy: PolicyOrService<ResilienceError, PolicyNeeds>
-  /** The bare call, which the outbox protects. An HTTP response that is not a 2xx counts as its status's error. */
+  /** The bare call, which the outbox protects. If it gives an HTTP response, only a 2xx with no redirect is a delivery. */
   readonly deliver: (message: Message, delivery: Delivery) => Effect.Effect<A, E, R | Scope.Scope>
   /** The policy's per-call options, such as its `key` or a `cost`. */
   readonly callOptions?: CallOptions | undefined
@@ -34,7 +34,7 @@ export interface Options<Message, A, E, R, PolicyNeeds> {
   readonly concurrency?: number | undefined
   /** How often a stored message may fail before it is a dead letter. Default: 25, which takes about two hours. */
   readonly maxAttempts?: number | undefined
-  /** The waits between those attempts, rounded up to whole seconds. Default: from 1 second, doubling to 10 minutes. */
+  /** The waits between those attempts. Default: from 1 second, doubling to 10 minutes. */
   readonly schedule?: Schedule.Schedule<unknown, number> | undefined
 }
 

@@ -1,104 +1,120 @@
-// Delivers stored messages, one at a time. PersistedQueue settles each by how its handler ends: a success completes it,
-// a failure spends an attempt and schedules the next, and an interruption puts it back with its attempt unspent.
-import * as Cause from "effect/Cause"
+// Claims the messages that are due, holds their leases while they are delivered, and writes down how each attempt ended.
+import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { format } from "effect/Formatter"
-import * as Result from "effect/Result"
+import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
-import * as Schema from "effect/Schema"
-import { askedWait } from "../../schedules/internal/failures.ts"
-import { CircuitOpen } from "../../src/Errors.ts"
-import * as Correlation from "../http/Correlation.ts"
-import { isCorrelationId } from "../http/WireHeaders.ts"
-import { type Backlog, Envelope } from "./Backlog.ts"
-import type { Courier, Undelivered } from "./Courier.ts"
+import * as Scope from "effect/Scope"
+import type { SqlError } from "effect/sql/SqlError"
+import { redactCause } from "../internal/redact.ts"
+import type { Backlog } from "./Backlog.ts"
 import type { Meter } from "./Meter.ts"
 import type { Settings } from "./options.ts"
+import type { Decision, Redelivery } from "./Redelivery.ts"
+import type { Claim, Order } from "./Rows.ts"
+import type { Sender } from "./Sender.ts"
 import type { Storage } from "./Storage.ts"
 
-export interface Round<Message> {
+export interface Parts<Message> {
   readonly settings: Settings
   readonly storage: Storage
   readonly backlog: Backlog<Message>
-  readonly courier: Courier<Message>
+  readonly sender: Sender<Message>
+  readonly redelivery: Redelivery<Message>
   readonly meter: Meter
 }
 
-const putBack = Effect.interrupt
-const pauseAfterRefusal = 100
-const maxAskedWait = 3_600_000
-
-const waitAskedBy = (error: unknown): Effect.Effect<number | undefined> =>
-  Effect.map(Clock.currentTimeMillis, (now) => {
-    const millis = askedWait(error, now)
-    return millis === undefined ? undefined : Math.min(millis, maxAskedWait)
-  })
-
-/** It is stored, so it is kept short, and free of the NUL that PostgreSQL refuses. */
-const describe = (error: unknown): string =>
-  (error instanceof Error && error.message !== "" ? `${error.name}: ${error.message}` : format(error))
-    .slice(0, 1_000)
-    .replaceAll("\0", "")
-
-export const work: <Message>(round: Round<Message>) => Effect.Effect<never> = Effect.fnUntraced(function* <Message>(
-  round: Round<Message>
+export const work: <Message>(parts: Parts<Message>) => Effect.Effect<never> = Effect.fnUntraced(function* <Message>(
+  parts: Parts<Message>
 ): Effect.fn.Return<never> {
-  const { settings, storage, backlog, courier, meter } = round
-  const { name, maxAttempts } = settings
-  // The schedule cannot see the failure, so each worker has one of its own that reads its last `Retry-After` here.
-  let asked = 0
-  const retrySchedule = Schedule.modifyDelay(settings.schedule, ({ duration }) =>
-    Effect.succeed(Duration.max(duration, Duration.millis(asked)))
-  )
-  const queue = yield* storage.queues.make({ name, schema: Envelope, maxAttempts, retrySchedule })
-
-  /** Waits out a bulkhead or rate limit with the message in hand, which costs no writes and keeps its place. */
-  const call = Effect.fnUntraced(function* (message: Message, key: string): Effect.fn.Return<Undelivered | undefined> {
-    while (true) {
-      const undelivered = yield* courier.call(message, key)
-      if (undelivered?.setback !== "Refused") return undelivered
-      if (undelivered.error instanceof CircuitOpen && (yield* courier.inOutage)) return undelivered
-      yield* Effect.sleep(Math.max(1, (yield* waitAskedBy(undelivered.error)) ?? pauseAfterRefusal))
-    }
-  })
-
-  const deliver = Effect.fnUntraced(function* (stored: Schema.Json, key: string, attempts: number) {
-    const message = Schema.decodeResult(backlog.codec)(stored)
-    const undelivered: Undelivered | undefined = Result.isSuccess(message)
-      ? yield* call(message.success, key)
-      : { setback: "Rejected", error: message.failure }
-    if (undelivered === undefined) return void meter.delivered++
-
-    const { setback, error } = undelivered
-    if (setback === "Refused") return yield* putBack
-    asked = (yield* waitAskedBy(error)) ?? 0
-    // A failed probe says that the outage goes on, and nothing of the message. The next probe gets another message.
-    if (setback === "Failed" && (yield* courier.inOutage)) {
-      return yield* Effect.andThen(backlog.rows.postpone(key, asked), putBack)
-    }
-    const exhausted = attempts >= maxAttempts
-    if (setback === "Rejected" || exhausted) {
-      // PersistedQueue buries what is exhausted, but has no way to be told that a message is hopeless.
-      if (!exhausted) yield* backlog.rows.bury(key)
-      yield* Effect.logError(`${name}: a message is now a dead letter`, { key, attempts, failure: describe(error) })
-    }
-    return yield* Effect.fail(describe(error))
-  })
-
-  const next = queue.take(({ message, correlationId }, { id, attempts }) =>
-    correlationId === undefined || !isCorrelationId(correlationId)
-      ? deliver(message, id, attempts)
-      : Correlation.withId(correlationId)(deliver(message, id, attempts))
-  )
-  const recover = (cause: Cause.Cause<unknown>): Effect.Effect<void> => {
-    // Another replica may have the probe, so a message that was put back is not taken again at once.
-    if (Cause.hasInterruptsOnly(cause)) return Effect.sleep(pauseAfterRefusal)
-    const onlyUndelivered = !Cause.hasDies(cause) && typeof Cause.squash(cause) === "string"
-    if (onlyUndelivered) return Effect.void
-    const warning = Effect.logWarning(`${name}: the outbox's database failed`, cause)
-    return Effect.andThen(warning, Effect.sleep(storage.pollEvery))
+  const { settings, storage, backlog, sender, redelivery, meter } = parts
+  const { rows, maybeDue } = backlog
+  const { lease, pollEvery } = storage
+  const hasRoom = Latch.makeUnsafe(true)
+  let running = 0
+  const clock = yield* Clock.Clock
+  // Bad messages tend to lie together. So after one of the oldest fails, the newest get a turn, and as much time as it took.
+  let newestTurnMillis: number | undefined
+  let newestUntil = 0
+  const nextOrder = (): Order => {
+    const now = clock.currentTimeMillisUnsafe()
+    if (newestTurnMillis === undefined) return now < newestUntil ? "NewestFirst" : "OldestFirst"
+    newestUntil = now + newestTurnMillis
+    newestTurnMillis = undefined
+    return "NewestFirst"
   }
-  return yield* courier.awaitAllowed.pipe(Effect.andThen(next), Effect.catchCause(recover), Effect.forever)
+
+  const warn = (message: string) => (cause: Cause.Cause<unknown>) =>
+    Effect.logWarning(`${settings.name}: ${message}`, redactCause(cause))
+  const warnUnrecorded = warn("the end of an attempt could not be stored, so the message goes again after its lease")
+
+  const record = (claim: Claim, decision: Decision): Effect.Effect<unknown, SqlError> => {
+    switch (decision._tag) {
+      case "Delivered":
+        return rows.delete(claim)
+      case "Release":
+        return rows.release(claim)
+      case "Retry":
+        return rows.retryLater(claim, decision.attempts, decision.failure, decision.delay)
+      case "Dead":
+        return rows.markDead(claim, decision.attempts, decision.failure)
+    }
+  }
+
+  const renewing = (claim: Claim): Effect.Effect<never> =>
+    Effect.forever(Effect.delay(Effect.ignore(backlog.ask(rows.renew(claim))), lease / 3))
+
+  /** A shutdown gets one try at storing what is known by then. Otherwise it is tried for as long as the lease lasts. */
+  const deliver = (claim: Claim, order: Order): Effect.Effect<void> => {
+    let decision: Decision = { _tag: "Release", pause: 0 }
+    const store = Effect.suspend(() => backlog.ask(record(claim, decision)))
+    return Effect.gen(function* () {
+      const start = clock.currentTimeMillisUnsafe()
+      decision = yield* Effect.raceFirst(redelivery.attempt(claim), renewing(claim))
+      if (decision._tag === "Delivered") meter.delivered++
+      if (decision._tag === "Retry" && order === "OldestFirst")
+        newestTurnMillis = clock.currentTimeMillisUnsafe() - start
+      const schedule = Schedule.while(Schedule.spaced(pollEvery), ({ elapsed }) => elapsed < lease)
+      yield* Effect.catchCause(Effect.retry(store, schedule), warnUnrecorded)
+    }).pipe(
+      Effect.onInterrupt(() => Effect.catchCause(store, warnUnrecorded)),
+      Effect.andThen(() => ("pause" in decision && decision.pause > 0 ? Effect.sleep(decision.pause) : Effect.void))
+    )
+  }
+
+  const freeSlot = Effect.sync(() => {
+    running--
+    hasRoom.openUnsafe()
+  })
+
+  /** Uninterruptible, so that a shutdown leaves no claim that nobody will release. */
+  const startDue = Effect.gen(function* () {
+    const order = nextOrder()
+    const room = settings.concurrency - running
+    const claims = yield* backlog.ask(rows.claim(room, order, lease))
+    running += claims.length
+    if (claims.length === room) maybeDue.openUnsafe()
+    if (running === settings.concurrency) hasRoom.closeUnsafe()
+    for (const claim of claims) {
+      yield* Effect.forkScoped(Effect.ensuring(deliver(claim, order), freeSlot), { startImmediately: true })
+    }
+  }).pipe(Effect.uninterruptible)
+
+  const poll = Effect.gen(function* () {
+    yield* hasRoom.await
+    yield* sender.awaitAllowed
+    maybeDue.closeUnsafe()
+    yield* Effect.catchCause(startDue, warn("the outbox's database failed"))
+    yield* Effect.timeoutOption(maybeDue.await, pollEvery)
+    // SQLite answers synchronously, so a long backlog would otherwise keep the event loop to itself.
+    yield* Effect.yieldNow
+  })
+
+  yield* Effect.ignore(backlog.ask(rows.deleteCompleted))
+  // In parallel, so that a shutdown waits for the database once, and not once for each delivery.
+  return yield* Effect.acquireUseRelease(
+    Scope.make("parallel"),
+    (deliveries) => Scope.provide(Effect.forever(poll), deliveries),
+    Scope.close
+  )
 })

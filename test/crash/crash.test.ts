@@ -7,7 +7,8 @@ import { runTrial } from "./trial.ts"
 
 const survives = async (database: string) => {
   const { work, faults } = await runTrial(database, 2, "test")
-  expect(faults).toEqual({ lostWrites: 0, keysRunTwice: 0, wrongAnswers: 0, unstableKeys: 0 })
+  expect(faults).toEqual({ lostWrites: 0, lostPoison: 0, keysRunTwice: 0, wrongAnswers: 0, unstableKeys: 0 })
+  expect(work.poison).toBeGreaterThan(0)
   expect(work.keys).toBeGreaterThan(0)
   expect(work.deferred).toBeGreaterThan(work.keys)
 }

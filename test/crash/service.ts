@@ -19,7 +19,7 @@ class Dependency extends Policy.Service<Dependency>()("dependency", {
 class Notices extends Outbox.Service<Notices>()("notices", {
   schema: Schema.String,
   policy: Dependency,
-  schedule: Schedule.spaced(0),
+  schedule: Schedule.spaced("50 millis"),
   maxDepth: 1_000_000,
   deliver: (id, { key }) =>
     HttpClient.post(dependency, { headers: { "idempotency-key": key }, body: HttpBody.text(id) })
@@ -40,12 +40,9 @@ const order = HttpRouter.add("POST", "/orders", (request) =>
 ).pipe(Layer.provide(Idempotency.middleware({ caller: () => "", lease: "1 second", maxWait: 0 }).layer))
 
 // Outside a transaction, the outbox is the policy's fallback.
-const notice = HttpRouter.add("POST", "/notices", () => {
-  const id = crypto.randomUUID()
-  return Effect.map(Notices.send(id), ({ _tag }) =>
-    HttpServerResponse.text(id, { status: _tag === "Accepted" ? 202 : 200 })
-  )
-})
+const notice = HttpRouter.add("POST", "/notices", ({ headers: { id = "" } }) =>
+  Effect.map(Notices.send(id), ({ _tag }) => HttpServerResponse.text(id, { status: _tag === "Accepted" ? 202 : 200 }))
+)
 
 const stats = HttpRouter.add(
   "GET",

@@ -1,30 +1,15 @@
 // Kills a service under load again and again, then compares what it promised with what happened.
-import { once } from "node:events"
-import { createServer } from "node:http"
-import type { AddressInfo } from "node:net"
 import { join } from "node:path"
-import { text } from "node:stream/consumers"
 import { setTimeout as sleep } from "node:timers/promises"
 import { Effect, Random } from "effect"
 import { SqlClient } from "effect/sql"
 import { launch } from "../support/processes.ts"
 import { databaseAt } from "./database.ts"
+import { startDependency } from "./dependency.ts"
 
 const clients = 4
 
-/** Refuses everything while `down`, and otherwise notes each message with the keys that it came under. */
-const startDependency = async () => {
-  const state = { down: false, deliveries: 0, received: new Map<string, Set<unknown>>() }
-  const server = createServer(async (request, response) => {
-    const id = await text(request).catch(() => undefined)
-    if (id === undefined || state.down) return response.writeHead(503).end()
-    state.deliveries++
-    state.received.set(id, (state.received.get(id) ?? new Set()).add(request.headers["idempotency-key"]))
-    response.writeHead(204).end()
-  })
-  await once(server.listen(0, "127.0.0.1"), "listening")
-  return { state, server, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/` }
-}
+const poisonPerLife = 3
 
 const startService = async (database: string, dependency: string) => {
   const args = ["--conditions=effect-resilience-source", join(import.meta.dirname, "service.ts"), database, dependency]
@@ -32,8 +17,8 @@ const startService = async (database: string, dependency: string) => {
   return { ...service, url: service.match[1] }
 }
 
-const post = (url: string, headers: Record<string, string> = {}) =>
-  fetch(url, { method: "POST", headers, signal: AbortSignal.timeout(20_000) })
+const post = (url: string, headers: Record<string, string>, signal = AbortSignal.timeout(20_000)) =>
+  fetch(url, { method: "POST", headers, signal })
     .then(async (response) => ({ status: response.status, body: await response.text() }))
     .catch(() => undefined)
 
@@ -53,9 +38,11 @@ export const runTrial = async (database: string, kills: number, seed: string) =>
   /** For each key, every id that the service has answered it with. */
   const answers = new Map<string, Set<string>>()
   const notices = new Set<string>()
+  const poison = new Set<string>()
   let unanswered: Array<string> = []
   let deferred = 0
   let cutShort = 0
+  let disconnects = 0
 
   const order = async (url: string | undefined, key: string) => {
     const answer = await post(`${url}/orders`, { "idempotency-key": key })
@@ -65,10 +52,28 @@ export const runTrial = async (database: string, kills: number, seed: string) =>
     return answer !== undefined
   }
   const notify = async (url: string | undefined) => {
-    const answer = await post(`${url}/notices`)
+    const answer = await post(`${url}/notices`, { id: crypto.randomUUID() })
     if (answer?.status === 200 || answer?.status === 202) notices.add(answer.body)
     if (answer?.status === 202) deferred++
     return answer !== undefined
+  }
+  const sendPoison = async (url: string | undefined) => {
+    const id = `poison-${crypto.randomUUID()}`
+    if ((await post(`${url}/notices`, { id }))?.status === 202) poison.add(id)
+  }
+  /** Leaves while the dependency hangs, and waits for the message to be kept, since no kill may come before that. */
+  const disconnect = async (url: string | undefined) => {
+    const id = `slow-${crypto.randomUUID()}`
+    const client = new AbortController()
+    const answer = post(`${url}/notices`, { id }, client.signal)
+    await until("the dependency hangs", () => dependency.state.hung.has(id))
+    client.abort()
+    if ((await answer) === undefined) disconnects++
+    notices.add(id)
+    await until("the message of a client that left is kept", async () => {
+      const stored = await query((sql) => sql`SELECT 1 FROM resilience_outbox WHERE element LIKE ${`%${id}%`}`)
+      return stored.length > 0 || dependency.state.received.has(id)
+    })
   }
   /** New orders, retries of unanswered ones, and notices, until the service dies. */
   const client = async (url: string | undefined, alive: () => boolean) => {
@@ -78,22 +83,26 @@ export const runTrial = async (database: string, kills: number, seed: string) =>
 
   let service: Awaited<ReturnType<typeof startService>> | undefined
   try {
-    for (const [life, lifetime] of lifetimes.entries()) {
-      dependency.state.down = life % 2 === 0
+    for (const lifetime of lifetimes) {
       service = await startService(database, dependency.url)
       const { url } = service
+      await disconnect(url)
+      for (let sent = 0; sent < poisonPerLife; sent++) await sendPoison(url)
       const before = notices.size
       let alive = true
       const load = Array.from({ length: clients }, () => client(url, () => alive))
-      await until("the service has done some work", () => notices.size > before).finally(async () => {
-        await sleep(lifetime)
-        await service?.stop("SIGKILL")
-        alive = false
-      })
+      const hasMetEveryAnswer = () => [302, 401, 500, 503].every((status) => dependency.state.statuses.has(status))
+      await until("the service has done some work", () => notices.size > before && hasMetEveryAnswer()).finally(
+        async () => {
+          await sleep(lifetime)
+          await service?.stop("SIGKILL")
+          alive = false
+        }
+      )
       await Promise.all(load)
     }
 
-    dependency.state.down = false
+    dependency.state.troubled = false
     service = await startService(database, dependency.url)
     const { url } = service
     // Every key goes once more, answered or not.
@@ -104,13 +113,19 @@ export const runTrial = async (database: string, kills: number, seed: string) =>
       for (const key of keys) await order(url, key)
       return unanswered.length === 0
     })
-    await until("the outbox is empty", async () => (await (await fetch(`${url}/outbox`)).json()).depth === 0)
+    // Only other calls' successes show that the poison is to blame, and not the dependency.
+    await until("the outbox is empty", async () => {
+      await notify(url)
+      return (await (await fetch(`${url}/outbox`)).json()).depth === 0
+    })
   } finally {
     await service?.stop()
     dependency.server.close().closeAllConnections()
   }
 
   const rows = await query((sql) => sql<{ key: string; id: string }>`SELECT key, id FROM orders`)
+  const letters = await query((sql) => sql<{ element: string }>`SELECT element FROM resilience_outbox`)
+  const dead = new Set<string>(letters.map(({ element }) => JSON.parse(element).message))
   const committed = Map.groupBy(rows, ({ key }) => key)
   const { received, deliveries } = dependency.state
   const promised = [...notices, ...rows.map(({ id }) => id)]
@@ -120,11 +135,14 @@ export const runTrial = async (database: string, kills: number, seed: string) =>
       kills,
       keys: answers.size,
       cutShort,
+      disconnects,
+      poison: poison.size,
       deferred: deferred + rows.length,
       redelivered: deliveries - received.size
     },
     faults: {
       lostWrites: count(promised, (id) => !received.has(id)),
+      lostPoison: count(poison, (id) => !dead.has(id)),
       keysRunTwice: count(committed.values(), (runs) => runs.length > 1),
       wrongAnswers: count(answers, ([key, ids]) => ids.size > 1 || !ids.has(committed.get(key)?.[0]?.id as string)),
       unstableKeys: count(received.values(), (keys) => keys.size > 1)

@@ -10,7 +10,8 @@ import type { Meter } from "../../../layers/outbox/Meter.ts"
 import { Rows } from "../../../layers/outbox/Rows.ts"
 import { CurrentRegistry, Registry } from "../../../src/internal/engine/Registry.ts"
 import { describeDatabases } from "../../support/databases.ts"
-import { eventually, silently, storedSample } from "../http/idempotency/harness.ts"
+import { silently, storedSample } from "../http/idempotency/harness.ts"
+import { eventually, ids, testsOn } from "./support.ts"
 
 class Down extends Data.TaggedError("Down")<{ readonly message: string; readonly retryAfter?: Duration.Duration }> {}
 class NoSuchCase extends Data.TaggedError("NoSuchCase") {}
@@ -49,12 +50,9 @@ const setUp = Effect.fnUntraced(function* (policyOptions: Policy.Options = {}, o
 })
 
 const forcedOpen = { circuitBreaker: { initialState: "ForcedOpen" } } as const
-const ids = (count: number) => Array.from({ length: count }, (_, id) => id)
 
 describeDatabases("an outbox", (database, postgres) => {
-  const store = Layer.provideMerge(OutboxStore.layerSql({ pollEvery: "20 millis", timeout: "20 seconds" }), database)
-  const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, unknown>>) =>
-    it.live(title, () => Effect.gen(body).pipe(Effect.scoped, Effect.provide(store), silently) as Effect.Effect<void>)
+  const test = testsOn(database)
 
   test("calls a healthy dependency at once, hands back its business errors, and stores nothing", function* () {
     const { dependency, outbox } = yield* setUp()
@@ -135,9 +133,9 @@ describeDatabases("an outbox", (database, postgres) => {
     yield* eventually(Effect.void, () => dependency.calls.length >= 6)
     expect(yield* outbox.stats).toMatchObject({ depth: 2, deadLetters: 0 })
     dependency.answer = (id) => (id === 0 ? down : Effect.void)
-    yield* eventually(outbox.stats, ({ depth }) => depth === 1)
-    dependency.answer = () => Effect.void
-    expect((yield* drained).deadLetters).toBe(0)
+    yield* eventually(outbox.stats, ({ depth }) => depth < 2)
+    yield* eventually(outbox.send({ id: 2 }), ({ _tag }) => _tag === "Delivered")
+    expect((yield* drained).deadLetters).toBe(1)
   })
 
   test("drains through the policy's rate limit and bulkhead, whose refusals burn no attempts", function* () {
@@ -228,7 +226,7 @@ describeDatabases("an outbox", (database, postgres) => {
     expect(dependency.calls).toEqual([])
   })
 
-  test("refuses a cost that the rate limit could never fit, and buries one that is stored already", function* () {
+  test("refuses a cost that the rate limit could never fit, and makes a dead letter of one that is stored already", function* () {
     const costly = { callOptions: { cost: 5 } }
     yield* Effect.scoped(Effect.flatMap(setUp(forcedOpen, costly), ({ outbox }) => outbox.enqueue({ id: 1 })))
     const { outbox, dependency, breaker, drained } = yield* setUp(

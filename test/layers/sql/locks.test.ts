@@ -4,12 +4,13 @@ import { SqliteClient } from "@effect/sql-sqlite-node"
 import { expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Layer } from "effect"
 import { SqlClient } from "effect/sql"
+import { OutboxStore } from "effect-resilience/layers/outbox"
 import { SqlIdempotency } from "effect-resilience/layers/sql"
 import { supportedClient } from "../../../layers/internal/sql.ts"
 import { newPostgres, temporaryFolder } from "../../support/databases.ts"
 import { describeWithPostgres } from "../../support/postgres.ts"
 
-const stores = () => Layer.build(SqlIdempotency.layer())
+const stores = () => Layer.build(Layer.merge(SqlIdempotency.layer(), OutboxStore.layerSql()))
 
 /** A file with the stores' tables, whose write lock another connection holds. */
 const lockedFile = Effect.fnUntraced(function* (busyTimeout: number) {

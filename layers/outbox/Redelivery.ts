@@ -1,0 +1,162 @@
+// One attempt at a stored message, and what becomes of its row.
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Pull from "effect/Pull"
+import * as Result from "effect/Result"
+import * as Schedule from "effect/Schedule"
+import type { State } from "../../src/CircuitBreaker.ts"
+import { CircuitOpen } from "../../src/Errors.ts"
+import * as Outcome from "../../src/Outcome.ts"
+import * as Correlation from "../http/Correlation.ts"
+import { isCorrelationId } from "../http/WireHeaders.ts"
+import { Attribution, type Fault } from "./Attribution.ts"
+import type { Backlog } from "./Backlog.ts"
+import { blamesMessage, describe, type Failure } from "./failures.ts"
+import type { Settings } from "./options.ts"
+import type { Claim } from "./Rows.ts"
+import { type CallResult, isTooCostly, type Sender } from "./Sender.ts"
+
+export type Decision =
+  | { readonly _tag: "Delivered" }
+  /** No call was made. */
+  | { readonly _tag: "Release"; readonly pause: number }
+  | {
+      readonly _tag: "Retry"
+      /** How many the message has now spent. */
+      readonly attempts: number
+      readonly failure: string
+      readonly delay: number
+      /** How long its worker should wait before it takes another message. */
+      readonly pause: number
+    }
+  | { readonly _tag: "Dead"; readonly attempts: number; readonly failure: string }
+
+/** For a refusal that names no wait, as that of a bulkhead or a half-open breaker. */
+const pauseAfterRefusal = 100
+const maxRetryAfter = 3_600_000
+/** A schedule may give an infinite wait, which no database can store. */
+const maxDelay = 365 * 86_400_000
+/**
+ * A failure of unknown fault neither opens the breaker nor lengthens its message's wait. So its worker pauses, by this
+ * much for each failure in a row, up to a breaker's usual first wait.
+ */
+const pause = { perFailure: 10, max: 5_000 }
+
+const isOutage = (state: State): boolean => state === "Open" || state === "HalfOpen" || state === "ForcedOpen"
+
+/** A schedule's state is not stored, so it is replayed. One that ends repeats its last wait. */
+const delayAfter = Effect.fnUntraced(function* (schedule: Settings["schedule"], attempts: number) {
+  const step = yield* Schedule.toStep(schedule)
+  let [now, delay] = [0, 0]
+  for (let attempt = 1; attempt <= attempts; attempt++) {
+    const next = yield* Pull.catchDone(step(now, attempt), () => Effect.undefined)
+    if (next === undefined) break
+    delay = Math.min(Duration.toMillis(next[1]), maxDelay)
+    now += delay
+  }
+  return delay
+})
+
+export class Redelivery<Message> {
+  private readonly settings: Settings
+  private readonly backlog: Backlog<Message>
+  private readonly sender: Sender<Message>
+  private readonly attribution = new Attribution()
+  private breakerSuccesses = 0
+
+  constructor(settings: Settings, backlog: Backlog<Message>, sender: Sender<Message>) {
+    this.settings = settings
+    this.backlog = backlog
+    this.sender = sender
+  }
+
+  /** Takes note that the dependency has accepted a message. */
+  get noteSuccess(): Effect.Effect<void> {
+    return Effect.map(Clock.currentTimeMillis, (now) => this.attribution.recordSuccess(now))
+  }
+
+  /** Takes note of the successes that other users of the policy have had since this last ran. */
+  get noteOtherSuccesses(): Effect.Effect<void> {
+    return Effect.flatMap(this.sender.breakerSuccesses, (successes) => {
+      const before = this.breakerSuccesses
+      this.breakerSuccesses = Math.max(before, successes)
+      return successes > before ? this.noteSuccess : Effect.void
+    })
+  }
+
+  attempt(claim: Claim): Effect.Effect<Decision> {
+    return Effect.suspend((): Effect.Effect<Decision> => {
+      const { attempts } = claim
+      if (attempts > this.settings.maxAttempts) {
+        return this.dead(claim, attempts - 1, "Its process ended during its last attempt, or maxAttempts was lowered")
+      }
+      const stored = this.backlog.decode(claim.element)
+      if (Result.isFailure(stored)) return this.dead(claim, attempts, stored.failure)
+      const { message, correlationId = "" } = stored.success
+      const call = this.call(claim, message)
+      return isCorrelationId(correlationId) ? Correlation.withId(correlationId)(call) : call
+    }).pipe(Effect.catchDefect((defect) => this.dead(claim, claim.attempts, defect)))
+  }
+
+  private call(claim: Claim, message: Message): Effect.Effect<Decision> {
+    return Effect.gen({ self: this }, function* (): Effect.gen.Return<Decision> {
+      const clock = yield* Clock.Clock
+      while (true) {
+        const state = yield* this.sender.breakerState
+        let fault = "Dependency" as Fault
+        const isCounted = (failure: Failure): boolean => {
+          // With no breaker at work, nothing stops the attempts in an outage, and no failure shuts other calls out.
+          if (state !== "Closed" && !isOutage(state)) return true
+          fault = this.attribution.faultOf(claim.id, failure, isOutage(state), clock.currentTimeMillisUnsafe())
+          return fault === "Dependency"
+        }
+        const result: CallResult = yield* this.sender.callStored(message, claim.id, isCounted)
+        if (result._tag === "Failed") return yield* this.failed(claim, result.failure, fault)
+        if (result._tag === "Delivered") {
+          this.attribution.forget(claim.id)
+          return yield* Effect.as(this.noteSuccess, { _tag: "Delivered" } as const)
+        }
+        if (isTooCostly(result.error)) return yield* this.dead(claim, claim.attempts, result.error)
+        if (result.error instanceof CircuitOpen && isOutage(yield* this.sender.breakerState)) {
+          return { _tag: "Release", pause: pauseAfterRefusal }
+        }
+        // Waiting out a bulkhead or rate limit with the claim held costs no writes, and keeps the message's place.
+        const { retryAfter = pauseAfterRefusal } = Outcome.read(Exit.fail(result.error))
+        yield* Effect.sleep(Math.min(Math.max(1, retryAfter), maxRetryAfter))
+      }
+    })
+  }
+
+  private failed(claim: Claim, failure: Failure, fault: Fault): Effect.Effect<Decision> {
+    return Effect.gen({ self: this }, function* (): Effect.gen.Return<Decision> {
+      const { maxAttempts, schedule } = this.settings
+      if (blamesMessage(failure)) return yield* this.dead(claim, claim.attempts, failure.error)
+      const spent =
+        fault === "Message" ||
+        (fault === "Unknown" ? claim.attempts === 1 && maxAttempts > 1 : !isOutage(yield* this.sender.breakerState))
+      // Successes from before this failure must not later be taken for successes since.
+      yield* this.noteOtherSuccesses
+      this.attribution.recordFailure(claim.id, fault)
+      if (spent && claim.attempts >= maxAttempts) return yield* this.dead(claim, claim.attempts, failure.error)
+
+      const scheduled = yield* delayAfter(schedule, claim.attempts)
+      const retryAfter = Math.min(failure.reading.retryAfter ?? 0, maxRetryAfter)
+      return {
+        _tag: "Retry",
+        attempts: spent ? claim.attempts : claim.attempts - 1,
+        failure: describe(failure.error),
+        delay: Math.max(retryAfter, spent ? scheduled : Math.min(scheduled, pause.max)),
+        pause: fault === "Unknown" ? Math.min(pause.perFailure * this.attribution.failuresInARow, pause.max) : 0
+      }
+    })
+  }
+
+  private dead({ id: key }: Claim, attempts: number, error: unknown): Effect.Effect<Decision> {
+    this.attribution.forget(key)
+    const failure = typeof error === "string" ? describe(new Error(error)) : describe(error)
+    const log = Effect.logError(`${this.settings.name}: a message is now a dead letter`, { key, attempts, failure })
+    return Effect.as(log, { _tag: "Dead", attempts, failure })
+  }
+}
