@@ -21,7 +21,7 @@ import type { CallOptions, Policy } from "../../src/Policy.ts"
 import * as Correlation from "../http/Correlation.ts"
 import { type Failure, isForCaller } from "./failures.ts"
 import type { Delivery } from "./options.ts"
-import { bufferBody, requireAccepted, statusOf } from "./responses.ts"
+import { bufferBody, refusingRedirects, requireAccepted, statusOf } from "./responses.ts"
 
 export type CallResult =
   | { readonly _tag: "Delivered"; readonly value: unknown }
@@ -72,7 +72,7 @@ export class Sender<Message> {
   ) {
     this.policy = policy
     this.options = options
-    const own = withoutCallState(services) as Context.Context<unknown>
+    const own = refusingRedirects(withoutCallState(services)) as Context.Context<unknown>
     this.deliver = (message, key) =>
       Effect.provideContext(
         Effect.suspend(() => deliver(message, { key })),

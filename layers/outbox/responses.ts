@@ -1,11 +1,13 @@
 // What it means when `deliver` returns an HTTP response. A client succeeds with a 503 as it does with a 200, and taking
 // that for a delivery would lose the message.
+import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { constVoid } from "effect/Function"
 import * as Headers from "effect/http/Headers"
-import type { HttpClientError } from "effect/http/HttpClientError"
+import * as HttpClient from "effect/http/HttpClient"
+import { HttpClientError, TransportError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as Option from "effect/Option"
@@ -53,6 +55,26 @@ const followedRedirect = (response: unknown): boolean => {
 }
 
 const urlOf = (response: unknown): string => String((response as ForeignResponse).url ?? "")
+
+const describeRedirect = (response: unknown, status: number): string =>
+  `the receiver redirected the request (${status} from ${urlOf(response) || "an unknown address"}). ` +
+  "Only a 2xx to the request itself is a delivery"
+
+/** `deliver` may decode a response or drop it. So its `HttpClient`, if it has one, fails a write that was redirected. */
+export const refusingRedirects = (services: Context.Context<never>): Context.Context<never> => {
+  const client = Context.getOrUndefined(services, HttpClient.HttpClient)
+  if (client === undefined) return services
+  const strict = HttpClient.transform(client, (call, request) =>
+    Effect.tap(call, (response) => {
+      const isRead = request.method === "GET" || request.method === "HEAD"
+      if (isRead || (response.request.method === request.method && !followedRedirect(response))) return Effect.void
+      Outcome.discard(response)
+      const description = describeRedirect(response, response.status)
+      return Effect.fail(new HttpClientError({ reason: new TransportError({ request, description }) }))
+    })
+  )
+  return Context.add(services, HttpClient.HttpClient, strict)
+}
 
 const copyOf = (response: unknown, status: number, body: Uint8Array | undefined) => {
   const request = isEffectResponse(response) ? response.request : HttpClientRequest.post(urlOf(response))
@@ -121,9 +143,7 @@ export const requireAccepted = (
   if (!followed && status >= 200 && status < 300) return Effect.void
   const discard = Effect.sync(() => Outcome.discard(response))
   if (followed || status < 400) {
-    const answer = followed ? `${status} from ${urlOf(response) || "another address"}` : status
-    const message = `the receiver redirected the request (${answer}). Only a 2xx to the request itself is a delivery`
-    return Effect.andThen(discard, Effect.fail(new Redirected({ message })))
+    return Effect.andThen(discard, Effect.fail(new Redirected({ message: describeRedirect(response, status) })))
   }
   const buffered = isEffectResponse(response)
     ? (bufferBody(response, millis) as Effect.Effect<HttpClientResponse.HttpClientResponse>)

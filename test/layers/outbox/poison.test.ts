@@ -42,11 +42,11 @@ describeDatabases("an outbox with a breaker", (database) => {
 
   for (const code of [500, 503]) {
     test(`makes no dead letter of an outage that answers ${code} and starts after a success`, function* () {
-      const { outbox, receiver, enqueue, drained } = yield* outboxTo(status(200), { policy, maxAttempts: 3 })
+      const { outbox, receiver, enqueue, drained } = yield* outboxTo(status(200), { policy, maxAttempts: 4 })
       yield* outbox.send(1_000)
       receiver.answer = status(code)
       yield* enqueue(ids(6))
-      yield* until(() => receiver.posts.length > 6 * 4)
+      yield* until(() => receiver.posts.length > 6 * 5)
       receiver.answer = status(200)
       expect((yield* drained).deadLetters).toBe(0)
     })

@@ -77,6 +77,12 @@ describe.each(Object.entries(streaming))("with %s", (_, post) => {
   })
 })
 
+test("a redirect is no delivery even if `deliver` keeps the response to itself", function* () {
+  const post: Post = (url) => Effect.flatMap(HttpClient.post(url), (response) => response.text)
+  const { outbox } = yield* outboxTo(status(302, { location: "/sign-in" }), { post })
+  expect((yield* outbox.send(1))._tag).toBe("Accepted")
+})
+
 test("a caller gets Delivered although the body outlasts the policy's timeout", function* () {
   const { outbox, receiver } = yield* outboxTo((response) => response.write("{"), { policy: { timeout: 900 } })
   expect([(yield* outbox.send(1))._tag, (yield* outbox.stats).depth, receiver.posts]).toEqual(["Delivered", 0, [1]])
