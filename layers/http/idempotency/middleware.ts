@@ -11,6 +11,7 @@ import * as Problem from "../Problem.ts"
 import { FailureLog } from "../server/FailureLog.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { KeyedRun } from "./allowRetry.ts"
+import { makeComplete } from "./completion.ts"
 import { makeInFlight } from "./inFlight.ts"
 import { type Options, readSettings } from "./options.ts"
 import * as Problems from "./problems.ts"
@@ -42,6 +43,7 @@ export const makeKeyed = <Caller>(
     const givenStore = yield* IdempotencyStore
     const settings = yield* readSettings(options, givenStore)
     const store = withTimeout(givenStore, settings.storeTimeout)
+    const complete = yield* makeComplete(store, settings)
     const startOrJoin = yield* makeInFlight
     const log = new FailureLog()
     const { lease, timeToLive } = settings
@@ -71,7 +73,10 @@ export const makeKeyed = <Caller>(
       const { secret, ...hashes } = Requests.identify(request, caller, idempotencyKey, body)
       const claim = { ...hashes, token: crypto.randomUUID(), lease, timeToLive, takeOver }
       const requestScope = yield* Scope.Scope
-      const answer = startOrJoin({ store, settings, log, claim, secret, requestScope, handler, render }, request)
+      const answer = startOrJoin(
+        { store, complete, settings, log, claim, secret, requestScope, handler, render },
+        request
+      )
       return yield* Effect.provideService(answer, HttpServerRequest.HttpServerRequest, Requests.withBody(request, body))
     })
     // The handler runs in the caller's context and its errors are handed back, so its types hold.

@@ -18,6 +18,7 @@ import type { FailureLog } from "../server/FailureLog.ts"
 import { internal } from "../server/problems.ts"
 import { KeyedRun, startRun } from "./allowRetry.ts"
 import { buffer } from "./buffer.ts"
+import type { Complete } from "./completion.ts"
 import type { Settings } from "./options.ts"
 import * as Problems from "./problems.ts"
 import * as Responses from "./response.ts"
@@ -27,6 +28,7 @@ import * as StoredResponse from "./storedResponse.ts"
 /** A keyed request, with all that is needed to answer it. */
 export interface Job {
   readonly store: Store
+  readonly complete: Complete
   readonly settings: Settings
   readonly log: FailureLog
   readonly claim: Claim
@@ -96,22 +98,6 @@ const renderFailure = (job: Job, cause: Cause.Cause<unknown>): Effect.Effect<Htt
     Effect.flatMap((response) => buffer(response, job.settings, job.requestScope))
   )
 
-/** Below this many characters, storing a summary in place of a response saves too little to be worth its loss. */
-const largeResponse = 4_096
-
-/** Gives the write that stores the response, or its summary if it is past `maxResponseSize`. */
-const prepareCompletion = Effect.fnUntraced(function* (
-  { store, claim, secret, settings }: Job,
-  response: HttpServerResponse
-) {
-  const summary = Effect.map(Responses.summaryOf(response), (it) => StoredResponse.encode(it, secret))
-  const isTooLarge =
-    response.body._tag === "Stream" || (Responses.bytesOf(response)?.length ?? 0) > settings.maxResponseSize
-  if (isTooLarge) return store.complete(claim, yield* summary)
-  const text = StoredResponse.encode(response, secret)
-  return store.complete(claim, text, text.length < largeResponse ? undefined : yield* summary)
-})
-
 /** With no transaction, whatever the handler did stays done, so a failure is stored like a success. */
 const runWithoutTransaction = Effect.fnUntraced(function* (job: Job): Effect.fn.Return<Result> {
   const ran = yield* withLease(job, Deadline.within(runHandler(job), job.settings.timeout))
@@ -119,7 +105,7 @@ const runWithoutTransaction = Effect.fnUntraced(function* (job: Job): Effect.fn.
     return { answer: ran.value.answer, lastWrite: job.store.release(job.claim) }
   const answer = Exit.isSuccess(ran) ? ran.value.answer : yield* loggedAnswer(job, Problems.outcomeUnknown, ran.cause)
   const response = Responses.asFinal(Exit.isSuccess(answer) ? answer.value : yield* renderFailure(job, answer.cause))
-  return { answer: Exit.succeed(response), lastWrite: yield* prepareCompletion(job, response), final: true }
+  return { answer: Exit.succeed(response), lastWrite: job.complete(job.claim, job.secret, response), final: true }
 })
 
 class RollBack extends Data.TaggedClass("RollBack")<{ readonly answer: Answer }> {}
@@ -146,7 +132,7 @@ const runInTransaction = Effect.fnUntraced(function* (
     if (Exit.isFailure(answer) || Outcome.isFailure(Outcome.ofStatus(answer.value.status)) || retryIsSafe)
       return yield* Effect.fail(new RollBack({ answer }))
     const response = Responses.asFinal(answer.value)
-    const held = yield* Effect.flatten(prepareCompletion(job, response)).pipe(
+    const held = yield* job.complete(claim, job.secret, response).pipe(
       // PostgreSQL takes no more statements after one that failed, even if the handler caught it and answered 4xx.
       Effect.mapError((error) => (failed(answer) ? new RollBack({ answer }) : error))
     )

@@ -342,6 +342,35 @@ describe("when the store is away", () => {
     }).pipe(withMemory, silently)
   )
 
+  it.effect("a caller's large responses are written four at a time, and one that waits too long is summarized", () =>
+    Effect.gen(function* () {
+      const store = yield* IdempotencyStore.IdempotencyStore
+      const finish = Latch.makeUnsafe()
+      let writing = 0
+      const complete: typeof store.complete = (claim, text, summary) =>
+        Effect.suspend(() =>
+          Effect.andThen(
+            summary !== undefined && ++writing <= 4 ? finish.await : Effect.void,
+            store.complete(claim, text)
+          )
+        )
+      const large = Effect.succeed(HttpServerResponse.text("x".repeat(5_000)))
+      const post = yield* Effect.provideService(
+        replica(large, { storeTimeout: "1 hour" }),
+        IdempotencyStore.IdempotencyStore,
+        { ...store, complete }
+      )
+      const four = yield* Effect.forkChild(Effect.forEach("abcd", (key) => post(key), { concurrency: 4 }))
+      yield* Effect.repeat(Effect.yieldNow, { until: () => writing === 4 })
+      const other = post("a", { headers: { "x-user": "bo" } })
+      expect((yield* Effect.andThen(other, other)).text).toHaveLength(5_000)
+      expect((yield* advanceUntilDone(yield* Effect.forkChild(post("e")), "1 second")).text).toHaveLength(5_000)
+      expect(yield* post("e")).toMatchObject({ status: 200, code: "idempotency-response-not-stored" })
+      yield* Effect.andThen(finish.open, Fiber.join(four))
+      expect((yield* post("a")).text).toHaveLength(5_000)
+    }).pipe(withMemory)
+  )
+
   it.effect("a retry gets a 503, and no replay of a failure, until its key could be freed", () =>
     Effect.gen(function* () {
       const { hung, provide } = yield* unreliable
