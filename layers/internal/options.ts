@@ -8,6 +8,8 @@ import type { InvalidPolicy } from "../../src/Errors.ts"
 import { checkOptions } from "../../src/internal/options/check.ts"
 import * as F from "../../src/internal/options/fields.ts"
 
+export const flag: F.Field<boolean> = F.flag
+
 /** In milliseconds. */
 export const span: F.Field<number> = F.duration("above 0", "finite")
 

@@ -3,11 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import { flag } from "../../src/internal/options/fields.ts"
-import { problem } from "../../src/internal/options/problems.ts"
 import { usagePeriod } from "../http/idempotency/quota.ts"
 import { type Claim, IdempotencyStore, type Store, StoreUnavailable, type Verdict } from "../http/idempotency/Store.ts"
-import { readOptions, text } from "../internal/options.ts"
+import { flag, readOptions, text } from "../internal/options.ts"
 import { within } from "../internal/within.ts"
 import { evictionScript, keyScript, type Step, usageScript } from "./idempotencyScripts.ts"
 
@@ -37,7 +35,7 @@ const mayEvict = (policy: string): InvalidPolicy => {
       : "noeviction, since a request whose key is evicted can run twice"
   return new InvalidPolicy({
     policy: "RedisIdempotency",
-    problems: [problem("maxmemory-policy", policy, allowed)]
+    problems: [{ option: "maxmemory-policy", value: policy, allowed }]
   })
 }
 
