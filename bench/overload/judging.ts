@@ -27,10 +27,12 @@ export interface Case {
 export const slack = ({ value, goal: [bound, goal] }: Figure): number =>
   bound === "at least" ? value - goal : goal - value
 
+export const isMiss = (figure: Figure): boolean => !(slack(figure) >= 0)
+
 /** 20 times the normal latency, or 200 times where some calls are meant to be slow. */
-export const timeoutFor = (pool: Pool, { dependency, faults = [], load }: Scenario): number => {
+const timeoutFor = (pool: Pool, { dependency, faults = [], load }: Scenario): number => {
   const slowCalls = dependency.tail !== undefined || [...faults, load].flat().some((part) => "slowdown" in part)
-  return pool.latency * (slowCalls ? 200 : 20)
+  return (pool.latency + Number(dependency.network ?? 0)) * (slowCalls ? 200 : 20)
 }
 
 export const runUnder =
@@ -40,3 +42,11 @@ export const runUnder =
     const timeout = timeoutFor(pool, scenario)
     return Simulator.run(Policy.make({ ...patterns, name: "judged", idempotent: true, timeout }), scenario, { seed })
   }
+
+/** `"7"` or `"101-110"`. */
+export const seedsIn = (range: string): ReadonlyArray<number> => {
+  const [, first, last = first] = /^(\d+)(?:-(\d+))?$/.exec(range) ?? []
+  if (!(Number(first) <= Number(last)))
+    throw new Error(`--seeds is ${range}; allowed: a seed or a range, as in 101-110`)
+  return Array.from({ length: Number(last) - Number(first) + 1 }, (_, index) => Number(first) + index)
+}
