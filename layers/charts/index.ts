@@ -6,4 +6,5 @@
  */
 export type { Band, Chart, ChartData, ChartOptions, Series, Tone, Unit } from "./browser/chart.ts"
 export type { Kit } from "./browser/kit.ts"
+export { html, type Markup } from "./html.ts"
 export { type Page, renderPage } from "./page.ts"

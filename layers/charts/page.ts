@@ -2,15 +2,19 @@ import { createHash } from "node:crypto"
 import { readFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { makeChart } from "./browser/chart.ts"
+import { makeKeyboardCursor } from "./browser/cursor.ts"
 import { type Kit, makeBasics } from "./browser/kit.ts"
+import { html, type Markup } from "./html.ts"
 import { theme } from "./theme.ts"
 
 type Functions = Record<string, (...args: never) => unknown>
 
 export interface Page<Data, Parts extends Functions> {
   readonly title: string
-  /** Given to `main`, by way of JSON. The only place for users' text, besides the title. */
+  /** Given to `main`, by way of JSON. */
   readonly data: Data
+  /** What the page shows before `main` runs, and with scripts off. */
+  readonly body?: Markup
   /** Runs in the browser, so it may use only its arguments and the browser's globals. */
   readonly main: (kit: Kit, data: Data, parts: Parts) => void
   /** More functions for `main` to call, under the same rule, so that a page can be written in several files. */
@@ -20,6 +24,12 @@ export interface Page<Data, Parts extends Functions> {
 }
 
 const uplotFile = (name: string) => readFileSync(createRequire(import.meta.url).resolve(`uplot/dist/${name}`), "utf8")
+
+/** Runs in the browser, before any plot listens, so that each is drawn for paper in the light colours. */
+const markPrinting = () => {
+  addEventListener("beforeprint", () => document.documentElement.classList.add("printing"))
+  addEventListener("afterprint", () => document.documentElement.classList.remove("printing"))
+}
 
 const hashSource = (text: string) => `'sha256-${createHash("sha256").update(text).digest("base64")}'`
 
@@ -41,7 +51,8 @@ export const renderPage = <Data, Parts extends Functions = Record<never, never>>
   // A browser reads every line ending as \n before it checks the hash.
   const script = `${uplotFile("uPlot.iife.min.js")}
 const basics = (${makeBasics})();
-const kit = { ...basics, chart: (${makeChart})(uPlot, basics) };
+const kit = { ...basics, chart: (${makeChart})(uPlot, basics, ${makeKeyboardCursor}) };
+(${markPrinting})();
 (${page.main})(kit, JSON.parse(document.getElementById("data").textContent), { ${parts.join(",\n")} })`.replace(
     /\r\n?/g,
     "\n"
@@ -53,10 +64,10 @@ const kit = { ...basics, chart: (${makeChart})(uPlot, basics) };
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="${policy}">
-<title>${page.title.replaceAll("&", "&amp;").replaceAll("<", "&lt;")}</title>
+${html`<title>${page.title}</title>`.source}
 <link rel="icon" href="data:,">
 <style>${styles}</style>
-<body>
+<body>${page.body?.source ?? ""}
 <script type="application/json" id="data">${JSON.stringify(page.data ?? null).replaceAll("<", "\\u003c")}</script>
 <script type="module">${script}</script>
 </html>

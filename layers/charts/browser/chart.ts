@@ -1,4 +1,5 @@
 import type UPlot from "uplot"
+import type { makeKeyboardCursor } from "./cursor.ts"
 import type { Basics, Kit } from "./kit.ts"
 
 /** A colour of the page's theme. Each is also a CSS variable (`--red`), and a class that sets `--tone`. */
@@ -21,6 +22,8 @@ export interface ChartOptions {
   readonly series: ReadonlyArray<Series>
   /** In pixels, 170 by default. */
   readonly height?: number
+  /** Whether each value holds from its time until the next, as a count for an interval does. */
+  readonly steps?: boolean
 }
 
 /** A shaded span of time, such as while a breaker was open. */
@@ -29,6 +32,8 @@ export interface Band {
   readonly to: number
   readonly tone: Tone
   readonly label?: string
+  /** Draws it as a bar along the top, so that it can be told from the bands that it overlaps. */
+  readonly bar?: boolean
 }
 
 export interface ChartData {
@@ -47,11 +52,20 @@ export interface Chart {
 }
 
 export const makeChart =
-  (uPlot: typeof UPlot, { el, format, clock }: Basics): Kit["chart"] =>
-  (parent, { title, unit, time, series, height = 170 }) => {
+  (uPlot: typeof UPlot, { el, format, clock }: Basics, makeCursor: typeof makeKeyboardCursor): Kit["chart"] =>
+  (parent, { title, unit, time, series, height = 170, steps = false }) => {
     const color = (name: string) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`)
-    const formatTime = (seconds: number) => (time === "clock" ? clock(seconds * 1000) : `${+seconds.toFixed(2)} s`)
     let data: ChartData = { times: [], values: [] }
+    const end = () => data.span?.[1] ?? data.times.at(-1) ?? 0
+    const formatTime = (seconds: number) => {
+      if (time === "clock") return clock(seconds * 1000)
+      const [length, name] = end() > 21_600 ? [3600, "h"] : end() > 600 ? [60, "min"] : [1, "s"]
+      return `${+(seconds / length).toFixed(2)} ${name}`
+    }
+    const timeAt = (index: number) => {
+      const from = formatTime(data.times[index] ?? 0)
+      return steps ? `${from} to ${formatTime(data.times[index + 1] ?? end())}` : from
+    }
 
     // uPlot's own legend would show the stacked heights, where a reader wants each series' own value.
     const readings = series.map(() => el("b"))
@@ -60,18 +74,52 @@ export const makeChart =
       el("li", tone, el("i", style), `${label} `, readings[i] ?? "")
     )
     const list = el("ul", "legend", ...legend)
-    const canvas = el("div")
-    const figure = el("figure", "chart", el("figcaption", "", title, cursorTime), canvas, list)
+    const shadingKey = el("p", "shading")
+    const canvas = Object.assign(el("div", "plot"), { ariaLabel: title })
+    const figure = el("figure", "chart", el("figcaption", "", title, cursorTime), canvas, list, shadingKey)
     parent.append(figure)
-    const showReadings = ({ cursor }: UPlot) => {
-      const pointed = data.times[cursor.idx ?? -1]
-      const index = cursor.idx ?? (time === "clock" ? data.times.length - 1 : undefined)
-      cursorTime.textContent = pointed === undefined ? "" : formatTime(pointed)
+
+    const keyboard = makeCursor(
+      canvas,
+      () => data.times,
+      () => followKeyboard()
+    )
+    const followKeyboard = () => {
+      const index = keyboard.index()
+      const from = data.times[index ?? -1]
+      const middle = steps && from !== undefined ? (from + (data.times[(index ?? 0) + 1] ?? end())) / 2 : from
+      plot.setCursor(middle === undefined ? { left: -10, top: -10 } : { left: plot.valToPos(middle, "x"), top: 1 })
+    }
+    const pointedAt = (plot: UPlot) => {
+      const { idx, left = -1 } = plot.cursor
+      if (!steps || left < 0) return idx ?? undefined
+      return Math.max(
+        0,
+        data.times.findLastIndex((from) => from <= plot.posToVal(left, "x"))
+      )
+    }
+    const showReadings = (plot: UPlot) => {
+      const pointed = keyboard.index() ?? pointedAt(plot)
+      const index = pointed ?? (time === "clock" ? Math.max(0, data.times.length - 1) : 0)
+      const texts = series.map((_, i) => format(data.values[i]?.[index], unit))
+      cursorTime.textContent = pointed === undefined ? "" : timeAt(pointed)
       for (const [i, reading] of readings.entries()) {
-        reading.textContent = index === undefined ? "" : format(data.values[i]?.[index], unit)
+        reading.textContent = pointed === undefined && time === "elapsed" ? "" : (texts[i] ?? "")
       }
+      const now = data.times[index] ?? 0
+      const shaded = (data.bands ?? []).flatMap(({ from, to, label }) => (from <= now && now < to && label) || [])
+      const spoken = [...series.map(({ label }, i) => `${label} ${texts[i]}`), ...shaded]
+      keyboard.announce(index, `${timeAt(index)}: ${spoken.join(", ")}`)
       // Once it has needed another line it keeps it, so that the page does not jump as the figures change.
       list.style.minHeight = `${list.offsetHeight}px`
+    }
+    const showShadingKey = () => {
+      const tones = new Map((data.bands ?? []).map((band) => [band.label, band]))
+      shadingKey.replaceChildren(
+        ...[...tones.values()].flatMap(({ label, tone, bar }) =>
+          label ? el("span", tone, el("i", bar ? "bar" : ""), label) : []
+        )
+      )
     }
 
     const shadeBands = (plot: UPlot) => {
@@ -81,10 +129,15 @@ export const makeChart =
       ctx.font = `${10 * devicePixelRatio}px ${getComputedStyle(figure).fontFamily}`
       ctx.textAlign = "left"
       ctx.textBaseline = "top"
-      for (const { from, to, tone, label = "" } of data.bands ?? []) {
+      for (const { from, to, tone, label = "", bar } of data.bands ?? []) {
         const left = toPixel(from)
         const width = toPixel(to) - left
         const inset = 4 * devicePixelRatio
+        ctx.fillStyle = color(tone)
+        if (bar) {
+          ctx.fillRect(left, bbox.top - 1.5 * inset, Math.max(width, inset / 2), inset)
+          continue
+        }
         ctx.fillStyle = `${color(tone)}1c`
         ctx.fillRect(left, bbox.top, width, bbox.height)
         ctx.fillStyle = color(tone)
@@ -119,10 +172,21 @@ export const makeChart =
       ticks: { show: false },
       grid: { stroke: () => color("line"), width: 1 }
     }
-    const plot = new uPlot(
+    // Round numbers of seconds, and then of minutes and hours.
+    const elapsedTicks = [0.001, 0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30].concat(
+      [1, 2, 5, 10, 15, 30].map((minutes) => minutes * 60),
+      [1, 2, 3, 6, 12, 24, 48, 96, 240, 480].map((hours) => hours * 3600)
+    )
+    const wholeTicks = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat()
+    const paths = steps ? { paths: uPlot.paths.stepped?.({ align: 1 }) as UPlot.Series.PathBuilder } : {}
+    // Paper is laid out after the last script has run, so a plot is drawn at one size for it, and CSS scales that.
+    const size = () =>
+      document.documentElement.classList.contains("printing")
+        ? { width: 400, height: 150 }
+        : { width: canvas.clientWidth, height }
+    const plot: UPlot = new uPlot(
       {
-        width: canvas.clientWidth,
-        height,
+        ...size(),
         padding: [8, 8, 0, 0],
         legend: { show: false },
         cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "page" } },
@@ -131,14 +195,27 @@ export const makeChart =
           y: { range: (_, __, max) => [0, 1.18 * (unit === "fraction" ? Math.max(1, max) : max || 1)] }
         },
         axes: [
-          { ...axis, size: 22, space: 75, grid: { show: false }, values: labelTimes },
-          { ...axis, size: 50, space: 28, values: (_, ticks) => ticks.map((tick) => format(tick, unit)) }
+          {
+            ...axis,
+            size: 22,
+            space: time === "clock" ? 75 : 50,
+            grid: { show: false },
+            values: labelTimes,
+            ...(time === "elapsed" && { incrs: elapsedTicks })
+          },
+          {
+            ...axis,
+            size: 50,
+            space: 28,
+            values: (_, ticks) => ticks.map((tick) => format(tick, unit)),
+            ...(unit === "count" && { incrs: wholeTicks })
+          }
         ],
         series: [
           {},
           ...series.map(({ tone, style }): UPlot.Series => {
             const stroke = () => color(tone)
-            if (style === "area") return { width: 0, fill: () => `${stroke()}b8`, points: { show: false } }
+            if (style === "area") return { ...paths, width: 0, fill: () => `${stroke()}b8`, points: { show: false } }
             // A value between two gaps has no line to lie on, so it gets a dot.
             const alone = (plot: UPlot, i: number) => {
               const column = Array.from<number | null | undefined>(plot.data[i] ?? [])
@@ -151,9 +228,8 @@ export const makeChart =
             const gaps: UPlot.Series.GapsRefiner = (_plot, _series, _first, _last, found) =>
               found.map(([from, to]) => [from - 1, to + 1])
             return {
+              ...(steps ? { ...paths, points: { show: false } } : { points, gaps }),
               stroke,
-              points,
-              gaps,
               width: style === "dashed" ? 1.25 : 1.75,
               dash: style === "dashed" ? [6, 5] : []
             }
@@ -166,22 +242,31 @@ export const makeChart =
       canvas
     )
 
-    const resizes = new ResizeObserver(() => {
+    const fit = () => {
       list.style.minHeight = ""
-      plot.setSize({ width: canvas.clientWidth, height })
-    })
+      // A hidden plot has no width.
+      if (size().width > 0) plot.setSize(size())
+    }
+    const resizes = new ResizeObserver(fit)
     resizes.observe(canvas)
-    const scheme = matchMedia("(prefers-color-scheme: dark)")
-    const redraw = () => plot.redraw()
-    scheme.addEventListener("change", redraw)
+    const removal = new AbortController()
+    const { signal } = removal
+    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(), { signal })
+    for (const event of ["beforeprint", "afterprint"]) addEventListener(event, fit, { signal })
 
     return {
       update: (next) => {
         data = next
-        plot.setData([[...data.times], ...stack()])
+        const columns = stack()
+        // The last step needs a point to end at.
+        if (steps)
+          plot.setData([[...data.times, end()], ...columns.map((column) => [...column, column.at(-1) ?? null])])
+        else plot.setData([[...data.times], ...columns])
+        showShadingKey()
+        if (keyboard.index() !== undefined) queueMicrotask(followKeyboard)
       },
       remove: () => {
-        scheme.removeEventListener("change", redraw)
+        removal.abort()
         resizes.disconnect()
         plot.destroy()
         figure.remove()

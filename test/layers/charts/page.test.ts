@@ -1,5 +1,5 @@
 import { expect, it, vi } from "vitest"
-import { renderPage } from "../../../layers/charts/index.ts"
+import { html, type Kit, renderPage } from "../../../layers/charts/index.ts"
 import { describeWith } from "../../support/programs.ts"
 import { useBrowser } from "./browser.ts"
 
@@ -16,6 +16,7 @@ const report = (name: string) =>
         [1500, 1500, 1500]
       ]
     },
+    body: html`<h2 title="${name}">${[name, false, html`<i>${1}</i>`]}</h2>`,
     parts: { shout: (text: string) => text.toUpperCase() },
     main: ({ chart, el }, data, { shout }) => {
       document.body.append(el("h1", "", data.name), el("p", "", shout("part")))
@@ -43,11 +44,42 @@ describeWith("chromium", "a rendered page", (chromium) => {
     expect({ errors, requests }).toEqual({ errors: [], requests: [] })
   })
 
+  it("gives its values to the keyboard, and holds on to the chosen time as a live plot moves", async () => {
+    const { page } = await open()
+    const main = ({ chart }: Kit) => {
+      const plot = chart(document.body, {
+        title: "Live",
+        unit: "count",
+        time: "clock",
+        series: [{ label: "Calls", tone: "blue" }]
+      })
+      plot.update({ times: [1, 2, 3], values: [[10, 20, 30]] })
+      addEventListener("keydown", ({ key }) => key === "n" && plot.update({ times: [2, 3, 4], values: [[20, 30, 40]] }))
+    }
+    await page.setContent(renderPage({ title: "Live", data: null, main }))
+    const readings = [
+      ["Tab", 30],
+      ["ArrowLeft", 20],
+      ["n", 20],
+      ["End", 40],
+      ["ArrowRight", 40],
+      ["Home", 20]
+    ] as const
+    for (const [key, calls] of readings) {
+      await page.keyboard.press(key)
+      await expect.poll(() => page.innerText(".legend"), { timeout: 30_000 }).toBe(`Calls ${calls}`)
+      expect(await page.getByRole("slider", { name: "Live" }).getAttribute("aria-valuetext")).toContain(
+        `Calls ${calls}`
+      )
+    }
+  })
+
   it("keeps markup in its title and data as text", async () => {
-    const name = "</title></script><!-- <b>bold</b> &amp;"
+    const name = '"</title></script><!-- <b>bold</b> &amp;'
     const { page, errors } = await open()
     await page.setContent(report(name))
     expect([await page.title(), await page.textContent("h1")]).toEqual([name, name])
+    expect([await page.getAttribute("h2", "title"), await page.textContent("h2")]).toEqual([name, `${name}1`])
     expect(errors).toEqual([])
   })
 })
