@@ -56,13 +56,14 @@ export interface Period extends Calls {
   readonly meanQueueWait: number
   /** By the `name` of each source of load that has one. */
   readonly sources: Readonly<Record<string, Calls>>
+  /** Of recorded calls, the 100 busiest tenants. */
   readonly tenants: Readonly<Record<string, Calls>>
   readonly priorities: Readonly<Partial<Record<Priority, Calls>>>
 }
 
 /** A span in which neither the dependency nor the load changes. */
 export interface Phase extends Period {
-  /** Whether a fault, or load that began after the start, is in force. */
+  /** Whether a fault or a surge of load is in force. */
   readonly troubled: boolean
 }
 
@@ -85,6 +86,10 @@ export interface Step extends Endings {
   readonly queued: number
   /** The first client's bulkhead limit. */
   readonly limit: number | undefined
+  /** The sum of all the clients' limits, to set beside `inFlight`. */
+  readonly totalLimit: number | undefined
+  /** Breakers that are open or half-open, over all clients and keys. */
+  readonly openBreakers: number
 }
 
 export interface BreakerSpan {
@@ -97,10 +102,17 @@ export interface BreakerSpan {
 export interface Result extends Period {
   readonly scenario: string
   readonly seed: number | string
-  /** From the start of the trouble until a breaker first opened or a call was first refused; `undefined` if neither. */
+  /** From the start of the first fault or surge to the end of the last. */
+  readonly trouble: { readonly from: number; readonly until: number } | undefined
+  /** The calls that ended before it. If most of them failed, there is no time to detect or to recover. */
+  readonly beforeTrouble: Calls | undefined
+  /**
+   * From the start of the trouble until a breaker first opened or a call was first refused; `undefined` if neither.
+   * Neither counts if the policy was doing it already.
+   */
   readonly timeToDetect: number | undefined
   /**
-   * From the end of the trouble until the success rate was back to 90% of what it was before, to the next 100 ms:
+   * From the end of the trouble until the success rate was back to 90% of what it was before:
    * `Infinity` if it never was, and `undefined` if the scenario has no trouble that ends.
    */
   readonly timeToRecover: number | undefined

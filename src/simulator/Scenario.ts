@@ -74,8 +74,23 @@ export interface Span {
 /** Where faults overlap, the later in the list wins, field by field. */
 export interface Fault extends Conditions, Span {}
 
+/** A call of a trace, or the calls of one interval. Its times are milliseconds. What it gives replaces its load's. */
+export interface RecordedCalls {
+  /** Since the load's `from`. */
+  readonly at: number
+  /** 1 by default. A fraction is the chance of one more. */
+  readonly count?: number | undefined
+  /** They arrive at random within this long of `at`. By default, all at `at`. */
+  readonly over?: number | undefined
+  /** Multiplies the latency of these calls. */
+  readonly slowdown?: number | undefined
+  readonly tenant?: string | undefined
+  readonly key?: string | undefined
+  readonly cost?: number | undefined
+}
+
 /**
- * Calls that arrive whether or not earlier ones have ended. Give a `rate`, a `burst` or both. Their own `failures`,
+ * Calls that arrive whether or not earlier ones have ended. Give a `rate`, a `burst` or `recorded` calls. Their own `failures`,
  * `hangs` and `quota` replace the dependency's.
  */
 export interface Load extends Span, Pick<Conditions, "failures" | "hangs" | "quota"> {
@@ -89,6 +104,8 @@ export interface Load extends Span, Pick<Conditions, "failures" | "hangs" | "quo
   readonly shares?: ReadonlyArray<number> | undefined
   /** At random (`"poisson"`, the default), or evenly spaced. */
   readonly arrivals?: "poisson" | "even" | undefined
+  /** Calls to replay, in order of time. */
+  readonly recorded?: ReadonlyArray<RecordedCalls> | undefined
   /** Calls that arrive together at `from`. */
   readonly burst?: number | undefined
   /** Multiplies the latency of these calls. */
@@ -126,6 +143,6 @@ export interface Scenario {
   readonly dependency: Conditions & { readonly latency: Time | Latency }
   readonly load: Load | ReadonlyArray<Load>
   readonly faults?: ReadonlyArray<Fault> | undefined
-  /** The length of a step of the timeline. By default a round figure that gives at most 200 steps. */
+  /** The length of a step of the timeline. By default a round figure that gives at most 200 steps, and fewer for few calls. */
   readonly step?: Time | undefined
 }

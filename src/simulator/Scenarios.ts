@@ -6,7 +6,7 @@
  * const outage = Scenarios.outage({ rate: 500, latency: "20 millis" })
  * ```
  */
-import { readMillis } from "../internal/options/durations.ts"
+import { readTime } from "./internal/readTime.ts"
 import type { Conditions, Distribution, Load, Scenario, Time } from "./Scenario.ts"
 
 export interface Scale {
@@ -35,6 +35,9 @@ interface Traffic {
   readonly clients: number | undefined
 }
 
+/** The milliseconds in a time as a scenario takes it, or `undefined` if it is not one. Text needs a unit. */
+export const toMillis = (time: Time | string): number | undefined => readTime(time)
+
 export type BuiltIn = (scale?: Scale) => Scenario
 
 // A wrong scale is passed on as it was given, for the scenario's check to name. These stand in for it in what is
@@ -45,9 +48,9 @@ const usable = (value: number | undefined, otherwise: number) =>
 const builtIn =
   (name: string, description: string, shape: (traffic: Traffic) => Partial<Scenario>): BuiltIn =>
   ({ rate = 200, latency = 50, p99, distribution, workers, duration = 90_000, clients } = {}) => {
-    const seconds = usable(readMillis(latency), 50) / 1000
+    const seconds = usable(readTime(latency), 50) / 1000
     const pool = workers ?? Math.min(1_000_000, Math.max(5, Math.ceil(3 * usable(rate, 200) * seconds - 1e-9)))
-    const length = usable(readMillis(duration), 90_000)
+    const length = usable(readTime(duration), 90_000)
     const trouble = { from: length / 6, until: length / 2 }
     return {
       name,

@@ -56,6 +56,71 @@ describe("trouble", () => {
     })
   )
 
+  it.effect("is neither detected nor recovered from if calls were failing before it", () =>
+    Effect.gen(function* () {
+      const hasty = Policy.make({ name: "hasty", timeout: 2, circuitBreaker: {} })
+      const result = yield* Simulator.run(hasty, outage)
+      expect(result).toMatchObject({
+        timeToDetect: undefined,
+        timeToRecover: undefined,
+        beforeTrouble: { succeeded: 0 }
+      })
+    })
+  )
+
+  it.effect("is not detected by a limit that was refusing calls already", () =>
+    Effect.gen(function* () {
+      const limited = Policy.make({ name: "limit", rateLimit: { limit: 80, per: "1 second", maxWait: 0 } })
+      expect((yield* Simulator.run(limited, outage)).timeToDetect).toBeUndefined()
+    })
+  )
+
+  it.effect.each([
+    [1, 5000],
+    [0.2, 15_000]
+  ] as const)("is recovered from at %d calls a second, in steps that hold several", ([rate, step]) =>
+    Effect.gen(function* () {
+      const { timeToRecover, timeline } = yield* Simulator.run(breaker(60_000), {
+        duration: "90s",
+        dependency: { latency: 5 },
+        load: evenly(rate),
+        faults: [{ from: "15s", until: "45s", down: true }]
+      })
+      // At 1 a second the breaker opens at 19 s, and ten calls follow its probe. At 0.2 it is open until the end.
+      expect([timeToRecover, timeline[0]?.until]).toEqual([rate === 1 ? 34_100 : Number.POSITIVE_INFINITY, step])
+    })
+  )
+
+  it.effect("is recovered from when the few calls at the end of thin traffic succeed", () =>
+    Effect.gen(function* () {
+      const thin = {
+        ...outage,
+        duration: "90s",
+        load: evenly(0.2),
+        faults: [{ from: "15s", until: "45s", down: true }]
+      } as const
+      expect((yield* Simulator.run(breaker(20_000), thin)).timeToRecover).toBe(10_100)
+    })
+  )
+
+  it.effect.each([
+    [{ rate: 100 }, false],
+    [{ burst: 2 }, false],
+    [{ rate: 250 }, true],
+    [{ rate: 10, slowdown: 200 }, true],
+    [{ burst: 50 }, true],
+    [{ rate: 1, hangs: 1 }, true]
+  ] as const)("is load that comes later only if it is a surge: %j", ([newcomer, isTrouble]) =>
+    Effect.gen(function* () {
+      const { trouble } = yield* Simulator.run(timeoutOnly, {
+        duration: "2s",
+        dependency: { latency: 5, workers: 10 },
+        load: [evenly(100), { ...newcomer, from: "1s" }]
+      })
+      expect(trouble?.from).toBe(isTrouble ? 1000 : undefined)
+    })
+  )
+
   it.effect("has no recovery if it lasts to the end", () =>
     Effect.gen(function* () {
       const result = yield* Simulator.run(timeoutOnly, { ...outage, faults: [{ from: "5s", down: true }] })

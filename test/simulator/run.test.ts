@@ -53,7 +53,7 @@ describe("clients", () => {
       ) {}
       const result = yield* Simulator.run(Reads, { ...burst(20), clients: 2 }, { layer: Pool.layer })
       expect(result.succeeded).toBe(6)
-      expect(result.timeline[0]?.limit).toBe(3)
+      expect(result.timeline[0]).toMatchObject({ limit: 3, totalLimit: 6 })
     })
   )
 
@@ -104,6 +104,37 @@ describe("clients", () => {
       )
       const policy = Effect.acquireRelease(slowly, () => slowly).pipe(Effect.andThen(Policy.make({ name: "late" })))
       expect(yield* Simulator.run(policy, burst(5))).toMatchObject({ succeeded: 5, latency: { max: 100 } })
+    })
+  )
+})
+
+describe("recorded calls", () => {
+  it.effect("arrive when they did, each with its own tenant, and a fraction of a call by chance", () =>
+    Effect.gen(function* () {
+      const seen: Array<unknown> = []
+      const note = Effect.map(Effect.all([Clock.currentTimeMillis, Tenant.current]), (call) => seen.push(call))
+      const noting = Effect.succeed({ protect: <A, E>(call: Effect.Effect<A, E>) => Effect.andThen(note, call) })
+      const recorded = [{ at: 5 }, { at: 70, count: 2, tenant: "b" }, { at: 5000 }]
+      yield* Simulator.run(noting, { ...burst(1), load: { recorded, tenant: "a" } })
+      expect(seen).toEqual([
+        [5, "a"],
+        [70, "b"],
+        [70, "b"]
+      ])
+
+      const tenths = Array.from({ length: 1000 }, (_, at) => ({ at, count: 0.1 }))
+      expect((yield* Simulator.run(noting, { ...burst(1), load: { recorded: tenths } })).calls / 1000).toBeCloseTo(
+        0.1,
+        1
+      )
+    })
+  )
+
+  it.effect("are all counted, though only the busiest tenants have figures", () =>
+    Effect.gen(function* () {
+      const recorded = Array.from({ length: 300 }, (_, at) => ({ at, tenant: `t${at}`, count: at === 299 ? 2 : 1 }))
+      const { calls, tenants } = yield* Simulator.run(Risk, { ...burst(1), load: { recorded } })
+      expect([calls, Object.keys(tenants).length, tenants.t299?.calls]).toEqual([301, 100, 2])
     })
   )
 })

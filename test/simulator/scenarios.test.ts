@@ -89,7 +89,10 @@ describe("a bad scenario", () => {
 
   it.effect.each([
     [{ duration: undefined }, "duration is missing"],
-    [{ duration: "25h" }, "to 24 hours"],
+    [{ duration: "32 days" }, "to 31 days"],
+    [{ duration: "60" }, "a duration with its unit"],
+    [{ load: { recorded: [{ at: 5 }, { at: 4 }] } }, "which entry 1 is not"],
+    [{ load: { recorded: [null] } }, "which entry 0 is not"],
     [{ duration: Number.NaN }, "duration is NaN"],
     [{ warmUp: "10s" }, "warmUp is 10 s; allowed: a time before the scenario's end"],
     [{ clients: 1e6 }, "clients is 1000000; allowed: a whole number from 1 to 10000"],
@@ -127,7 +130,7 @@ describe("a bad scenario", () => {
     Effect.gen(function* () {
       const hung = { duration: "10m", dependency: { latency: 1, hangs: 1 }, load: { rate: 10_000 } } as const
       const { message } = yield* Effect.flip(Simulator.run(Effect.succeed({ protect: <A>(call: A) => call }), hung))
-      expect(message).toMatch(/calls under way is over 200,000 after (19|20)\.?\d? s/)
+      expect(message).toMatch(/calls under way is over [\d,]+ after (\d|1\d|20)(\.\d)? s/)
     })
   )
 
@@ -135,7 +138,7 @@ describe("a bad scenario", () => {
     Effect.gen(function* () {
       const values = [0, -1, 0.5, 1, 3, 1e-9, 1e99, Number.NaN, "", "1s", "x", null, true, [], [null], {}, { rate: 1 }]
       const fields = "workers queue latency slowdown tail failures hangs quota down cancels from until".split(" ")
-      const loadFields = "rate burst from until slowdown patience tenant priority key cost arrivals".split(" ")
+      const loadFields = "rate burst from until slowdown patience tenant priority key cost arrivals recorded".split(" ")
       const topFields = "duration warmUp clients step name load faults dependency".split(" ")
       const pick = (names: ReadonlyArray<string>) =>
         Effect.zipWith(Random.choice(names), Random.choice(values), (name, value) => ({ [name]: value }))

@@ -26,8 +26,8 @@ export type Subject = Effect.Effect<Protector> & { readonly layer?: Layer.Layer<
 export interface Client {
   readonly clock: Clock.Clock
   protectWith(options: CallOptions): Protect
-  /** Tells of each breaker's state now, and then of every change. `isFirst` marks the breaker that was built first. */
-  watchBreakers(listener: (change: Pick<Transition, "key" | "to">, isFirst: boolean) => void): void
+  /** Tells of each breaker's state now, and then of every change. Breakers are numbered in the order of building. */
+  watchBreakers(listener: (change: Pick<Transition, "key" | "to">, breaker: number) => void): void
   limit(): number | undefined
 }
 
@@ -49,8 +49,8 @@ const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>, clock: C
     protectWith: (options) => protector.protectWith?.(options) ?? ((call) => protector.protect(call)),
     watchBreakers: (listener) => {
       for (const [index, breaker] of breakers.entries()) {
-        listener({ key: undefined, to: breaker.mode }, index === 0)
-        breaker.owner.events.listen((event) => event._tag === "Transition" && listener(event, index === 0))
+        listener({ key: undefined, to: breaker.mode }, index)
+        breaker.owner.events.listen((event) => event._tag === "Transition" && listener(event, index))
       }
     },
     limit: () => bulkhead && bulkheadSnapshot(bulkhead).limit

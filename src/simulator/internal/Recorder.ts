@@ -1,10 +1,16 @@
 import type { BreakerState } from "../../Events.ts"
 import type { BreakerSpan, Result } from "../Result.ts"
-import type { Plan } from "./Plan.ts"
+import { Detection } from "./Detection.ts"
+import type { Plan, Source } from "./Plan.ts"
 import { type Cell, periodOf, type TalliedPhase } from "./periods.ts"
-import { bucketMillis, Recovery } from "./Recovery.ts"
+import { Recovery } from "./Recovery.ts"
 import { type Gauges, StepRecord } from "./StepRecord.ts"
 import { type Ending, Tally } from "./Tally.ts"
+
+const bucketMillis = 100
+
+/** If fewer calls than this succeeded before the trouble, there was no healthy state to leave or to return to. */
+const healthyShare = 0.5
 
 /** The most events that fell in one bucket. */
 class Peak {
@@ -24,7 +30,11 @@ class Peak {
 export class Recorder {
   readonly phases: ReadonlyArray<TalliedPhase>
   readonly stepCount: number
+  readonly detection: Detection
   private readonly plan: Plan
+  private readonly beforeTrouble = new Tally()
+  /** By phase, source and tenant. */
+  private readonly cells: ReadonlyArray<ReadonlyArray<Map<string | undefined, Cell>>>
   private readonly steps: ReadonlyArray<StepRecord>
   private readonly recovery: Recovery
   private readonly sent = new Peak()
@@ -34,17 +44,30 @@ export class Recorder {
   /** The step in which the latest call started. */
   private latest: StepRecord | undefined = undefined
   private peakInFlight = 0
-  private timeToDetect: number | undefined = undefined
 
   constructor(plan: Plan) {
     this.plan = plan
-    this.phases = plan.phases.map((phase) => ({
-      ...phase,
-      cells: plan.sources.map((source): Cell => ({ source, tally: new Tally() }))
-    }))
+    this.phases = plan.phases.map((phase) => ({ ...phase, cells: [] }))
+    this.cells = plan.phases.map(() => plan.sources.map(() => new Map()))
+    // A source's own tenant has figures in every phase, even with no calls.
+    for (const phase of plan.phases.keys()) {
+      for (const [index, { options }] of plan.sources.entries()) this.cellFor(phase, index, options.tenant)
+    }
+    this.detection = new Detection(plan.trouble?.from ?? Number.POSITIVE_INFINITY)
     this.stepCount = Math.ceil(plan.duration / plan.step)
     this.steps = Array.from({ length: this.stepCount }, () => new StepRecord())
     this.recovery = new Recovery(plan.duration)
+  }
+
+  cellFor(phase: number, sourceIndex: number, tenant: string | undefined): Cell {
+    const byTenant = this.cells[phase]?.[sourceIndex] as Map<string | undefined, Cell>
+    let cell = byTenant.get(tenant)
+    if (cell === undefined) {
+      cell = { source: this.plan.sources[sourceIndex] as Source, tenant, tally: new Tally(), slowdowns: 0 }
+      byTenant.set(tenant, cell)
+      this.phases[phase]?.cells.push(cell)
+    }
+    return cell
   }
 
   callStarted(now: number): void {
@@ -68,12 +91,9 @@ export class Recorder {
     tally.add(ending, now - startedAt, attempts)
     this.stepAt(startedAt).callEnded(ending, now - startedAt)
     this.recovery.add(startedAt, ending === "succeeded")
-  }
-
-  /** A breaker opened, or a call was turned away. */
-  policyReacted(now: number): void {
-    const { trouble } = this.plan
-    if (trouble && now >= trouble.from) this.timeToDetect ??= now - trouble.from
+    // By their end, since the trouble reaches calls that are under way when it starts.
+    if (now < (this.plan.trouble?.from ?? 0)) this.beforeTrouble.add(ending, now - startedAt, attempts)
+    if (attempts === 0 && ending !== "timedOut") this.detection.callRefused(now)
   }
 
   breakerEntered(now: number, state: BreakerState): void {
@@ -90,12 +110,16 @@ export class Recorder {
     const { name, duration, warmUp, trouble } = this.plan
     const judged = this.phases.filter(({ from }) => from >= warmUp)
     this.breakerEntered(duration, "Closed")
+    const before = this.beforeTrouble.toCalls()
+    const timed = before.successRate < healthyShare ? undefined : trouble
     return {
       scenario: name,
       seed,
       ...periodOf(judged),
-      timeToDetect: this.timeToDetect,
-      timeToRecover: trouble && this.recovery.timeAfter(trouble),
+      trouble,
+      beforeTrouble: trouble && before,
+      timeToDetect: timed && this.detection.timeAfter(before),
+      timeToRecover: timed && this.recovery.timeAfter(timed),
       peakInFlight: this.peakInFlight,
       peakSent: this.sent.most,
       peakRetries: this.retries.most,

@@ -1,25 +1,37 @@
 import type { Span } from "./Plan.ts"
 
-export const bucketMillis = 100
-
 const recoveredShare = 0.9
-/** Fewer calls than this at the end of a run do not show a recovery. */
-const fewestCalls = 20
+/** This many calls at the end of a run always show a recovery. Fewer do if luck is unlikely to explain them. */
+const enoughCalls = 20
+const unlikely = 0.01
+
+/** A bucket is 100 ms, and longer only where a run of days would need more than this many. */
+const maxBuckets = 1_000_000
+
+/** How many good calls at the end show a recovery, after `calls` of which `successes` succeeded. */
+const evidenceFor = (calls: number, successes: number, later: number) => {
+  // Traffic this thin can give no more.
+  if (calls + later < enoughCalls) return 1
+  const chanceOfSuccess = (successes + 1) / (calls + 2)
+  return Math.min(enoughCalls, Math.max(2, Math.log(unlikely) / Math.log(chanceOfSuccess)))
+}
 
 const sum = (counts: Uint32Array) => counts.reduce((total, count) => total + count, 0)
 
 /** Finds when calls began to succeed again after trouble. */
 export class Recovery {
+  private readonly bucketMillis: number
   private readonly calls: Uint32Array
   private readonly successes: Uint32Array
 
   constructor(duration: number) {
-    this.calls = new Uint32Array(Math.ceil(duration / bucketMillis))
+    this.bucketMillis = 100 * Math.ceil(duration / 100 / maxBuckets)
+    this.calls = new Uint32Array(Math.ceil(duration / this.bucketMillis))
     this.successes = new Uint32Array(this.calls.length)
   }
 
   add(startedAt: number, succeeded: boolean): void {
-    const bucket = Math.min(Math.floor(startedAt / bucketMillis), this.calls.length - 1)
+    const bucket = Math.min(Math.floor(startedAt / this.bucketMillis), this.calls.length - 1)
     ;(this.calls[bucket] as number)++
     if (succeeded) (this.successes[bucket] as number)++
   }
@@ -29,9 +41,9 @@ export class Recovery {
    * and falls after it, so its peak is the answer. A run of bad luck later does not undo it, but a real relapse does.
    */
   timeAfter(trouble: Span): number | undefined {
-    const before = (counts: Uint32Array) => sum(counts.subarray(0, Math.floor(trouble.from / bucketMillis)))
+    const before = (counts: Uint32Array) => sum(counts.subarray(0, Math.floor(trouble.from / this.bucketMillis)))
     const goal = recoveredShare * (before(this.successes) / before(this.calls) || 1)
-    const first = Math.ceil(trouble.until / bucketMillis)
+    const first = Math.ceil(trouble.until / this.bucketMillis)
     if (sum(this.calls.subarray(first)) === 0) return undefined
     let shortfall = 0
     let peak = { shortfall, bucket: first }
@@ -40,7 +52,9 @@ export class Recovery {
       if (shortfall > peak.shortfall) peak = { shortfall, bucket: bucket + 1 }
     }
     if (peak.bucket === first) return 0
-    const recovered = sum(this.calls.subarray(peak.bucket)) >= fewestCalls
-    return recovered ? peak.bucket * bucketMillis - trouble.until : Number.POSITIVE_INFINITY
+    const meanwhile = (counts: Uint32Array) => sum(counts.subarray(first, peak.bucket))
+    const later = sum(this.calls.subarray(peak.bucket))
+    const recovered = later >= evidenceFor(meanwhile(this.calls), meanwhile(this.successes), later)
+    return recovered ? peak.bucket * this.bucketMillis - trouble.until : Number.POSITIVE_INFINITY
   }
 }

@@ -11,12 +11,14 @@ import { firstError } from "../../internal/errors.ts"
 import { CurrentStanding } from "../../internal/standing.ts"
 import { InvalidScenario } from "../Errors.ts"
 import type { Result } from "../Result.ts"
+import type { RecordedCalls } from "../Scenario.ts"
 import { startArrivals } from "./arrivals.ts"
 import type { Client } from "./Client.ts"
 import { Dependency, type Request } from "./Dependency.ts"
 import type { Chance } from "./latency.ts"
-import type { OwnTrouble, Plan, Source } from "./Plan.ts"
-import type { Cell, TalliedPhase } from "./periods.ts"
+import { callsThatFit, heapAdvice } from "./memory.ts"
+import type { CallOptions, OwnTrouble, Plan, PlannedPhase, Source } from "./Plan.ts"
+import type { Cell } from "./periods.ts"
 import { Recorder } from "./Recorder.ts"
 import { limits } from "./schema.ts"
 import type { Ending, Tally } from "./Tally.ts"
@@ -32,8 +34,8 @@ class Call implements Request {
   readonly trouble: OwnTrouble
   private readonly tally: Tally
 
-  constructor({ source, tally }: Cell) {
-    this.slowdown = source.slowdown
+  constructor({ source, tally }: Cell, slowdown: number) {
+    this.slowdown = slowdown
     this.trouble = source.trouble
     this.tally = tally
   }
@@ -53,11 +55,11 @@ class Call implements Request {
 }
 
 /** Starts a call, on the client whose turn it is. */
-type Launch = (attempt: Effect.Effect<unknown, unknown>) => Fiber.Fiber<unknown, unknown>
+type Launch = (attempt: Effect.Effect<unknown, unknown>, row?: RecordedCalls) => Fiber.Fiber<unknown, unknown>
 
 /** Flattened, because every call looks things up in it and adds to it. */
 const contextFor = (
-  { options: { priority = "normal", tenant } }: Source,
+  { priority = "normal", tenant }: CallOptions,
   clock: Clock.Clock,
   context: Context.Context<never>
 ) =>
@@ -84,7 +86,9 @@ export class Simulation {
   private readonly dependency: Dependency
   private readonly open = new Line<Fiber.Fiber<unknown, unknown>>()
   private readonly done = Deferred.makeUnsafe<void, InvalidScenario>()
-  private phase: TalliedPhase
+  private readonly openBreakers = new Set<string>()
+  private readonly callsThatFit = callsThatFit()
+  private phase = 0
   private attempts = 0
   private arriving = true
 
@@ -92,9 +96,8 @@ export class Simulation {
     this.plan = plan
     this.setting = setting
     this.recorder = new Recorder(plan)
-    this.phase = this.recorder.phases[0] as TalliedPhase
     setting.time.startStopwatch()
-    this.dependency = new Dependency(setting.time, setting.dependencyChance, this.phase.behaviour)
+    this.dependency = new Dependency(setting.time, setting.dependencyChance, (plan.phases[0] as PlannedPhase).behaviour)
   }
 
   run(seed: number | string): Effect.Effect<Result, InvalidScenario> {
@@ -116,12 +119,23 @@ export class Simulation {
     for (let index = 0; index < recorder.stepCount; index++) {
       time.at(Math.min((index + 1) * plan.step, plan.duration), () => {
         const { inFlight, working, queue } = dependency
-        recorder.stepEnded(index, { inFlight, working: working.size, queued: queue.size, limit: clients[0]?.limit() })
+        const limit = clients[0]?.limit()
+        const totalLimit =
+          limit === undefined ? undefined : clients.reduce((sum, client) => sum + (client.limit() ?? 0), 0)
+        const openBreakers = this.openBreakers.size
+        recorder.stepEnded(index, {
+          inFlight,
+          working: working.size,
+          queued: queue.size,
+          limit,
+          totalLimit,
+          openBreakers
+        })
       })
     }
     for (const phase of recorder.phases.slice(1)) {
       time.at(phase.from, () => {
-        this.phase = phase
+        this.phase++
         dependency.change(phase.behaviour)
       })
     }
@@ -131,16 +145,19 @@ export class Simulation {
     })
     time.at(plan.duration + graceMillis, () => Deferred.doneUnsafe(this.done, Effect.void))
     for (const [index, client] of clients.entries()) {
-      client.watchBreakers(({ key, to }, isFirst) => {
-        const isShown = index === 0 && isFirst && (key === undefined || key === plan.sources[0]?.options.key)
+      client.watchBreakers(({ key, to }, breaker) => {
+        const isShown = index === 0 && breaker === 0 && (key === undefined || key === plan.sources[0]?.options.key)
         if (isShown) recorder.breakerEntered(time.now, to)
-        if (to === "Open") recorder.policyReacted(time.now)
+        if (to === "Open") recorder.detection.breakerOpened(time.now)
+        const id = JSON.stringify([index, breaker, key])
+        if (to === "Open" || to === "HalfOpen" || to === "ForcedOpen") this.openBreakers.add(id)
+        else this.openBreakers.delete(id)
       })
     }
     for (const [index, source] of plan.sources.entries()) {
       const launch = this.launcherFor(source)
-      startArrivals(time, loadChance, source, () => {
-        if (this.arriving) this.startCall(index, source, launch)
+      startArrivals(time, loadChance, source, (row) => {
+        if (this.arriving) this.startCall(index, source, launch, row)
         return this.arriving
       })
     }
@@ -149,24 +166,40 @@ export class Simulation {
   private launcherFor(source: Source): Launch {
     const { clients, context } = this.setting
     const clocks = new Set(clients.map(({ clock }) => clock))
-    const runners = new Map([...clocks].map((clock) => [clock, Effect.runForkWith(contextFor(source, clock, context))]))
+    const runners = new Map(
+      [...clocks].map((clock) => [clock, Effect.runForkWith(contextFor(source.options, clock, context))])
+    )
     const launchers = clients.map((client): Launch => {
       const protect = client.protectWith(source.options)
       const runFork = runners.get(client.clock) as Launch
-      return (attempt) => runFork(protect(attempt))
+      return (attempt, row) => {
+        if (row === undefined || (row.tenant ?? row.key ?? row.cost) === undefined) return runFork(protect(attempt))
+        const { tenant = source.options.tenant, key = source.options.key, cost = source.options.cost } = row
+        const options = { priority: source.options.priority, tenant, key, cost }
+        const run =
+          tenant === source.options.tenant ? runFork : Effect.runForkWith(contextFor(options, client.clock, context))
+        return run(client.protectWith(options)(attempt))
+      }
     })
     const next = takeTurns(clients.length, source.shares)
-    return (attempt) => (launchers[next()] as Launch)(attempt)
+    return (attempt, row) => (launchers[next()] as Launch)(attempt, row)
   }
 
-  private startCall(sourceIndex: number, { patience }: Source, launch: Launch): void {
+  private startCall(sourceIndex: number, source: Source, launch: Launch, row: RecordedCalls | undefined): void {
     const { time } = this.setting
-    const cell = this.phase.cells[sourceIndex] as Cell
-    const call = new Call(cell)
+    const { patience, recorded, options } = source
+    const tenant =
+      row?.tenant === undefined ? options.tenant : recorded?.tenants.has(row.tenant) ? row.tenant : undefined
+    const cell = this.recorder.cellFor(this.phase, sourceIndex, tenant)
+    const call = new Call(cell, row?.slowdown ?? source.slowdown)
+    cell.slowdowns += call.slowdown
     const startedAt = time.now
     this.started++
     this.recorder.callStarted(startedAt)
-    const fiber = launch(this.dependency.call(call, () => this.countAttempt(call)))
+    const fiber = launch(
+      this.dependency.call(call, () => this.countAttempt(call)),
+      row
+    )
     const place = this.open.join(fiber)
     const leaving = patience === undefined ? undefined : time.at(startedAt + patience, () => fiber.interruptUnsafe())
     fiber.addObserver((exit) => {
@@ -175,13 +208,12 @@ export class Simulation {
       // A defect is a fault in the policy or its callbacks, which no figure should hide.
       if (Exit.isFailure(exit) && Cause.hasDies(exit.cause)) this.abort(Effect.die(Cause.squash(exit.cause)))
       const ending = call.endingOf(exit)
-      if (call.attempts === 0 && ending !== "timedOut") this.recorder.policyReacted(time.now)
       this.recorder.callEnded(cell.tally, startedAt, time.now, ending, call.attempts)
       this.endIfQuiet()
     })
     if (this.open.size > limits.openCalls) {
       this.refuse("calls under way", limits.openCalls, "lower the rate, or give the policy a shorter timeout")
-    }
+    } else if (this.open.size > this.callsThatFit) this.refuse("calls under way", this.callsThatFit, heapAdvice)
   }
 
   private countAttempt(call: Call): void {

@@ -2,13 +2,13 @@ import type { Percentiles, Step } from "../Result.ts"
 import { Histogram } from "./Histogram.ts"
 import { type Ending, noEndings } from "./Tally.ts"
 
-export type Gauges = Pick<Step, "inFlight" | "working" | "queued" | "limit">
+export type Gauges = Pick<Step, "inFlight" | "working" | "queued" | "limit" | "totalLimit" | "openBreakers">
 
 /** One step of the timeline. Once its last call has ended, it keeps the percentiles and lets the latencies go. */
 export class StepRecord {
   sent = 0
   retries = 0
-  gauges: Gauges = { inFlight: 0, working: 0, queued: 0, limit: undefined }
+  gauges: Gauges = { inFlight: 0, working: 0, queued: 0, limit: undefined, totalLimit: undefined, openBreakers: 0 }
   private readonly endings = noEndings()
   private calls = 0
   private ended = 0

@@ -1,6 +1,7 @@
 // The rules of a scenario that span fields.
 import { type Problem, problem } from "../../internal/options/problems.ts"
 import { families } from "./latency.ts"
+import { callsThatFit, heapAdvice } from "./memory.ts"
 import { type Decoded, type DecodedFault, limits } from "./schema.ts"
 
 const seconds = (millis: number) => `${+(millis / 1000).toFixed(6)} s`
@@ -8,8 +9,8 @@ const seconds = (millis: number) => `${+(millis / 1000).toFixed(6)} s`
 /** How many calls the scenario makes, on average. */
 export const expectedCalls = ({ load, duration }: Decoded): number =>
   load.reduce(
-    (sum, { rate = 0, endRate = rate, burst = 0, from = 0, until = duration }) =>
-      sum + burst + ((rate + endRate) * (until - from)) / 2000,
+    (sum, { rate = 0, endRate = rate, burst = 0, recorded, from = 0, until = duration }) =>
+      sum + burst + (recorded?.calls ?? 0) + ((rate + endRate) * (until - from)) / 2000,
     0
   )
 
@@ -49,10 +50,15 @@ export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
   if (load.length === 0) found.push(problem("load", load, "at least one source of calls"))
   for (const [index, source] of load.entries()) {
     checkSpan(`load.${index}`, source)
-    if (!source.rate && !source.burst) found.push(problem(`load.${index}.rate`, undefined, "a rate, a burst or both"))
+    if (!source.rate && !source.burst && !source.recorded)
+      found.push(problem(`load.${index}.rate`, undefined, "a rate, a burst or both"))
     else if (!source.rate && source.endRate !== undefined) {
       found.push(problem(`load.${index}.rate`, undefined, "the rate from which to move to endRate"))
     }
+    if ((source.burst ?? 0) > callsThatFit())
+      found.push(
+        problem(`load.${index}.burst`, source.burst, `at most ${callsThatFit().toLocaleString("en")}: ${heapAdvice}`)
+      )
     const { shares } = source
     if (shares && (shares.length > clients || !shares.some((share) => share > 0))) {
       const allowed = `a number for each of the ${clients} clients or fewer, and not all 0`

@@ -1,20 +1,23 @@
 // Turns the tallies of each source in each phase into the totals of a span of time.
 import type { Calls, Period } from "../Result.ts"
-import type { Behaviour, PlannedPhase, QuotaRule, Source } from "./Plan.ts"
+import type { PlannedPhase, QuotaRule, Source } from "./Plan.ts"
+import { meanWork } from "./surges.ts"
 import { Tally } from "./Tally.ts"
 
+/** The calls of one source and tenant in one phase. */
 export interface Cell {
   readonly source: Source
+  readonly tenant: string | undefined
   readonly tally: Tally
+  /** The sum of its calls' factors of latency. */
+  slowdowns: number
 }
 
 export interface TalliedPhase extends PlannedPhase {
-  readonly cells: ReadonlyArray<Cell>
+  readonly cells: Array<Cell>
 }
 
-/** A worker's mean time per attempt, stalls included. */
-const meanWork = ({ latency, slowdown, tail }: Behaviour) =>
-  latency.mean * slowdown * (tail ? 1 + tail.rate * (tail.factor - 1) : 1)
+const slowdownOf = ({ slowdowns, tally }: Cell) => slowdowns / tally.calls || 1
 
 /** The most of a phase's calls that any client could have got served: the quickest first, retried as needed. */
 const servable = ({ behaviour, from, until, cells }: TalliedPhase): number => {
@@ -22,11 +25,12 @@ const servable = ({ behaviour, from, until, cells }: TalliedPhase): number => {
   const quotaLeft = new Map<QuotaRule, number>()
   let workerTime = behaviour.workers * (until - from)
   let served = 0
-  for (const { source, tally } of cells.toSorted((a, b) => a.source.slowdown - b.source.slowdown)) {
+  for (const cell of cells.toSorted((a, b) => slowdownOf(a) - slowdownOf(b))) {
+    const { source, tally } = cell
     const { hangs, failures, quota } = { ...behaviour, ...source.trouble }
     const successShare = 1 - (failures?.rate ?? 0)
     if (hangs === 1 || successShare === 0) continue
-    const work = (meanWork(behaviour) * source.slowdown) / (failures?.after === undefined ? successShare : 1)
+    const work = (meanWork(behaviour) * slowdownOf(cell)) / (failures?.after === undefined ? successShare : 1)
     const attempts = quota ? (quotaLeft.get(quota) ?? (quota.limit * (until - from)) / quota.per) : Infinity
     const calls = Math.min(tally.calls, workerTime / work, attempts * successShare)
     if (quota) quotaLeft.set(quota, attempts - calls / successShare)
@@ -38,8 +42,8 @@ const servable = ({ behaviour, from, until, cells }: TalliedPhase): number => {
 
 const totalOf = (cells: ReadonlyArray<Cell>) => Tally.sum(cells.map(({ tally }) => tally))
 
-const groupBy = (cells: ReadonlyArray<Cell>, nameOf: (source: Source) => string | undefined): Record<string, Calls> => {
-  const groups = Map.groupBy(cells, ({ source }) => nameOf(source))
+const groupBy = (cells: ReadonlyArray<Cell>, nameOf: (cell: Cell) => string | undefined): Record<string, Calls> => {
+  const groups = Map.groupBy(cells, nameOf)
   groups.delete(undefined)
   return Object.fromEntries([...groups].map(([name, members]) => [name, totalOf(members).toCalls()]))
 }
@@ -62,8 +66,8 @@ export const periodOf = (phases: ReadonlyArray<TalliedPhase>): Period => {
     throughput: (succeeded * 1000) / (until - from),
     goodput: succeeded / possible,
     meanQueueWait: total.queueWait / total.served,
-    sources: groupBy(cells, ({ name }) => name),
-    tenants: groupBy(cells, ({ options }) => options.tenant),
-    priorities: groupBy(cells, ({ options }) => options.priority ?? "normal")
+    sources: groupBy(cells, ({ source }) => source.name),
+    tenants: groupBy(cells, ({ tenant }) => tenant),
+    priorities: groupBy(cells, ({ source }) => source.options.priority ?? "normal")
   }
 }

@@ -2,12 +2,13 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
-import { readMillis } from "../../internal/options/durations.ts"
 import * as F from "../../internal/options/fields.ts"
 import { isSection } from "../../internal/options/merge.ts"
 import { decodeOptions, type Problem, problem } from "../../internal/options/problems.ts"
 import { sectionOr } from "../../internal/options/schema.ts"
 import { priorities } from "../../internal/standing.ts"
+import { describeRecording, readRecording } from "./Recording.ts"
+import { lacksUnit, readTime } from "./readTime.ts"
 
 export const limits = {
   calls: 20_000_000,
@@ -20,7 +21,7 @@ export const limits = {
   /** Of faults, and of sources of load. */
   listLength: 100,
   steps: 10_000,
-  duration: 86_400_000
+  duration: 31 * 86_400_000
 } as const
 
 const optional = Schema.optional
@@ -33,10 +34,17 @@ const between = (min: number, max: number) =>
   })
 
 const time = (min: number, words: string) =>
-  F.field(`a duration from ${words} to 24 hours, such as "2 seconds"`, false, (input) => {
-    const millis = readMillis(input) ?? Number.NaN
-    return millis >= min && millis <= limits.duration ? millis : undefined
-  })
+  F.field(
+    (input) =>
+      lacksUnit(input)
+        ? `a duration with its unit, such as ${input}s or ${input}ms`
+        : `a duration from ${words} to 31 days, such as "2 seconds"`,
+    false,
+    (input) => {
+      const millis = readTime(input) ?? Number.NaN
+      return millis >= min && millis <= limits.duration ? millis : undefined
+    }
+  )
 
 const moment = time(0, "0")
 const span = time(0.001, "a microsecond")
@@ -92,6 +100,7 @@ const Load = Struct({
   endRate: optional(between(0, limits.calls)),
   shares: optional(Schema.Array(between(0, 1_000_000))),
   ...troubles,
+  recorded: optional(F.field(describeRecording, false, readRecording)),
   arrivals: optional(F.oneOf(["poisson", "even"])),
   burst: optional(F.whole(1, limits.openCalls)),
   slowdown: optional(factor),
