@@ -7,7 +7,7 @@ import { makePolicy } from "./internals.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
 
-export interface Run extends Pick<Contender, "role" | "label"> {
+export interface Run extends Contender {
   readonly result: Result
 }
 
@@ -16,6 +16,7 @@ export interface Comparison {
   readonly policy: string
   readonly scenario: string
   readonly description: string
+  readonly setup: Scenario
   readonly runs: ReadonlyArray<Run>
 }
 
@@ -55,10 +56,10 @@ export const compare: (
             (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
             (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))
           if (role === "baseline") baselines.set(baselineKey, result)
-          runs.push({ role, label, result })
+          runs.push({ role, label, options, result })
           finished++
         }
-        comparisons.push({ policy, scenario: name, description, runs })
+        comparisons.push({ policy, scenario: name, description, setup: scenario, runs })
       }
     }
     return comparisons

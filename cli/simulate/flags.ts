@@ -1,8 +1,11 @@
 import * as Argument from "effect/cli/Argument"
+import type * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Option from "effect/Option"
 import { Scenarios } from "../../src/simulator/index.ts"
 import { profile } from "../flags.ts"
+import { type DateOrder, dateOrders } from "./trace/Column.ts"
+import { roles } from "./trace/columns.ts"
 
 type Text = Flag.Flag<string | undefined>
 type Amount = Flag.Flag<number | undefined>
@@ -31,6 +34,11 @@ export const flags: {
   readonly html: Text
   readonly notIdempotent: Flag.Flag<boolean>
   readonly profiles: typeof profile
+  readonly traffic: Record<"path" | "from", Text> & {
+    readonly scale: Amount
+    readonly columns: Flag.Flag<ReadonlyArray<string>>
+    readonly dates: Flag.Flag<DateOrder | undefined>
+  }
   readonly scale: Record<"latency" | "p99" | "distribution" | "duration", Text> &
     Record<"rate" | "workers" | "clients", Amount>
 } = {
@@ -42,7 +50,7 @@ export const flags: {
   scenarios: repeated(
     "scenario",
     "NAME|FILE",
-    `A scenario file, or one of ${Object.keys(Scenarios.all).join(", ")}. May be repeated. Default: every built-in one`
+    `A scenario file, or one of ${Object.keys(Scenarios.all).join(", ")}. May be repeated. Default: every built-in one, or with --traffic, healthy`
   ),
   seed: Flag.Int("seed").pipe(
     Flag.withMetavar("N"),
@@ -54,8 +62,23 @@ export const flags: {
   html: optional(Flag.String("html"), "OUT", "Write a report with plots over time to this file"),
   notIdempotent: toggle("not-idempotent", "Treat the calls as writes, which are not safe to send twice"),
   profiles: profile,
+  traffic: {
+    path: optional(Flag.String("traffic"), "TRACE", "Replay recorded traffic: CSV, JSON Lines or an access log"),
+    from: optional(Flag.String("from"), "TIME", "Where in the trace to start, such as 2h or 2024-01-31T14:00"),
+    scale: optional(Flag.Finite("scale"), "N", "Multiplies the trace's load"),
+    columns: repeated("column", "ROLE=NAME", `The trace's column for one of ${roles.join(", ")}. May be repeated`),
+    dates: optional(
+      Flag.Literals("dates", dateOrders),
+      "dmy|mdy",
+      "Whether the trace's dates have the day or the month first"
+    )
+  },
   scale: {
-    rate: optional(Flag.withAlias(Flag.Finite("rps"), "rate"), "N", "Calls per second in normal times. Default: 200"),
+    rate: optional(
+      Flag.withAlias(Flag.Finite("rps"), "rate"),
+      "N",
+      "Calls per second in normal times. Default: 200, or the trace's"
+    ),
     latency: optional(Flag.String("latency"), "TIME", "The dependency's mean latency. Default: 50ms"),
     p99: optional(Flag.String("p99"), "TIME", "Its 99th percentile. Default: 2.5 times the mean"),
     distribution: optional(
@@ -64,7 +87,9 @@ export const flags: {
       "Of its latency: lognormal (the default), constant, uniform, exponential or pareto"
     ),
     workers: optional(Flag.Int("workers"), "N", "How many calls it works on at once. Default: 3 times what is needed"),
-    duration: optional(Flag.String("duration"), "TIME", "How long each scenario lasts. Default: 90s"),
+    duration: optional(Flag.String("duration"), "TIME", "How long each scenario lasts. Default: 90s, or the trace's"),
     clients: optional(Flag.Int("clients"), "N", "Client processes that share the load. Default: 1, and more for herd")
   }
 }
+
+export type Request = Command.Command.Config.Infer<typeof flags>

@@ -30,8 +30,9 @@ const timeoutOnly = ({ timeout, deadline }: Written): Written => {
 /** The policy of the same name, or else the other file's only one. */
 const rivalOf = (name: string, against: Policies): Contender | undefined => {
   const policies = against.byName
-  const options = policies.get(name) ?? (policies.size === 1 ? [...policies.values()][0] : undefined)
-  return options && { role: "against", label: `against ${basename(against.source)}`, options }
+  const found = policies.size === 1 ? ([...policies.keys()][0] as string) : name
+  const options = policies.get(found)
+  return options && { role: "against", label: `${found} in ${basename(against.source)}`, options }
 }
 
 export const chooseLineUps = (

@@ -1,4 +1,5 @@
 // Reads policies as `check` does: the files in order, and then the environment.
+import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { type InvalidPolicyFile, PolicyFile } from "../../layers/config/index.ts"
@@ -9,6 +10,8 @@ export interface Policies {
   /** The files that they came from. */
   readonly source: string
   readonly byName: ReadonlyMap<string, Written>
+  /** As they were asked for, by flag or by the environment. */
+  readonly profiles: ReadonlyArray<string>
   readonly warnings: ReadonlyArray<string>
 }
 
@@ -39,5 +42,6 @@ export const loadPolicies: (
     if (Object.keys(environment).length > 0) warn(`the environment overrides ${Object.keys(environment).join(", ")}`)
     byName.set(name, withoutUnfinished(merge(options, environment), warn))
   }
-  return { source, byName, warnings }
+  const fromEnvironment = yield* Effect.orElseSucceed(Config.String("SPRING_PROFILES_ACTIVE"), () => "")
+  return { source, byName, profiles: profiles.length > 0 ? profiles : [fromEnvironment].filter(Boolean), warnings }
 })

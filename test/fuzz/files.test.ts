@@ -111,13 +111,19 @@ describe("scenarios", () => {
     "\ud800"
   ]
 
-  for (const [name, whole] of Object.entries({ "a.yml": yaml, "a.json": JSON.stringify(sound) })) {
+  // In a file, a time needs its unit.
+  const json = JSON.stringify(sound).replace(
+    /"(duration|warmUp|step|clockSkew|mean|p99|from|until|patience|latency|after)":(\d+)/g,
+    '"$1":"$2ms"'
+  )
+
+  for (const [name, whole] of Object.entries({ "a.yml": yaml, "a.json": json })) {
     it.effect(`in a damaged ${name} are refused, or pass their check`, () => {
       const { damage } = chance(name)
       const path = write({ [name]: "" })
       const read = (file: string) => {
         writeFileSync(path, file)
-        return chooseScenarios([path], {} as never)
+        return chooseScenarios([path], {} as never, undefined)
       }
       const files = range(600).map((index) => damage(index % 2 ? whole : damage(whole, pieces), pieces))
       return survives(files, read, (scenarios, file) => expect(scenarios[0], file).toHaveProperty("dependency.latency"))

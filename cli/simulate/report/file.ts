@@ -1,7 +1,7 @@
 import { accessSync, constants, statSync, writeFileSync } from "node:fs"
 import { dirname } from "node:path"
 import * as Effect from "effect/Effect"
-import { BadRequest } from "./BadRequest.ts"
+import { BadRequest } from "../BadRequest.ts"
 
 const onReportFile = (path: string, act: () => void) =>
   Effect.try({
