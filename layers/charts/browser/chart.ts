@@ -178,7 +178,6 @@ export const makeChart =
       [1, 2, 3, 6, 12, 24, 48, 96, 240, 480].map((hours) => hours * 3600)
     )
     const wholeTicks = Array.from({ length: 12 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat()
-    const paths = steps ? { paths: uPlot.paths.stepped?.({ align: 1 }) as UPlot.Series.PathBuilder } : {}
     // Paper is laid out after the last script has run, so a plot is drawn at one size for it, and CSS scales that.
     const size = () =>
       document.documentElement.classList.contains("printing")
@@ -215,7 +214,7 @@ export const makeChart =
           {},
           ...series.map(({ tone, style }): UPlot.Series => {
             const stroke = () => color(tone)
-            if (style === "area") return { ...paths, width: 0, fill: () => `${stroke()}b8`, points: { show: false } }
+            if (style === "area") return { width: 0, fill: () => `${stroke()}b8`, points: { show: false } }
             // A value between two gaps has no line to lie on, so it gets a dot.
             const alone = (plot: UPlot, i: number) => {
               const column = Array.from<number | null | undefined>(plot.data[i] ?? [])
@@ -228,7 +227,7 @@ export const makeChart =
             const gaps: UPlot.Series.GapsRefiner = (_plot, _series, _first, _last, found) =>
               found.map(([from, to]) => [from - 1, to + 1])
             return {
-              ...(steps ? { ...paths, points: { show: false } } : { points, gaps }),
+              ...(steps ? { points: { show: false } } : { points, gaps }),
               stroke,
               width: style === "dashed" ? 1.25 : 1.75,
               dash: style === "dashed" ? [6, 5] : []
@@ -257,11 +256,9 @@ export const makeChart =
     return {
       update: (next) => {
         data = next
-        const columns = stack()
-        // The last step needs a point to end at.
-        if (steps)
-          plot.setData([[...data.times, end()], ...columns.map((column) => [...column, column.at(-1) ?? null])])
-        else plot.setData([[...data.times], ...columns])
+        // A step has a point at each end. uPlot's own steps leave out the one before a gap.
+        const times = data.times.flatMap((from, index) => (steps ? [from, data.times[index + 1] ?? end()] : from))
+        plot.setData([times, ...stack().map((column) => column.flatMap((value) => (steps ? [value, value] : value)))])
         showShadingKey()
         if (keyboard.index() !== undefined) queueMicrotask(followKeyboard)
       },

@@ -74,6 +74,27 @@ describeWith("chromium", "a rendered page", (chromium) => {
     }
   })
 
+  it("draws a step that lies between two gaps", async () => {
+    const { page } = await open()
+    const main = ({ chart }: Kit) =>
+      chart(document.body, {
+        title: "Steps",
+        unit: "count",
+        time: "elapsed",
+        steps: true,
+        series: [{ label: "Calls", tone: "red" }]
+      }).update({ times: [0, 1, 2], values: [[null, 5, null]], span: [0, 3] })
+    await page.setContent(renderPage({ title: "Steps", data: null, main }))
+    const isDrawn = () =>
+      page.locator("canvas").evaluate((canvas: HTMLCanvasElement) =>
+        [0.2, 0.5, 0.85].map((share) => {
+          const pixels = canvas.getContext("2d")?.getImageData(canvas.width * share, 0, 1, canvas.height).data ?? []
+          return [...pixels].some((red, at) => at % 4 === 0 && red > 2 * (pixels[at + 1] ?? 0))
+        })
+      )
+    await expect.poll(isDrawn, { timeout: 30_000 }).toEqual([false, true, false])
+  })
+
   it("keeps markup in its title and data as text", async () => {
     const name = '"</title></script><!-- <b>bold</b> &amp;'
     const { page, errors } = await open()
