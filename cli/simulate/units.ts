@@ -12,7 +12,9 @@ export const counted = (count: number, noun: string): string =>
 /** Only a whole is 100%, and only nothing is 0%. */
 export const percent = (share: number): string => {
   if (Number.isNaN(share)) return none
-  return `${share === 0 || share === 1 ? share * 100 : Math.min(99.9, Math.max(0.1, share * 100)).toFixed(1)}%`
+  if (share === 0 || share === 1) return `${share * 100}%`
+  const rounded = (share * 100).toFixed(1)
+  return rounded === "0.0" ? "<0.1%" : rounded === "100.0" ? ">99.9%" : `${rounded}%`
 }
 
 /** The unit in which a time of this length is read, with its milliseconds. */

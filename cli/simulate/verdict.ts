@@ -2,7 +2,7 @@
 import type { Result } from "../../src/simulator/index.ts"
 import type { Comparison, Run } from "./compare.ts"
 import { type Heading, load } from "./rows.ts"
-import { percent, time, whole } from "./units.ts"
+import { counted, percent, time, whole } from "./units.ts"
 
 interface Measure {
   readonly column: Heading
@@ -65,7 +65,8 @@ const sentenceOf = (policy: Run, rival: Run) => {
   const price = leadsOf(second, first).length > 0 ? ` But ${second.label} had ${advantages(second, first)}.` : ""
   if (beats(first, second))
     return `${first.label} did better than ${second.label}, with ${advantages(first, second)}.${price}`
-  const counts = `${whole(policy.result.succeeded)} and ${whole(rival.result.succeeded)} of ${whole(policy.result.calls)} calls succeeded`
+  const succeeded = new Set([policy, rival].map(({ result }) => whole(result.succeeded)))
+  const counts = `${list.format(succeeded)} of ${whole(policy.result.calls)} calls succeeded`
   const level = `${policy.label} and ${rival.label} are level: ${counts}.`
   return price === "" ? level : `${level} ${first.label} had ${advantages(first, second)}.${price}`
 }
@@ -87,4 +88,15 @@ export const verdictOf = ({ runs }: Comparison): Verdict => {
     sentences: runs.slice(1).map((rival) => sentenceOf(runs[0] as Run, rival)),
     leadsIn: (run, column) => isTop(run, (a, b) => leadsOf(a, b).some((measure) => measure.column === column))
   }
+}
+
+/** How one policy did over several scenarios: a sentence for each run that it is compared with. */
+export const scoresOf = (comparisons: ReadonlyArray<Comparison>): ReadonlyArray<string> => {
+  const [policy, ...rivals] = comparisons[0]?.runs ?? []
+  return rivals.map(({ label }, index) => {
+    const pairs = comparisons.map(({ runs }) => [runs[0], runs[index + 1]] as [Run, Run])
+    const better = pairs.filter(([own, rival]) => beats(own, rival)).length
+    const worse = pairs.filter(([own, rival]) => beats(rival, own)).length
+    return `Against ${label}, ${policy?.label} did better in ${better} of ${counted(pairs.length, "scenario")}, worse in ${worse}, and was level in ${pairs.length - better - worse}.`
+  })
 }

@@ -81,6 +81,8 @@ export interface Step extends Endings {
   readonly retries: number
   /** Attempts that a caller is waiting on. */
   readonly inFlight: number
+  /** The most of those at any moment of the step. */
+  readonly peakInFlight: number
   /** The dependency's busy workers and its queue, with the work of callers who have left. */
   readonly working: number
   readonly queued: number

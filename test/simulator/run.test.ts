@@ -44,6 +44,13 @@ describe("clients", () => {
     })
   )
 
+  it.effect("have their peak in flight in the timeline, however brief it was", () =>
+    Effect.gen(function* () {
+      const { timeline } = yield* Simulator.run(Risk, { ...burst(200), clients: 4, duration: 20_000, step: 10_000 })
+      expect(timeline).toMatchObject([{ peakInFlight: 120, inFlight: 0 }, { peakInFlight: 0 }])
+    })
+  )
+
   it.effect("each build the layer under their policy", () =>
     Effect.gen(function* () {
       class Pool extends Bulkhead.Service<Pool>()("pool", { maxConcurrent: 3 }) {}

@@ -4,8 +4,8 @@ import type { Comparison, Run } from "../compare.ts"
 import { notesOf } from "../notes.ts"
 import { columns } from "../rows.ts"
 import type { Replay } from "../trace/replay.ts"
-import { counted, percent } from "../units.ts"
-import { verdictOf, verdictRule } from "../verdict.ts"
+import { percent } from "../units.ts"
+import { scoresOf, verdictOf, verdictRule } from "../verdict.ts"
 import { main } from "./browser/main.ts"
 import { plots } from "./browser/plots.ts"
 import { scenarioFacts } from "./settings.ts"
@@ -39,16 +39,6 @@ const findings = (comparison: Comparison) =>
   html`${verdictOf(comparison).sentences.map((sentence) => html`<p>${sentence}</p>`)}
 ${notesOf(comparison).map((note) => html`<p class="note">${note}</p>`)}`
 
-const scoreOf = (sections: ReadonlyArray<Section>) => {
-  const winners = sections.map((section) => verdictOf(section).better)
-  const scores = (sections[0]?.runs ?? []).map(({ role, label }) => {
-    const wins = winners.filter((better) => better.some((run) => run.role === role)).length
-    return `${label} ${role === "policy" ? "did better " : ""}in ${wins}`
-  })
-  const level = winners.filter((better) => better.length === 0).length
-  return `Of ${counted(sections.length, "scenario")}, ${scores.join(", ")}, and ${level} ${level === 1 ? "was" : "were"} level.`
-}
-
 const summaryTable = (sections: ReadonlyArray<Section>) => {
   const rowOf = (section: Section) => {
     const { better } = verdictOf(section)
@@ -57,7 +47,7 @@ const summaryTable = (sections: ReadonlyArray<Section>) => {
     return html`<tr><th scope="row"><a href="#${section.id}">${section.scenario}</a> <span class="muted">${section.description}</span></th>
 ${section.runs.map(cellOf)}<td class="why">${findings(section)}</td></tr>`
   }
-  return html`<p class="score">${scoreOf(sections)}</p>
+  return html`${scoresOf(sections).map((score) => html`<p class="score">${score}</p>`)}
 <div class="card"><table class="summary">
 <thead><tr><th scope="col">scenario, and calls that succeeded</th>${sections[0]?.runs.map(({ label }) => html`<th scope="col">${label}</th>`)}<th scope="col">why</th></tr></thead>
 <tbody>${sections.map(rowOf)}</tbody>

@@ -94,8 +94,9 @@ const dependencyText = ({ dependency }: Scenario, replay: Replay | undefined) =>
 export const normalTraffic = (scenario: Scenario, replay: Replay | undefined): string => {
   const steady = [scenario.load].flat().filter(isSteady)
   const rate = replay?.rate ?? steady.reduce((sum, load) => sum + Number(load.rate), 0)
-  const calls = rate > 0 ? `${amount(rate)} calls a second in normal times` : "no steady load"
-  return `${calls}, for ${textOf(scenario.duration, true)}; a dependency with ${dependencyText(scenario, replay)}`
+  const calls =
+    rate > 0 ? `${amount(rate)} calls a second ${replay ? "on average" : "in normal times"}` : "no steady load"
+  return `${calls}, for ${textOf(scenario.duration, true)}; dependency: ${dependencyText(scenario, replay)}`
 }
 
 export const scenarioFacts = (

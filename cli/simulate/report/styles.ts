@@ -16,6 +16,7 @@ nav a { padding: 5px 12px; color: inherit; font-weight: 400; text-decoration: no
 nav a[aria-current="page"] { color: var(--card); background: var(--text); border-color: var(--text) }
 .note { padding: 3px 8px; border-left: 3px solid var(--amber); background: color-mix(in srgb, var(--amber) 10%, transparent) }
 .score, .findings { margin: 12px 0 8px; font-size: 14px; break-after: avoid }
+.score + .score { margin-top: -4px }
 .card { margin-bottom: 10px }
 mark { margin: 0 -4px; padding: 1px 4px; border-radius: 4px; color: inherit; font-weight: 700; background: color-mix(in srgb, var(--green) 20%, transparent) }
 

@@ -28,7 +28,7 @@ const timelineOf = ({ role, label, result }: Run, asCounts: boolean, hasKeys: bo
     retries: flow("retries"),
     p50: column((step) => step.p50),
     p99: column((step) => step.p99),
-    inFlight: column((step) => step.inFlight),
+    inFlight: column((step) => step.peakInFlight),
     // Each key has a limit of its own, so there is none for the sum of their attempts.
     totalLimit: column((step) => (hasKeys ? undefined : step.totalLimit)),
     queued: column((step) => step.queued),

@@ -44,7 +44,7 @@ class Candidates {
 
 const needsUnit = (role: Role, name: string, cell: Cell) =>
   new Error(
-    `column ${name} has no unit: ${quote(cell)}. Give it, as with --column ${role}=${name}:ms or ${role}=${name}:s`
+    `column ${name} has no unit: ${quote(cell)}. Give it, as with --column ${role}=${name}:ms, or :s for seconds or :d for days`
   )
 
 const decideNumber = (name: string, hasDecimalPoint: boolean) => (usual: Array<number>, _: unknown, cell: Cell) => {

@@ -79,8 +79,11 @@ export class Recorder {
 
   attemptSent(now: number, isRetry: boolean, inFlight: number): void {
     const step = now < this.plan.duration ? this.stepAt(now) : undefined
-    if (step) step.sent++
-    if (step && isRetry) step.retries++
+    if (step) {
+      step.sent++
+      if (isRetry) step.retries++
+      step.peakInFlight = Math.max(step.peakInFlight, inFlight)
+    }
     if (now < this.plan.warmUp) return
     this.sent.add(now)
     if (isRetry) this.retries.add(now)
@@ -104,6 +107,8 @@ export class Recorder {
 
   stepEnded(index: number, gauges: Gauges): void {
     ;(this.steps[index] as StepRecord).gauges = gauges
+    const next = this.steps[index + 1]
+    if (next) next.peakInFlight = Math.max(next.peakInFlight, gauges.inFlight)
   }
 
   finish(seed: number | string): Result {

@@ -8,6 +8,7 @@ export type Gauges = Pick<Step, "inFlight" | "working" | "queued" | "limit" | "t
 export class StepRecord {
   sent = 0
   retries = 0
+  peakInFlight = 0
   gauges: Gauges = { inFlight: 0, working: 0, queued: 0, limit: undefined, totalLimit: undefined, openBreakers: 0 }
   private readonly endings = noEndings()
   private calls = 0
@@ -34,9 +35,9 @@ export class StepRecord {
   }
 
   toStep(from: number, until: number): Step {
-    const { calls, endings, sent, retries, gauges } = this
+    const { calls, endings, sent, retries, peakInFlight, gauges } = this
     const { p50, p99 } = this.percentiles ?? this.latencies.percentiles()
-    return { from, until, calls, ...endings, p50, p99, sent, retries, ...gauges }
+    return { from, until, calls, ...endings, p50, p99, sent, retries, peakInFlight, ...gauges }
   }
 
   private condenseIfOver(): void {

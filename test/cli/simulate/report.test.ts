@@ -77,6 +77,9 @@ describeWith("chromium", "the HTML report", (chromium) => {
     expect(text).toMatch(/Policies \S+policies.yml Against \S+old.yml Profiles prod Traffic outage: 20 calls a second/)
     expect(text).toContain("the environment overrides bulkhead")
     expect(text).toContain("timeout differs 800 ms 20 ms 800 ms")
+    expect(text).toContain(
+      "Against risk in old.yml, risk did better in 1 of 2 scenarios, worse in 0, and was level in 1."
+    )
     expect(text).toContain("risk did better than risk in old.yml, with more successes")
     expect(text).toContain(`${markup} ${markup}`)
     await page.getByRole("link", { name: "outage" }).click()
@@ -175,7 +178,7 @@ describeWith("chromium", "the HTML report", (chromium) => {
       .normalize("NFKC")
     const timesOf = (phrase: string) => text.split(phrase.replaceAll(" ", "")).length - 1
     expect(timesOf("calls success goodput refused p50 p99 p99 all load in flight retries detect recover")).toBe(2)
-    expect([timesOf("How calls ended"), timesOf("Attempts in flight,"), timesOf("Policy risk")]).toEqual([6, 2, 1])
+    expect([timesOf("How calls ended"), timesOf("Most attempts in flight,"), timesOf("Policy risk")]).toEqual([6, 2, 1])
     const rightMargin = 595 - 33
     expect(words.filter(({ transform, width }) => transform[4] + width > rightMargin)).toEqual([])
 

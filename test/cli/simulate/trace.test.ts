@@ -38,7 +38,7 @@ describe("a row for each request", () => {
       [header, "", lines[0], ",,,,", lines[1], header, lines[2], "Total,,,,6"].join("\n")
     ],
     ["the header again, after one row", [header, lines[0], header, lines[1], lines[2]].join("\n")],
-    ["a row of units", [header, "(UTC),ms,-,-,-", ...lines].join("\n")],
+    ["a row of units", [header, "(UTC),ms,-,,$", ...lines].join("\n")],
     ["unsorted", [header, ...lines.toReversed()].join("\n")],
     ["other headings", clean.replace(header, "Time (UTC),Response Time [ms],Tenant ID,Key,Cost")],
     ["a date and a time apart", clean.replace("timestamp", "date,time").replaceAll("14 09", "14,09")],

@@ -49,7 +49,7 @@ export const plots = (kit: Kit, parent: HTMLElement, view: View): void => {
     [`Retries and hedges sent${perStep}`, flow, linesOf("retries")],
     ["Median latency of successes", "millis", linesOf("p50")],
     ["p99 latency of successes", "millis", linesOf("p99")],
-    ["Attempts in flight, over all clients", "count", [...limits.filter(isUsed), ...linesOf("inFlight")]],
+    ["Most attempts in flight, over all clients", "count", [...limits.filter(isUsed), ...linesOf("inFlight")]],
     ["Queued in the dependency", "count", linesOf("queued")],
     ["Breakers not closed, over all clients and keys", "count", view.hasManyBreakers ? linesOf("openBreakers") : []]
   ]

@@ -27,7 +27,8 @@ const widthOf = (row: Row) => row.findLastIndex((cell) => cell.trim() !== "") + 
 const hasValue = (row: Row) => row.some((cell) => isValue(cell.trim()))
 
 /** As in a row of units under the header. */
-const isUnitOrBlank = (cell: string) => /^(-?|[([].*[)\]])$/.test(cell.trim()) || millisPer(cell.trim()) !== undefined
+const isUnitOrBlank = (cell: string) =>
+  /^([^\p{L}\d]*|[([].*[)\]])$/u.test(cell.trim()) || millisPer(cell.trim()) !== undefined
 
 /** Finds the table among the title and notes: the longest run of rows with values. Its header is the row above. */
 const layoutOf = (head: string, delimiter: string) => {
