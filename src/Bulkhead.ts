@@ -2,15 +2,16 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { BulkheadFull, InvalidPolicy } from "./Errors.ts"
-import { Compartment } from "./internal/bulkhead/Compartment.ts"
-import { type Controls, controlsOf } from "./internal/bulkhead/controls.ts"
-import { buildStandalone } from "./internal/engine/build.ts"
-import { withEngine } from "./internal/engine/handle.ts"
-import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
-import type { BulkheadOptions, CallOptions, InstanceOptions } from "./internal/options/types.ts"
+import type { CallOptions } from "./extend/contract.ts"
+import type { InstanceOptions } from "./internal/options/policy.ts"
+import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import { makeStandalone, type Protector } from "./internal/standalone.ts"
+import { type Controls, controlsOf } from "./patterns/bulkhead/controls.ts"
+import { bulkhead } from "./patterns/bulkhead/index.ts"
+import type { BulkheadOptions } from "./patterns/bulkhead/options.ts"
 
-export type { BulkheadSnapshot as Snapshot, Controls } from "./internal/bulkhead/controls.ts"
+export type { BulkheadSnapshot as Snapshot } from "./patterns/bulkhead/Bulkhead.ts"
+export type { Controls }
 
 export interface Options extends BulkheadOptions, InstanceOptions {}
 
@@ -27,9 +28,10 @@ export interface Bulkhead extends Protector<PerCall, BulkheadFull>, Controls {}
  * ```
  */
 export const make = (options: Options = {}): Effect.Effect<Bulkhead, InvalidPolicy, Scope.Scope> =>
-  Effect.map(buildStandalone("Bulkhead", "bulkhead", { bulkhead: Compartment }, options), (engine) =>
-    withEngine(engine, { ...protectorOf<BulkheadFull>(engine), ...controlsOf(engine.patterns.bulkhead as Compartment) })
-  )
+  Effect.map(makeStandalone("Bulkhead", [bulkhead], options), ([protector, running]) => ({
+    ...protector,
+    ...controlsOf(running)
+  }))
 
 /** `make`, as a service with a Layer. */
 export const Service: <Self>() => <const Name extends string, E = never, R = never>(

@@ -4,20 +4,20 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { nowOf } from "../schedules/internal/time.ts"
 import type { CircuitOpen, InvalidPolicy } from "./Errors.ts"
-import { Breaker } from "./internal/breaker/Breaker.ts"
-import { type KeyedControls, keyedControlsOf } from "./internal/breaker/controls.ts"
-import { type BreakerSnapshot, breakerSnapshot } from "./internal/breaker/snapshot.ts"
-import { buildStandalone } from "./internal/engine/build.ts"
-import { withEngine } from "./internal/engine/handle.ts"
-import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
-import type { CallOptions, CircuitBreakerOptions, ClassifyOptions, InstanceOptions } from "./internal/options/types.ts"
+import type { CallOptions } from "./extend/contract.ts"
+import type { ClassifyOptions, InstanceOptions } from "./internal/options/policy.ts"
+import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import { makeStandalone, type Protector } from "./internal/standalone.ts"
+import { type KeyedControls, keyedControlsOf } from "./patterns/circuitBreaker/controls.ts"
+import { circuitBreaker } from "./patterns/circuitBreaker/index.ts"
+import type { BreakerOptions } from "./patterns/circuitBreaker/options.ts"
+import type { BreakerSnapshot } from "./patterns/circuitBreaker/snapshot.ts"
 
 export type { BreakerState as State } from "./Events.ts"
-export type { Controls, KeyedControls } from "./internal/breaker/controls.ts"
+export type { Controls, KeyedControls } from "./patterns/circuitBreaker/controls.ts"
 export type { BreakerSnapshot as Snapshot }
 
-export interface Options extends CircuitBreakerOptions, ClassifyOptions, InstanceOptions {}
+export interface Options extends BreakerOptions, ClassifyOptions, InstanceOptions {}
 
 export interface CircuitBreaker extends Protector<Pick<CallOptions, "key">, CircuitOpen>, KeyedControls {
   readonly snapshot: Effect.Effect<BreakerSnapshot>
@@ -34,12 +34,12 @@ export interface CircuitBreaker extends Protector<Pick<CallOptions, "key">, Circ
  */
 export const make = (options: Options = {}): Effect.Effect<CircuitBreaker, InvalidPolicy, Scope.Scope> =>
   Effect.map(
-    buildStandalone("CircuitBreaker", "circuitBreaker", { circuitBreaker: Breaker }, options, ["expected", "classify"]),
-    (engine) => {
-      const breaker = engine.patterns.circuitBreaker as Breaker
-      const snapshot = Effect.map(Clock.Clock, (clock) => breakerSnapshot(breaker, nowOf(clock)))
-      return withEngine(engine, { ...protectorOf<CircuitOpen>(engine), ...keyedControlsOf(breaker), snapshot })
-    }
+    makeStandalone("CircuitBreaker", [circuitBreaker], options, ["expected", "classify"]),
+    ([protector, breaker]) => ({
+      ...protector,
+      ...keyedControlsOf(breaker),
+      snapshot: Effect.map(Clock.Clock, (clock) => breaker.snapshot(nowOf(clock)))
+    })
   )
 
 /** `make`, as a service with a Layer. */

@@ -8,11 +8,9 @@ import * as Pull from "effect/Pull"
 import * as Schema from "effect/Schema"
 import * as Deadline from "./Deadline.ts"
 import { type InvalidPolicy, isRefusal } from "./Errors.ts"
-import { engineOf } from "./internal/engine/handle.ts"
-import { checkOptions } from "./internal/options/check.ts"
-import { callback, duration, field, whole } from "./internal/options/fields.ts"
-import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
-import type { Policy } from "./Policy.ts"
+import * as Adapter from "./extend/Adapter.ts"
+import { callback, checkOptions, duration, field, whole } from "./extend/Options.ts"
+import type { Policy, PolicyOrService } from "./Policy.ts"
 
 export interface Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4> {
   /** Waits for the next message. Failing with `Cause.Done`, as an ended `Queue` does, ends the consumer. */
@@ -51,7 +49,7 @@ const awaitAllowed = (policy: Policy<unknown>, key: string | undefined): Effect.
   })
 
 const interruptOnClose = (policy: Policy<unknown>): Effect.Effect<never> =>
-  Effect.callback((resume) => Effect.sync(engineOf(policy).events.onClose(() => resume(Effect.interrupt))))
+  Effect.callback((resume) => Effect.sync(Adapter.inspect(policy).events.onClose(() => resume(Effect.interrupt))))
 
 /**
  * Handles one message, waiting out any refusal. It runs uninterruptibly but for `restore`, so that its exit says truly
@@ -105,7 +103,7 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
   options: Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4>
 ): Effect.Effect<void, Pull.ExcludeDone<TakeError> | InvalidPolicy, R1 | R2 | R3 | R4 | Needs> =>
   Effect.gen(function* () {
-    const policy = yield* resolvePolicy(given)
+    const policy = yield* Adapter.resolve(given)
     const { concurrency = 1, drainTimeout = 10_000 } = yield* Effect.fromResult(
       checkOptions(policy.name, schema, options)
     )
@@ -119,7 +117,7 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
         if (Exit.isSuccess(exit)) return yield* acknowledge?.(message) ?? Effect.void
         yield* giveBack(message, exit.cause as Cause.Cause<HandleError | Failure>)
         // A policy that has closed interrupts every call, so each further message would come straight back.
-        if (engineOf(policy).closed) return yield* Effect.interrupt
+        if (Adapter.inspect(policy).closed) return yield* Effect.interrupt
       })
     )
     const worker = Pull.catchDone(Effect.forever(Effect.andThen(awaitAllowed(policy, key), next)), () => Effect.void)

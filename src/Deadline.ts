@@ -1,12 +1,17 @@
-/** A time budget for a whole piece of work. Child fibers inherit it, and nested deadlines only shorten it. */
+/** A time budget for a whole piece of work. Child fibers inherit it while that work runs, and nested deadlines only shorten it. */
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import { millisOf, nowOf } from "../schedules/internal/time.ts"
-import type { DeadlineExceeded } from "./Errors.ts"
-import { badDuration, exceeded, limitTime, looseDeadline } from "./internal/time/limit.ts"
+import { DeadlineExceeded } from "./Errors.ts"
+import { makeError } from "./extend/Refusal.ts"
+import { badDuration, limitTime } from "./internal/time/limit.ts"
 import { CurrentTimeLimit, noTimeLimit } from "./internal/time/TimeLimit.ts"
+
+const policy = "deadline"
+
+const exceeded = (): DeadlineExceeded => makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy })
 
 interface Limits {
   (duration: Duration.Input): <A, E, R>(self: Effect.Effect<A, E, R>) => Effect.Effect<A, E | DeadlineExceeded, R>
@@ -23,7 +28,7 @@ interface Limits {
  */
 export const within: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, duration: Duration.Input) => {
   const millis = millisOf(duration)
-  if (millis === undefined) return badDuration(looseDeadline, duration)
+  if (millis === undefined) return badDuration(policy, duration)
   return limitTime(self, "DeadlineExceeded", (now) => now + millis, exceeded)
 })
 
@@ -37,7 +42,7 @@ export const within: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, du
  */
 export const reserve: Limits = dual(2, <A, E, R>(self: Effect.Effect<A, E, R>, duration: Duration.Input) => {
   const millis = millisOf(duration) ?? Number.NaN
-  if (!(Number.isFinite(millis) && millis >= 0)) return badDuration(looseDeadline, duration)
+  if (!(Number.isFinite(millis) && millis >= 0)) return badDuration(policy, duration)
   return limitTime(self, "DeadlineExceeded", (_, outer) => outer.stopsAt - millis, exceeded)
 })
 

@@ -2,34 +2,20 @@
  * What to answer when a call cannot. A fallback fires for this package's errors and for those that `on` selects.
  * The rest stay in the type, and with no fallback a call fails closed.
  */
-import type * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import { tagOf } from "../schedules/internal/reader/fields.ts"
 import * as Deadline from "./Deadline.ts"
 import { type DeadlineExceeded, isResilienceError, type ResilienceError } from "./Errors.ts"
-import { emitLoose } from "./internal/engine/loose.ts"
-import type { UserEffect } from "./internal/engine/Stage.ts"
 import { carriedError, findTagged } from "./internal/errors.ts"
-import { type AnyFallback, withFallback } from "./internal/fallback.ts"
+import { type AnyFallback, type Fallback, withFallback } from "./internal/fallback.ts"
+import { emitWithoutPolicy } from "./internal/Registry.ts"
+import type { UserEffect } from "./internal/service.ts"
 import type { LastKnown, Stale } from "./LastKnown.ts"
 import * as Outcome from "./Outcome.ts"
 
-/** Gives a `B` or fails with an `E` in place of the errors `Handled`. `Seen` is the kind of value that it remembers. */
-export interface Fallback<out Handled, out B, out E = never, out R = never, in Seen = unknown> {
-  /** The substitute, or `undefined` to let the error stand. `outcome` is the policy's, or else the default. */
-  readonly recover: (
-    error: unknown,
-    clock: Clock.Clock,
-    outcome?: Outcome.Outcome
-  ) => Effect.Effect<B, E, R> | undefined
-  /** `askedAt` is when the call began, in monotonic milliseconds. */
-  readonly remember?: ((value: Seen, askedAt: number) => Effect.Effect<void>) | undefined
-  readonly reserve?: Duration.Input | undefined
-  /** Only for the types. */
-  readonly handled?: Handled
-}
+export type { Fallback }
 
 export interface Options<Tag extends string> {
   /** Your own errors to fall back on too, by their tag, their reason's or a cause's. */
@@ -176,6 +162,6 @@ export const protect: {
   withFallback(
     fallback.reserve === undefined ? self : Deadline.reserve(self, fallback.reserve),
     fallback,
-    (error, fiber) => emitLoose({ _tag: "FellBack", policy: "fallback", key: undefined, error }, fiber)
+    (error, fiber) => emitWithoutPolicy({ _tag: "FellBack", policy: "fallback", key: undefined, error }, fiber)
   )
 )

@@ -9,10 +9,10 @@ import * as Schema from "effect/Schema"
 import { nowOf } from "../schedules/internal/time.ts"
 import type { InvalidPolicy } from "./Errors.ts"
 import { Line, type Place } from "./internal/collections/Line.ts"
-import { uniqueKey } from "./internal/engine/service.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import * as F from "./internal/options/fields.ts"
 import { merge } from "./internal/options/merge.ts"
+import { uniqueKey } from "./internal/service.ts"
 
 /** An old answer. It is wrapped so that it cannot pass for a fresh one. */
 export class Stale<out A> {

@@ -1,7 +1,7 @@
 /**
  * The patterns, composed. Outermost first, whatever order the options are written in:
  *
- *     fallback → deadline → breaker → retry → hedge → throttle → bulkhead → rate limit → timeout → the call
+ *     fallback → deadline → coalesce → breaker → retry → hedge → throttle → bulkhead → rate limit → timeout → the call
  */
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
@@ -12,32 +12,57 @@ import type { Bulkhead, Controls as BulkheadControls } from "./Bulkhead.ts"
 import type { KeyedControls as BreakerControls, CircuitBreaker } from "./CircuitBreaker.ts"
 import type * as Errors from "./Errors.ts"
 import type { PolicyEvent } from "./Events.ts"
+import type { AttemptCounts } from "./engine/Frame.ts"
+import type { CallOptions as CommonCallOptions } from "./extend/contract.ts"
+import type { Pattern } from "./extend/Definition.ts"
 import type { Fallback } from "./Fallback.ts"
-import { makeService, type OptionsOr, type Protect } from "./internal/engine/service.ts"
-import type { Snapshot } from "./internal/engine/snapshot.ts"
 import type { NoExtras } from "./internal/options/exact.ts"
-import type * as Sections from "./internal/options/types.ts"
+import type { ClassifyOptions, KeyOptions, TimeOptions } from "./internal/options/policy.ts"
 import { makePolicy } from "./internal/policy.ts"
+import { makeService, type OptionsOr, type Protect } from "./internal/service.ts"
+import type { BudgetOption } from "./patterns/budget/options.ts"
+import type { BulkheadOptions } from "./patterns/bulkhead/options.ts"
+import type { BreakerOptions } from "./patterns/circuitBreaker/options.ts"
+import type { HedgeOptions } from "./patterns/hedge/options.ts"
+import type { BuiltInSnapshots } from "./patterns/index.ts"
+import type { RateLimiterOptions } from "./patterns/rateLimit/options.ts"
+import type { RetryOptions } from "./patterns/retry/options.ts"
+import type { ThrottleOptions } from "./patterns/throttle/options.ts"
 import type { RateLimiter, Controls as RateLimiterControls } from "./RateLimiter.ts"
 
-export type { CallOptions } from "./internal/options/types.ts"
-export type { Snapshot }
+export interface CallOptions extends CommonCallOptions {
+  /** Overlapping calls with this key share one run. It needs `idempotent`, and never joins different tenants or `key`s. */
+  readonly coalesce?: string | number | undefined
+}
 
-export interface Options extends Sections.TimeOptions, Sections.ClassifyOptions, Sections.KeyOptions {
+/**
+ * A policy's counters since it was built and its present state, as plain data. Each pattern's part is under its name,
+ * and undefined if the policy lacks it.
+ */
+export interface Snapshot extends BuiltInSnapshots {
+  readonly name: string
+  readonly attempts: Readonly<AttemptCounts>
+  readonly fallbacks: number
+  readonly [pattern: string]: unknown
+}
+
+export interface Options extends TimeOptions, ClassifyOptions, KeyOptions {
   /** Whether running the call twice does no harm. Required with `retry` or `hedge`. Give reads and writes separate policies. */
   readonly idempotent?: boolean | undefined
-  readonly retry?: Sections.RetryOptions | undefined
+  readonly retry?: RetryOptions | undefined
   /** Starts another attempt beside a slow one, if the call is idempotent. */
-  readonly hedge?: Sections.HedgeOptions | false | undefined
+  readonly hedge?: HedgeOptions | false | undefined
   /** Stops sending calls that an overloaded dependency would only refuse. */
-  readonly throttle?: Sections.ThrottleOptions | false | undefined
+  readonly throttle?: ThrottleOptions | false | undefined
   /** Caps retries and hedges together. Default: 20% of recent calls, plus a reserve of 10. */
-  readonly budget?: Sections.BudgetOption | undefined
-  readonly circuitBreaker?: Sections.CircuitBreakerOptions | CircuitBreaker | undefined
-  readonly bulkhead?: Sections.BulkheadOptions | Bulkhead | undefined
-  readonly rateLimit?: Sections.RateLimiterOptions | RateLimiter | undefined
+  readonly budget?: BudgetOption | undefined
+  readonly circuitBreaker?: BreakerOptions | CircuitBreaker | undefined
+  readonly bulkhead?: BulkheadOptions | Bulkhead | undefined
+  readonly rateLimit?: RateLimiterOptions | RateLimiter | undefined
   /** `"retry-outside"` makes the breaker count every attempt, as Resilience4j's does. Default: `"retry-inside"`. */
   readonly order?: "retry-inside" | "retry-outside" | undefined
+  /** Further patterns, made with `effect-resilience/extend`. Their errors join those of the policy's calls. */
+  readonly patterns?: ReadonlyArray<Pattern> | undefined
 }
 
 /**
@@ -79,6 +104,7 @@ export type ErrorsOf<Given> =
   | IfSet<Given, "throttle", Errors.Throttled>
   | IfSet<Given, "bulkhead", Errors.BulkheadFull>
   | IfSet<Given, "rateLimit", Errors.RateLimited>
+  | (Given extends { readonly patterns: ReadonlyArray<Pattern<infer E>> } ? E : never)
 
 /**
  * Refuses a misspelt option, and repeating a call without saying whether that is safe. TypeScript first checks options
@@ -91,16 +117,16 @@ type Repeats<Given> = Given extends { readonly retry: object } | { readonly hedg
 type Declared = { readonly idempotent: boolean }
 
 export interface ProtectWith<Failure, Needs = never> {
-  (options: Sections.CallOptions & { readonly fallback?: undefined }): Protect<Failure, Needs>
+  (options: CallOptions & { readonly fallback?: undefined }): Protect<Failure, Needs>
   <Handled, B, E2, R2, Seen>(
-    options: Sections.CallOptions & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }
+    options: CallOptions & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }
   ): <A extends Seen, E, R>(
     effect: Effect.Effect<A, E, R>,
     ...ignored: ReadonlyArray<unknown>
   ) => Effect.Effect<A | B, Exclude<E | Failure, Handled> | E2, R | R2 | Needs>
   /** A function is short for `Fallback.orElse`. */
   <B, E2, R2>(
-    options: Sections.CallOptions & { readonly fallback: (error: Errors.ResilienceError) => Effect.Effect<B, E2, R2> }
+    options: CallOptions & { readonly fallback: (error: Errors.ResilienceError) => Effect.Effect<B, E2, R2> }
   ): <A, E, R>(
     effect: Effect.Effect<A, E, R>,
     ...ignored: ReadonlyArray<unknown>
@@ -119,6 +145,9 @@ export interface Policy<Failure> {
   readonly bulkhead: BulkheadControls | undefined
   readonly rateLimit: RateLimiterControls | undefined
 }
+
+/** A policy, or the class that `Service` made, which then becomes a need. */
+export type PolicyOrService<Failure, Needs> = Policy<Failure> | Effect.Effect<Policy<Failure>, never, Needs>
 
 type Present<Given, Name extends "circuitBreaker" | "bulkhead" | "rateLimit"> =
   Given extends Record<Name, object> ? { readonly [Section in Name]: NonNullable<Policy<never>[Name]> } : unknown
@@ -169,9 +198,14 @@ export const Service: <Self>() => {
  * A policy service to which configuration may add patterns, so its calls can fail with any of our errors. The options
  * here are its defaults, and only they can say `idempotent`.
  */
-export const Configured: <Self>() => <const Name extends string, E = never, R = never>(
+export const Configured: <Self>() => <const Name extends string, E = never, R = never, Failure = never>(
   name: Name,
-  options: OptionsOr<Options & { readonly idempotent: boolean }, E, R>
-) => ServiceClass<Self, Name, Policy<Errors.ResilienceError>, Errors.ResilienceError, E, R> = makeService((options) =>
-  makePolicy("Configured", options)
-)
+  options: OptionsOr<
+    Omit<Options, "patterns"> & { readonly patterns?: ReadonlyArray<Pattern<Failure>> } & {
+      readonly idempotent: boolean
+    },
+    E,
+    R
+  >
+) => ServiceClass<Self, Name, Policy<Errors.ResilienceError | Failure>, Errors.ResilienceError | Failure, E, R> =
+  makeService((options) => makePolicy("Configured", options))

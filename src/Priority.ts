@@ -1,7 +1,7 @@
 /** How much work matters. When there is not room for everything, the lowest priority is shed first. */
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
-import { badPriority, CurrentStanding, type Priority, priorities } from "./internal/standing.ts"
+import { badPriority, CurrentCaller, type Priority, priorities } from "./internal/caller.ts"
 
 export type { Priority }
 
@@ -22,7 +22,7 @@ export const set: {
   2,
   <A, E, R>(self: Effect.Effect<A, E, R>, priority: Priority) =>
     badPriority("Priority.set", priority) ??
-    Effect.updateService(self, CurrentStanding, ({ tenant }) => ({ priority, tenant }))
+    Effect.updateService(self, CurrentCaller, ({ tenant }) => ({ priority, tenant }))
 )
 
-export const current: Effect.Effect<Priority> = CurrentStanding.useSync(({ priority }) => priority)
+export const current: Effect.Effect<Priority> = CurrentCaller.useSync(({ priority }) => priority)

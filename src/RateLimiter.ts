@@ -2,15 +2,16 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy, RateLimited } from "./Errors.ts"
-import { buildStandalone } from "./internal/engine/build.ts"
-import { withEngine } from "./internal/engine/handle.ts"
-import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
-import type { CallOptions, InstanceOptions, RateLimiterOptions } from "./internal/options/types.ts"
-import { type Controls, controlsOf } from "./internal/rateLimit/controls.ts"
-import { Limiter } from "./internal/rateLimit/Limiter.ts"
+import type { CallOptions } from "./extend/contract.ts"
+import type { InstanceOptions } from "./internal/options/policy.ts"
+import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import { makeStandalone, type Protector } from "./internal/standalone.ts"
+import { type Controls, controlsOf } from "./patterns/rateLimit/controls.ts"
+import { rateLimit } from "./patterns/rateLimit/index.ts"
+import type { RateLimiterOptions } from "./patterns/rateLimit/options.ts"
 
-export type { Controls, Quota, RateLimitSnapshot as Snapshot } from "./internal/rateLimit/controls.ts"
+export type { Quota, RateLimitSnapshot as Snapshot } from "./patterns/rateLimit/snapshot.ts"
+export type { Controls }
 
 export interface Options extends RateLimiterOptions, InstanceOptions {}
 
@@ -27,9 +28,10 @@ export interface RateLimiter extends Protector<PerCall, RateLimited>, Controls {
  * ```
  */
 export const make = (options: Options): Effect.Effect<RateLimiter, InvalidPolicy, Scope.Scope> =>
-  Effect.map(buildStandalone("RateLimiter", "rateLimit", { rateLimit: Limiter }, options), (engine) =>
-    withEngine(engine, { ...protectorOf<RateLimited>(engine), ...controlsOf(engine.patterns.rateLimit as Limiter) })
-  )
+  Effect.map(makeStandalone("RateLimiter", [rateLimit], options), ([protector, running]) => ({
+    ...protector,
+    ...controlsOf(running)
+  }))
 
 /** `make`, as a service with a Layer. */
 export const Service: <Self>() => <const Name extends string, E = never, R = never>(

@@ -5,16 +5,14 @@ import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { engineOf } from "./internal/engine/handle.ts"
-import { checkOptions } from "./internal/options/check.ts"
-import { callback, duration } from "./internal/options/fields.ts"
-import type { CallOptions } from "./internal/options/types.ts"
-import { type PolicyOrService, resolvePolicy } from "./internal/policyOrService.ts"
+import * as Adapter from "./extend/Adapter.ts"
+import { callback, checkOptions, duration } from "./extend/Options.ts"
 import { Subscription } from "./internal/stream/Subscription.ts"
+import type { PolicyOrService } from "./Policy.ts"
 
-export interface Options<A, E = never, R = never> extends CallOptions {
+export interface Options<A, E = never, R = never> extends Adapter.CallOptions {
   /** The longest wait for each element after the first. Default: the policy's `timeout`. `Infinity` turns it off. */
   readonly idleTimeout?: Duration.Input | undefined
   /**
@@ -66,7 +64,13 @@ export const protect: {
     const plan = { stream, call, resume, idleTimeout: times.idleTimeout, resetAfter: times.resetAfter ?? Infinity }
     return Stream.fromChannel(
       Channel.fromTransform((_, scope) =>
-        Effect.map(resolvePolicy(given), (policy) => new Subscription(engineOf(policy), plan, scope).pull)
+        Effect.flatMap(Adapter.resolve(given), (policy) => {
+          const subscription = new Subscription(policy, plan)
+          return Effect.as(
+            Scope.addFinalizerExit(scope, (exit) => subscription.close(exit)),
+            subscription.pull
+          )
+        })
       )
     )
   }

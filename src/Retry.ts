@@ -4,13 +4,15 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "./Errors.ts"
-import { buildStandalone } from "./internal/engine/build.ts"
-import { withEngine } from "./internal/engine/handle.ts"
-import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
-import type { BudgetOption, CallOptions, ClassifyOptions, KeyOptions, RetryOptions } from "./internal/options/types.ts"
-import { Retrier } from "./internal/retry/Retrier.ts"
-import { type Report, reportOf } from "./internal/retry/report.ts"
+import type { CallOptions } from "./extend/contract.ts"
+import type { ClassifyOptions, KeyOptions } from "./internal/options/policy.ts"
+import { type Report, reportOf } from "./internal/retryReport.ts"
+import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import { makeStandalone, type Protector } from "./internal/standalone.ts"
+import { budget } from "./patterns/budget/index.ts"
+import type { BudgetOption } from "./patterns/budget/options.ts"
+import { retry } from "./patterns/retry/index.ts"
+import type { RetryOptions } from "./patterns/retry/options.ts"
 
 export type { RetryStopReason as StopReason } from "./Events.ts"
 export type { Report }
@@ -18,7 +20,7 @@ export type { Report }
 export interface Options extends RetryOptions, ClassifyOptions, KeyOptions {
   /** Names it in events and configuration. */
   readonly name?: string | undefined
-  /** Whether running the call twice does no harm. If not, only an `"unsent"` outcome is retried. */
+  /** Whether running the call twice does no harm. If not, only `"unsent"` and `"conflict"` are retried. */
   readonly idempotent: boolean
   /** Default: 20% of recent calls, plus a reserve of 10. */
   readonly budget?: BudgetOption | undefined
@@ -38,8 +40,8 @@ export interface Retry extends Protector<PerCall, never> {}
  */
 export const make = (options: Options): Effect.Effect<Retry, InvalidPolicy, Scope.Scope> =>
   Effect.map(
-    buildStandalone("Retry", "retry", { retry: Retrier }, options, ["idempotent", "budget", "expected", "classify"]),
-    (engine) => withEngine(engine, protectorOf<never>(engine))
+    makeStandalone("Retry", [retry, budget], options, ["idempotent", "budget", "expected", "classify"]),
+    ([protector]) => protector
   )
 
 /** `make`, as a service with a Layer. */

@@ -5,13 +5,14 @@ import { dual } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { millisOf } from "../schedules/internal/time.ts"
 import { type DeadlineExceeded, type InvalidPolicy, TimedOut } from "./Errors.ts"
-import { build } from "./internal/engine/build.ts"
-import { withEngine } from "./internal/engine/handle.ts"
-import { type Protector, protectorOf } from "./internal/engine/protectors.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/engine/service.ts"
+import { build } from "./engine/build.ts"
+import { protectorOf } from "./engine/handle.ts"
+import type { CallOptions } from "./extend/contract.ts"
+import { makeError } from "./extend/Refusal.ts"
+import { Catalog } from "./internal/options/Catalog.ts"
 import { noSuchOption, problem } from "./internal/options/problems.ts"
-import type { CallOptions } from "./internal/options/types.ts"
-import { makeError } from "./internal/raise.ts"
+import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import type { Protector } from "./internal/standalone.ts"
 import { badDuration, limitTime } from "./internal/time/limit.ts"
 
 const policy = "timeout"
@@ -52,8 +53,9 @@ export const make = (options: Options = {}): Effect.Effect<Timeout, InvalidPolic
   const found = Object.entries(unknown).map(([option, value]) =>
     problem(option, value, `${noSuchOption}; the options here are name, timeout, deadline`)
   )
-  return Effect.map(build({ kind: "Timeout", name, options: { timeout, deadline }, makers: {}, found }), (engine) =>
-    withEngine(engine, protectorOf<Errors>(engine))
+  return Effect.map(
+    build({ kind: "Timeout", name, options: { timeout, deadline }, catalog: Catalog.of([]), definitions: [], found }),
+    (engine) => protectorOf(engine)
   )
 }
 

@@ -11,10 +11,11 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Deadline from "./Deadline.ts"
 import type { BulkheadFull, InvalidPolicy } from "./Errors.ts"
-import { registry, registryLayer } from "./internal/engine/Registry.ts"
-import { type OptionsOr, uniqueKey } from "./internal/engine/service.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { duration, field, whole } from "./internal/options/fields.ts"
+import { registry, registryLayer } from "./internal/Registry.ts"
+import { withoutSecrets } from "./internal/redact.ts"
+import { type OptionsOr, uniqueKey } from "./internal/service.ts"
 import type { Status } from "./internal/workQueue/Job.ts"
 import { type Snapshot, Workers } from "./internal/workQueue/Workers.ts"
 
@@ -81,7 +82,7 @@ const asJob = <A, E, R>(work: Effect.Effect<A, E, R>, queue: string, id: string)
   Effect.yieldNow.pipe(
     Effect.andThen(Effect.scoped(work)),
     Effect.tapCause((cause) =>
-      Cause.hasInterruptsOnly(cause) ? Effect.void : Effect.logError(`${queue}: a job failed`, cause)
+      Cause.hasInterruptsOnly(cause) ? Effect.void : Effect.logError(`${queue}: a job failed`, withoutSecrets(cause))
     ),
     Effect.annotateLogs("jobId", id),
     Deadline.detached

@@ -1,7 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Effect } from "effect"
 import { Deadline, RateLimiter } from "effect-resilience"
-import { engineOf } from "../src/internal/engine/handle.ts"
+import { engineOf } from "../src/engine/handle.ts"
 import * as H from "./core/harness.ts"
 
 const { advance, advanceTo, dependency, ok, resultOf, resultsOf, start, startMany, test } = H

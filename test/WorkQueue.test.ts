@@ -2,7 +2,7 @@ import { assert, describe, expect, it } from "@effect/vitest"
 import { Cause, Context, Duration, Effect, Exit, Fiber, Layer, Logger, Option, Scheduler, Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { Deadline, WorkQueue } from "effect-resilience"
-import { CurrentRegistry } from "../src/internal/engine/Registry.ts"
+import { CurrentRegistry } from "../src/internal/Registry.ts"
 
 const stateOf = <A, E>(queue: WorkQueue.WorkQueue<A, E>, id: string) =>
   Effect.map(queue.status(id), (status) => Option.getOrUndefined(status)?._tag)

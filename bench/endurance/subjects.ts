@@ -1,8 +1,8 @@
 // What the endurance run calls through, and the settings that its reloads move between.
 import { Effect, Random, Stream } from "effect"
 import { Bulkhead, CircuitBreaker, Fallback, Policy, RateLimiter, Retry } from "effect-resilience"
-import type { Engine } from "../../src/internal/engine/Engine.ts"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import type { Engine } from "../../src/engine/Engine.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 import type { Written } from "../../src/internal/options/merge.ts"
 
 export type Work = Effect.Effect<unknown, unknown>

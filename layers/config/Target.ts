@@ -1,6 +1,6 @@
 import { fieldOf } from "../../schedules/internal/failures.ts"
-import { type Kind, patternSections } from "../../src/internal/engine/Declaration.ts"
-import type { Engine } from "../../src/internal/engine/Engine.ts"
+import { type Kind, patternSections } from "../../src/engine/Declaration.ts"
+import type { Engine } from "../../src/engine/Engine.ts"
 import { isSection, type Written } from "../../src/internal/options/merge.ts"
 import type { Settings } from "../../src/internal/options/settings.ts"
 

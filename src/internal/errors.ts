@@ -5,12 +5,12 @@ import { fieldOf, httpReasonOf, httpResponseOf } from "../../schedules/internal/
 import { chainOf } from "../../schedules/internal/reader/chain.ts"
 import { tagOf } from "../../schedules/internal/reader/fields.ts"
 import type { Judge } from "../../schedules/internal/reader/Reading.ts"
-import { type DeadlineExceeded, isRefusal, isResilienceError, type Refusal, type ResilienceError } from "../Errors.ts"
+import { isRefusal, isResilienceError, type ResilienceError } from "../Errors.ts"
 
 // A refusal that was decoded from the wire is a peer's, and says that the peer is overloaded. Ours says nothing of it.
 const localRefusals = new WeakSet<object>()
 
-export const markLocal = (error: Refusal | DeadlineExceeded): void => void localRefusals.add(error)
+export const markLocal = (error: object): void => void localRefusals.add(error)
 
 export const isLocalRefusal = (error: unknown): boolean => localRefusals.has(error as object)
 
@@ -18,8 +18,8 @@ export const isLocalRefusal = (error: unknown): boolean => localRefusals.has(err
 const isOwnError = (error: unknown): error is ResilienceError => tagOf(error) !== undefined && isResilienceError(error)
 
 export const judgeOwnError: Judge = (error) => {
+  if (isLocalRefusal(error)) return { outcome: "ignored", source: tagOf(error) ?? "a refusal" }
   if (!isOwnError(error)) return undefined
-  if (isLocalRefusal(error)) return { outcome: "ignored", source: error._tag }
   return { outcome: isRefusal(error) ? "overloaded" : "transient", source: error._tag }
 }
 

@@ -1,11 +1,22 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import { nowOf } from "../../schedules/internal/time.ts"
-import type { Fallback } from "../Fallback.ts"
 import type { Outcome } from "../Outcome.ts"
-import type { UserEffect } from "./engine/Stage.ts"
+import type { UserEffect } from "./service.ts"
+
+/** Gives a `B` or fails with an `E` in place of the errors `Handled`. `Seen` is the kind of value that it remembers. */
+export interface Fallback<out Handled, out B, out E = never, out R = never, in Seen = unknown> {
+  /** The substitute, or `undefined` to let the error stand. `outcome` is the policy's, or else the default. */
+  readonly recover: (error: unknown, clock: Clock.Clock, outcome?: Outcome) => Effect.Effect<B, E, R> | undefined
+  /** `askedAt` is when the call began, in monotonic milliseconds. */
+  readonly remember?: ((value: Seen, askedAt: number) => Effect.Effect<void>) | undefined
+  readonly reserve?: Duration.Input | undefined
+  /** Only for the types. */
+  readonly handled?: Handled
+}
 
 /** Any fallback, with its types erased. */
 export type AnyFallback = Fallback<unknown, unknown, unknown, unknown, never>

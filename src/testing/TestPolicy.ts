@@ -9,12 +9,12 @@ import * as Struct from "effect/Struct"
 import { check, checkedMillis } from "../../schedules/internal/arguments.ts"
 import { nowOf } from "../../schedules/internal/time.ts"
 import type { BreakerState } from "../Events.ts"
-import type { Breaker } from "../internal/breaker/Breaker.ts"
-import { scopeAttempt } from "../internal/engine/Attempts.ts"
-import { engineOf } from "../internal/engine/handle.ts"
-import { CurrentRegistry, Registry } from "../internal/engine/Registry.ts"
-import { declaredOptions } from "../internal/engine/service.ts"
+import { engineOf, findEngine } from "../engine/handle.ts"
+import { CurrentRegistry, Registry } from "../internal/Registry.ts"
+import { declaredOptions } from "../internal/service.ts"
 import * as Policy from "../Policy.ts"
+import type { Breaker } from "../patterns/circuitBreaker/Breaker.ts"
+import { circuitBreaker } from "../patterns/circuitBreaker/index.ts"
 
 /** Every pattern is there and none is used, so that code which reads the policy's controls still finds them. */
 const unusedPatterns = { timeout: false, circuitBreaker: {}, bulkhead: {}, rateLimit: { limit: 1, per: 1 } } as const
@@ -45,8 +45,7 @@ export const passThrough = <Self, Shape extends Policy.Policy<unknown>>(
       Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromUnknown({})),
       Effect.orDie,
       Effect.map((policy) => {
-        const engine = engineOf(policy)
-        engine.wholeCall.decorate(() => (call) => scopeAttempt(call, engine.attempts.run))
+        engineOf(policy).bypassPatterns()
         return policy as Policy.Policy<unknown> as Shape
       })
     )
@@ -68,11 +67,11 @@ const states = ["Closed", "Open", "HalfOpen", "ForcedOpen", "Disabled", "Metrics
 
 const enter = (protector: Protector, state: BreakerState, { key, openFor }: BreakerOptions) =>
   Effect.withFiberSucceed((fiber) => {
-    const breaker = engineOf(protector)?.patterns.circuitBreaker as Breaker
+    const breaker = findEngine(protector)?.find(circuitBreaker) as Breaker
     check(breaker !== undefined, "the policy", protector.name, "one that has a circuit breaker")
     check(states.includes(state), "state", state, states.join(", "))
     const wait = openFor === undefined ? undefined : checkedMillis("openFor", openFor)
-    const circuit = breaker.acquire(key, { now: () => nowOf(fiber.getRef(Clock.Clock)) })
+    const circuit = breaker.circuits.acquire(key, { now: () => nowOf(fiber.getRef(Clock.Clock)) })
     // A breaker is half-open once its wait is over.
     if (state === "Open" || state === "HalfOpen")
       circuit.open("Manual", fiber.context, undefined, state === "Open" ? wait : 0)

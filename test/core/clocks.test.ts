@@ -5,7 +5,7 @@ import { describe, expect, it, onTestFinished, vi } from "@effect/vitest"
 import { Clock, Effect, Fiber, Stream } from "effect"
 import { TestClock } from "effect/testing"
 import { CircuitBreaker, Policy } from "effect-resilience"
-import { CurrentRegistry, Registry } from "../../src/internal/engine/Registry.ts"
+import { CurrentRegistry, Registry } from "../../src/internal/Registry.ts"
 import * as H from "./harness.ts"
 import { root } from "./typeCheck.ts"
 

@@ -1,6 +1,6 @@
 import { describe, expect } from "@effect/vitest"
 import { Bulkhead } from "effect-resilience"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 import * as H from "./harness.ts"
 
 describe("a Layer's step that throws", () => {

@@ -2,7 +2,7 @@
 import { it } from "@effect/vitest"
 import { Cause, Clock, Data, Duration, Effect, Exit, Fiber, Random, type Scope, Stream } from "effect"
 import { TestClock } from "effect/testing"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 import { VirtualTime } from "../../src/simulator/internal/VirtualTime.ts"
 
 export class Boom extends Data.TaggedError("Boom")<{ readonly attempt?: number; readonly retryAfter?: number }> {}

@@ -1,7 +1,7 @@
 // The breaker's windows and the rate limiter's meters, at the edges that whole calls rarely reach.
 import { describe, expect, it } from "vitest"
-import { makeWindow, markOf } from "../../src/internal/breaker/windows.ts"
-import { makeMeter, retune } from "../../src/internal/rateLimit/meters.ts"
+import { makeWindow, markOf } from "../../src/patterns/circuitBreaker/windows.ts"
+import { makeMeter, retune } from "../../src/patterns/rateLimit/meters.ts"
 
 const at = (now: number) => ({ now: () => now })
 

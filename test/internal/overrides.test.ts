@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { ConfigProvider, Effect, Logger } from "effect"
 import { Policy } from "effect-resilience"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 
 const settingsUnder = (provider: ConfigProvider.ConfigProvider) =>
   Policy.make({

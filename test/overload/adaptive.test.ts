@@ -1,7 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Effect, Fiber, Semaphore } from "effect"
 import { Bulkhead, type Events, Policy } from "effect-resilience"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 import * as H from "../core/harness.ts"
 
 const { delayed, keepBusy, offer, ok, simulated, startMany, status, test } = H

@@ -1,7 +1,7 @@
 import { describe, expect } from "@effect/vitest"
 import { Effect, Scope } from "effect"
 import { Deadline, Policy } from "effect-resilience"
-import { engineOf } from "../../src/internal/engine/handle.ts"
+import { engineOf } from "../../src/engine/handle.ts"
 import * as H from "../core/harness.ts"
 
 const { advance, boom, delayed, dependency, finish, ok, start, startMany, test } = H

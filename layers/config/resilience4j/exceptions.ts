@@ -3,7 +3,7 @@
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit } from "../../../src/internal/engine/Call.ts"
+import type { AnyExit } from "../../../src/engine/Call.ts"
 import { firstError } from "../../../src/internal/errors.ts"
 import type { Inspector } from "../../../src/internal/options/schema.ts"
 import * as Outcome from "../../../src/Outcome.ts"

@@ -2,7 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import type { AnyFiber, Call } from "../../../src/internal/engine/Call.ts"
+import type { AnyFiber, Call } from "../../../src/engine/Call.ts"
 import { CurrentTimeLimit } from "../../../src/internal/time/TimeLimit.ts"
 import { timerSlack } from "../../../src/internal/time/Timers.ts"
 import * as Correlation from "../Correlation.ts"

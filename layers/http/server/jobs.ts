@@ -2,7 +2,7 @@
 // its requests closes them.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Registry, registry } from "../../../src/internal/engine/Registry.ts"
+import { type Registry, registry } from "../../../src/internal/Registry.ts"
 import { Workers } from "../../../src/internal/workQueue/Workers.ts"
 
 /** Call either one only when the server's requests can submit nothing more. */

@@ -10,7 +10,7 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { CurrentStanding } from "../../../src/internal/standing.ts"
+import { CurrentCaller } from "../../../src/internal/caller.ts"
 import * as Priority from "../../../src/Priority.ts"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
@@ -66,7 +66,7 @@ export const makePipeline: (
         const tenant = options.tenant?.(request)
         if (priority === undefined && tenant === undefined) return timed
         if (tenant !== undefined && tenant.length > maxKeyLength) return refuse(problems.keyTooLong)
-        return Effect.provideService(timed, CurrentStanding, { priority: priority ?? "normal", tenant })
+        return Effect.provideService(timed, CurrentCaller, { priority: priority ?? "normal", tenant })
       }
 
       const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {

@@ -10,7 +10,7 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
-import { withoutSecrets } from "../../internal/redact.ts"
+import { withoutSecrets } from "../../../src/internal/redact.ts"
 import { disconnect } from "./disconnect.ts"
 
 export interface WriteLimits {

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as References from "effect/References"
 import type { PolicyEvent } from "../../../src/Events.ts"
-import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import type { Origin } from "../../../src/internal/Hub.ts"
 import { type Description, describe } from "./describe.ts"
 import { shorten, typeOfError, typeOfExit } from "./errors.ts"
 

@@ -1,8 +1,8 @@
 // Turns an event into plain data and words, once for the logs, the spans, the JSON and the dashboard.
 import * as Duration from "effect/Duration"
 import type { BreakerState, LimitReason, PolicyEvent, RetryStopReason, TransitionReason } from "../../../src/Events.ts"
-import { Call } from "../../../src/internal/engine/Call.ts"
-import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import { Call } from "../../../src/engine/Call.ts"
+import type { Origin } from "../../../src/internal/Hub.ts"
 import { type ErrorSummary, summariseError, summariseExit } from "./errors.ts"
 
 export interface Description {

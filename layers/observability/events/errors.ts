@@ -3,9 +3,9 @@ import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
 import { fieldOf, httpReasonOf, httpResponseOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit } from "../../../src/internal/engine/Call.ts"
+import type { AnyExit } from "../../../src/engine/Call.ts"
 import { carriedError } from "../../../src/internal/errors.ts"
-import { redact } from "../../internal/redact.ts"
+import { redact } from "../../../src/internal/redact.ts"
 
 export interface ErrorSummary {
   /** Its tag, class or HTTP status. Chosen by the program, so safe to show. */

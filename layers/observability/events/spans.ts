@@ -2,8 +2,8 @@
 import * as Clock from "effect/Clock"
 import type * as Tracer from "effect/Tracer"
 import type { PolicyEvent } from "../../../src/Events.ts"
-import type { AnyFiber } from "../../../src/internal/engine/Call.ts"
-import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import type { AnyFiber } from "../../../src/engine/Call.ts"
+import type { Origin } from "../../../src/internal/Hub.ts"
 import { describe } from "./describe.ts"
 
 /** A span holds its events until it ends, and one around a worker's loop never does. */

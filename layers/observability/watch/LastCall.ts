@@ -1,5 +1,5 @@
 import * as Predicate from "effect/Predicate"
-import type { Origin } from "../../../src/internal/engine/Hub.ts"
+import type { Origin } from "../../../src/internal/Hub.ts"
 import { carriedError } from "../../../src/internal/errors.ts"
 
 const atOnceMillis = 10

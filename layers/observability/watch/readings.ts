@@ -1,6 +1,6 @@
 // The plain numbers that the metrics, the JSON and the dashboard are all made from.
 import type { Refused } from "../../../src/Events.ts"
-import type { Snapshot } from "../../../src/internal/engine/snapshot.ts"
+import type { Snapshot } from "../../../src/engine/snapshot.ts"
 
 /** How a whole call ended. `ignored` is one whose caller left, or that says nothing about the dependency. */
 export type CallKind = "successful" | "failed" | "timeout" | "refused" | "ignored"

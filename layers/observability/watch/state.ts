@@ -1,8 +1,8 @@
 // The state of the whole program, as plain data.
 import { nowOf } from "../../../schedules/internal/time.ts"
 import type { BreakerState } from "../../../src/Events.ts"
-import { nameAt } from "../../../src/internal/breaker/machine.ts"
-import { breakerSnapshot, circuitsInUse } from "../../../src/internal/breaker/snapshot.ts"
+import { nameAt } from "../../../src/patterns/circuitBreaker/machine.ts"
+import { breakerSnapshot, circuitsInUse } from "../../../src/patterns/circuitBreaker/snapshot.ts"
 import { shorten } from "../events/errors.ts"
 import type { RecentEvent } from "../events/Journal.ts"
 import type { Observer } from "./Observer.ts"

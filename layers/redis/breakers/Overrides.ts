@@ -1,5 +1,5 @@
-import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
-import type { Mode } from "../../../src/internal/breaker/machine.ts"
+import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
+import type { Mode } from "../../../src/patterns/circuitBreaker/machine.ts"
 import { type BreakerRecords, type Changes, everyKey, type Target } from "./BreakerRecords.ts"
 import { keptFor, maxCircuits, type OperationResult, type Override } from "./script.ts"
 

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Breaker } from "../../../src/internal/breaker/Breaker.ts"
+import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import { BreakerRecords, everyKey } from "./BreakerRecords.ts"
 import { Decisions } from "./Decisions.ts"

@@ -3,7 +3,7 @@
 // A breaker is one hash. Its field "all" holds the last override for every key, and "circuit" or "circuit:KEY" a
 // `CircuitRecord`. "revision" counts the changes that replicas must read, and "changed:N" names the latest of them.
 // Times are milliseconds on Redis's clock.
-import type { Mode } from "../../../src/internal/breaker/machine.ts"
+import type { Mode } from "../../../src/patterns/circuitBreaker/machine.ts"
 import { makeScript, type Script } from "../store/script.ts"
 
 /** A mode that an operator set, stored as `order`. Of two, the later wins. */

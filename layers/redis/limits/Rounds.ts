@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
+import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
 import type { Moment, Reply, SharedStore } from "../store/SharedStore.ts"
 import type { Gauge } from "./Gauge.ts"
 import { type Lane, waitFor } from "./Lane.ts"

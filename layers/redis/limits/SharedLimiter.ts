@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
 import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
-import type { Call, Host } from "../../../src/internal/engine/Call.ts"
-import type { AnyEffect, Run, Stage } from "../../../src/internal/engine/Stage.ts"
+import type { Call, Host } from "../../../src/engine/Call.ts"
+import type { AnyEffect, Run, Stage } from "../../../src/engine/Stage.ts"
 import type { LimitSettings, RateLimitSettings } from "../../../src/internal/options/settings.ts"
 import {
   type Quota,
   type RateLimitSnapshot,
   type StandIn,
   wholeUnits
-} from "../../../src/internal/rateLimit/controls.ts"
-import type { Limiter } from "../../../src/internal/rateLimit/Limiter.ts"
+} from "../../../src/patterns/rateLimit/controls.ts"
+import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
 import { keySuffix, limitKey } from "../keys.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import { Gauge } from "./Gauge.ts"

@@ -1,20 +1,23 @@
 // The kinds of value that an option can have. Each takes what code passes and the text that a file or an environment
 // variable holds, and each says in words what it allows.
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as JsonSchema from "effect/JsonSchema"
 import * as Schema from "effect/Schema"
 import * as SchemaGetter from "effect/SchemaGetter"
 import * as SchemaIssue from "effect/SchemaIssue"
+import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { readMillis } from "./durations.ts"
 
-export type Field<A> = Schema.Codec<A, unknown>
+/** Reads an `A` from whatever is written. `Input` is only for the types: it is what code may pass. */
+export type Field<A, Input = unknown> = Schema.Codec<A, unknown> & { readonly "~input"?: Input }
 
 /** `json` describes the value for editors. It is `false` for what only code can give, such as a function. */
-export const field = <A>(
+export const field = <A, Input = A>(
   allowed: string | ((input: unknown) => string),
   json: JsonSchema.JsonSchema | false,
   read: (input: unknown) => A | undefined
-): Field<A> => {
+): Field<A, Input> => {
   const describe = typeof allowed === "string" ? () => allowed : allowed
   const decoded = Schema.declare((_): _ is A => true, { optionField: { allowed: describe(undefined), json } })
   return Schema.Unknown.pipe(
@@ -30,6 +33,10 @@ export const field = <A>(
   )
 }
 
+/** What a field allows, in words. */
+export const allowedBy = ({ ast }: Field<unknown>): string =>
+  String(fieldOf(ast.annotations?.optionField, "allowed") ?? "a section of options")
+
 const decimal = /^\s*[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?\s*$/i
 
 export const readNumber = (input: unknown): number =>
@@ -41,23 +48,25 @@ const keepIf = (value: number | undefined, valid: (value: number) => boolean): n
 export const readWhole = (input: unknown, minimum: number, maximum = Number.MAX_SAFE_INTEGER): number | undefined =>
   keepIf(readNumber(input), (n) => Number.isInteger(n) && n >= minimum && n <= maximum)
 
-export const whole = (minimum: number, maximum?: number): Field<number> =>
+export const whole = (minimum: number, maximum?: number): Field<number, number> =>
   field(
     maximum === undefined ? `a whole number of ${minimum} or more` : `a whole number from ${minimum} to ${maximum}`,
     { type: "integer", minimum, ...(maximum === undefined ? {} : { maximum }) },
     (input) => readWhole(input, minimum, maximum)
   )
 
-export const atLeast = (minimum: number): Field<number> =>
+export const atLeast = (minimum: number): Field<number, number> =>
   field(`a number of ${minimum} or more`, { type: "number", minimum }, (input) =>
     keepIf(readNumber(input), (n) => Number.isFinite(n) && n >= minimum)
   )
 
-export const positive: Field<number> = field("a number above 0", { type: "number", exclusiveMinimum: 0 }, (input) =>
-  keepIf(readNumber(input), (n) => Number.isFinite(n) && n > 0)
+export const positive: Field<number, number> = field(
+  "a number above 0",
+  { type: "number", exclusiveMinimum: 0 },
+  (input) => keepIf(readNumber(input), (n) => Number.isFinite(n) && n > 0)
 )
 
-export const fraction = (zero: "from 0" | "above 0"): Field<number> =>
+export const fraction = (zero: "from 0" | "above 0"): Field<number, number> =>
   field(
     (input) => {
       const percent = readNumber(typeof input === "string" ? input.replace(/%\s*$/, "") : input)
@@ -74,9 +83,13 @@ export const readBoolean = (input: unknown): boolean | undefined => {
   return text === "true" ? true : text === "false" ? false : undefined
 }
 
-export const flag: Field<boolean> = field("true or false", { type: "boolean" }, readBoolean)
+export const flag: Field<boolean, boolean> = field("true or false", { type: "boolean" }, readBoolean)
 
-export const oneOf = <const Choice extends string>(choices: ReadonlyArray<Choice>): Field<Choice> =>
+export const string: Field<string, string> = field("text", { type: "string" }, (input) =>
+  typeof input === "string" ? input : undefined
+)
+
+export const oneOf = <const Choice extends string>(choices: ReadonlyArray<Choice>): Field<Choice, Choice> =>
   field(choices.map((choice) => `"${choice}"`).join(", "), { enum: [...choices] }, (input) =>
     choices.find((choice) => choice === input)
   )
@@ -86,7 +99,10 @@ export const durationJson: JsonSchema.JsonSchema = { type: ["string", "number"],
 export const readPositiveMillis = (input: unknown): number | undefined => keepIf(readMillis(input), (ms) => ms > 0)
 
 /** In milliseconds. */
-export const duration = (range: "above 0" | "of 0 or more", finite: "finite" | "or Infinity"): Field<number> =>
+export const duration = (
+  range: "above 0" | "of 0 or more",
+  finite: "finite" | "or Infinity"
+): Field<number, Duration.Input> =>
   field(`a ${finite === "finite" ? "finite " : ""}duration ${range}, such as "2 seconds"`, durationJson, (input) =>
     keepIf(
       readMillis(input),
@@ -94,5 +110,5 @@ export const duration = (range: "above 0" | "of 0 or more", finite: "finite" | "
     )
   )
 
-export const callback = <F>(allowed: string): Field<F> =>
+export const callback = <F>(allowed: string): Field<F, F> =>
   field(allowed, false, (input) => (typeof input === "function" ? (input as F) : undefined))

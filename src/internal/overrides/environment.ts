@@ -8,7 +8,7 @@ import { isSection, merge, type Written } from "../options/merge.ts"
 import { noSuchOption, type Problem, problem } from "../options/problems.ts"
 import { type Leaf, leavesAt } from "./leaves.ts"
 import { ownRoot, relaxed } from "./names.ts"
-import { optionsShape, type Shape, valuePaths } from "./shape.ts"
+import { type Shape, valuePaths } from "./shape.ts"
 
 type Segments = ReadonlyArray<string>
 
@@ -41,22 +41,23 @@ export interface Doubt {
 }
 
 /** RESILIENCE_RISK_SCORE_TIMEOUT lies below the policy "risk", but suits "risk-score". */
-const namesSuited = (name: string, path: Segments): ReadonlyArray<string> => {
+const namesSuited = (shape: Shape, name: string, path: Segments): ReadonlyArray<string> => {
   if (path.some((segment) => segment !== segment.toUpperCase())) return []
   const segments = [...name.split("_"), ...path]
   return segments.flatMap((_, start) =>
-    start > 0 && optionAt(optionsShape, segments.slice(start), {}) ? [segments.slice(0, start).join("_")] : []
+    start > 0 && optionAt(shape, segments.slice(start), {}) ? [segments.slice(0, start).join("_")] : []
   )
 }
 
 /** Whether it reads as a slip: it starts with one of this policy's options, or else it suits only a shorter name. */
-const looksMistaken = (path: Segments): boolean =>
-  path.some((_, end) => optionAt(optionsShape, path.slice(0, end + 1), {})) ||
-  !path.some((_, start) => optionAt(optionsShape, path.slice(start), {}))
+const looksMistaken = (shape: Shape, path: Segments): boolean =>
+  path.some((_, end) => optionAt(shape, path.slice(0, end + 1), {})) ||
+  !path.some((_, start) => optionAt(shape, path.slice(start), {}))
 
 const logDoubt = ({ message }: Doubt): Effect.Effect<void> => Effect.logWarning(message)
 
-const firstNames = [...(optionsShape.fields ?? [])].flatMap(([name, { value }]) => (value?.json === false ? [] : name))
+const firstNames = ({ fields }: Shape): ReadonlyArray<string> =>
+  [...(fields ?? [])].flatMap(([name, { value }]) => (value?.json === false ? [] : name))
 
 /** For a caller that has a list of policies: reports only the doubts that none of them clears up. */
 export const unlessAmong =
@@ -66,16 +67,18 @@ export const unlessAmong =
       if (!names.some((name) => otherNames.map(relaxed).includes(relaxed(name)))) report(message)
     })
 
-const knownPaths = valuePaths(optionsShape)
-
 /** The leaves below a prefix, with the prefix cut off. */
-const leavesBelow = Effect.fnUntraced(function* (provider: ConfigProvider.ConfigProvider, prefix: Segments) {
+const leavesBelow = Effect.fnUntraced(function* (
+  provider: ConfigProvider.ConfigProvider,
+  shape: Shape,
+  prefix: Segments
+) {
   const leaves = yield* leavesAt(provider, prefix)
   if (leaves.length === 0) return []
   // A provider made with `orElse` lists the keys of its first source only, so each option is asked for as well.
   const listed = new Set(leaves.map(({ path }) => relaxed(path.join(""))))
   const spell = prefix[0] === ownRoot ? (name: string) => name : Str.configCase
-  for (const path of knownPaths) {
+  for (const path of valuePaths(shape)) {
     const asked = yield* leavesAt(provider, [...prefix, ...path.map(spell)])
     leaves.push(...asked.filter((leaf) => !listed.has(relaxed(leaf.path.join("")))))
   }
@@ -103,17 +106,18 @@ const nest = (path: Segments, value: unknown): Written =>
  */
 export const environmentOverrides: (
   name: string,
+  shape: Shape,
   code?: Written,
   onDoubt?: typeof logDoubt
 ) => Effect.Effect<Written, InvalidPolicy> = Effect.fnUntraced(
-  function* (name: string, code: Written = {}, onDoubt: typeof logDoubt = logDoubt) {
+  function* (name: string, shape: Shape, code: Written = {}, onDoubt: typeof logDoubt = logDoubt) {
     const provider = yield* ConfigProvider.ConfigProvider
     const upperCaseNames = new Set([relaxed(name).toUpperCase(), Str.configCase(name)])
     const prefixes = [[ownRoot, name], ...[...upperCaseNames].map((upper) => [ownRoot.toUpperCase(), upper])]
     const spellings: Array<{ prefix: Segments; leaves: Array<Leaf> }> = [
       { prefix: [ownRoot, name], leaves: yield* dottedLeaves(provider, name) }
     ]
-    for (const prefix of prefixes) spellings.push({ prefix, leaves: yield* leavesBelow(provider, prefix) })
+    for (const prefix of prefixes) spellings.push({ prefix, leaves: yield* leavesBelow(provider, shape, prefix) })
 
     let overrides: Written = {}
     const unknown = new Map<string, Problem>()
@@ -121,15 +125,15 @@ export const environmentOverrides: (
       const lists = new Map<string, Array<string>>()
       for (const { path, value, isList } of leaves) {
         if (path.length === 0) continue
-        const option = optionAt(optionsShape, path, code)
+        const option = optionAt(shape, path, code)
         if (option === undefined) {
           if (value === undefined) continue
           const key = [...prefix, ...path].join(prefix[0] === ownRoot ? "." : "_")
-          const otherNames = namesSuited(prefix[1] as string, path)
+          const otherNames = namesSuited(shape, prefix[1] as string, path)
           if (otherNames.length === 0) {
-            const allowed = `${noSuchOption}; the options start with ${firstNames.join(", ")}`
+            const allowed = `${noSuchOption}; the options start with ${firstNames(shape).join(", ")}`
             unknown.set(relaxed(path.join("")), problem(key, value, allowed))
-          } else if (looksMistaken(path)) {
+          } else if (looksMistaken(shape, path)) {
             const message = `${key} is no option of ${name}, so it takes effect only if there is a policy named ${otherNames.join(" or ")}`
             yield* onDoubt({ otherNames, message })
           }

@@ -1,7 +1,6 @@
 // The options Schema as a plain tree, for what has to walk it: environment variables and the editors' JSON Schema.
 import type * as JsonSchema from "effect/JsonSchema"
 import type * as SchemaAST from "effect/SchemaAST"
-import { Options } from "../options/schema.ts"
 
 /** An option can be several of these at once: `budget` is a section, or the value `false`. */
 export interface Shape {
@@ -12,15 +11,13 @@ export interface Shape {
   readonly value?: { readonly allowed: string; readonly json: JsonSchema.JsonSchema | false }
 }
 
-const shapeOf = (ast: SchemaAST.AST): Shape => {
+export const shapeOf = (ast: SchemaAST.AST): Shape => {
   if (ast._tag === "Union") return Object.assign({}, ...ast.types.map(shapeOf))
   if (ast._tag !== "Objects") return { value: ast.annotations?.optionField as NonNullable<Shape["value"]> }
   const [index] = ast.indexSignatures
   if (index) return { named: shapeOf(index.type) }
   return { fields: new Map(ast.propertySignatures.map(({ name, type }) => [String(name), shapeOf(type)])) }
 }
-
-export const optionsShape: Shape = shapeOf(Options.ast)
 
 /** The path of every option that takes a value, except those below a name of the user's. */
 export const valuePaths = (shape: Shape): ReadonlyArray<ReadonlyArray<string>> => [

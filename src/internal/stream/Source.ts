@@ -5,15 +5,13 @@ import type * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { failedAs } from "../time/TimedWork.ts"
+import { failedAs } from "../../extend/Adapter.ts"
 
 /**
  * One run of a stream, which advances only when asked. It has a fiber of its own: the attempt's fiber ends at the first
  * element, and would take with it whatever the stream had forked.
  */
 export class Source<A> {
-  /** The scope of the attempt, which stops the run when it closes. */
-  readonly scope: Scope.Scope
   /** Elements that have yet to be taken. */
   chunk: Arr.NonEmptyReadonlyArray<A> | undefined = undefined
   /** Set once the stream has ended and its finalizers have run. */
@@ -24,10 +22,10 @@ export class Source<A> {
   private fiber: Fiber.Fiber<void, unknown> | undefined = undefined
   private stoppedWith: Exit.Exit<never, unknown> | undefined = undefined
 
-  /** Runs the stream as far as its first element. Fails only if the stream does before that. */
+  /** Runs the stream as far as its first element. The scope stops it. Fails only if the stream does before that. */
   static start<A, R>(stream: Stream.Stream<A, unknown, R>): Effect.Effect<Source<A>, unknown, R | Scope.Scope> {
     return Effect.gen(function* () {
-      const source = new Source<A>(yield* Effect.scope)
+      const source = new Source<A>()
       const run = Stream.runForEachArray(stream, (chunk) => source.offer(chunk))
       source.fiber = yield* Effect.forkScoped(run, { startImmediately: true })
       source.fiber.addObserver((exit) => source.end(exit))
@@ -35,10 +33,6 @@ export class Source<A> {
       if (source.ending && source.chunk === undefined) yield* source.ending
       return source
     })
-  }
-
-  private constructor(scope: Scope.Scope) {
-    this.scope = scope
   }
 
   /** Asks for more. A stream that has it at hand is `ready` again when this returns. */

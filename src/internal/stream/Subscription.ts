@@ -4,57 +4,48 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { nowOf } from "../../../schedules/internal/time.ts"
-import * as Deadline from "../../Deadline.ts"
-import { isRefusal } from "../../Errors.ts"
-import type { AdapterOptions } from "../engine/adapter.ts"
-import type { Call } from "../engine/Call.ts"
-import type { Engine } from "../engine/Engine.ts"
-import type { CallOptions } from "../options/types.ts"
-import { startProgress } from "../retry/Series.ts"
-import { timerSlack } from "../time/Timers.ts"
-import { Overtime } from "./Overtime.ts"
+import * as Adapter from "../../extend/Adapter.ts"
 import { Source } from "./Source.ts"
 
 /** Times are in milliseconds. */
 export interface Plan<A, R> {
   readonly stream: Stream.Stream<A, unknown, R>
-  readonly call: CallOptions
+  readonly call: Adapter.Options
   /** Undefined for the policy's timeout. */
   readonly idleTimeout: number | undefined
   readonly resume: ((last: A) => Stream.Stream<A, unknown, R>) | undefined
   readonly resetAfter: number
 }
 
-/** The run that is supplying elements, and the call that it is the successful attempt of. */
+/** The run that is supplying elements, and the attempt that it holds open. */
 interface Current<A> {
   readonly source: Source<A>
-  readonly call: Call
-  readonly scope: Scope.Closeable
-  readonly overtime: Overtime
+  readonly attempt: Adapter.Attempt
+  readonly hold: Adapter.Hold
+  readonly timer: Adapter.HoldTimer
 }
 
 type Pull<A, R> = Effect.Effect<Arr.NonEmptyReadonlyArray<A>, unknown, R>
 
 /** One consumer's use of a protected stream. Reaching a first element is a call of the policy, and so is each resumption. */
 export class Subscription<A, R> {
-  private readonly engine: Engine
+  private readonly policy: Adapter.Protector<unknown>
   private readonly plan: Plan<A, R>
-  private readonly scope: Scope.Scope
-  private progress = startProgress()
+  private series: object = {}
   private current: Current<A> | undefined = undefined
+  /** That of the latest call's last attempt. */
+  private hold: Adapter.Hold | undefined = undefined
   private delivered: Arr.NonEmptyReadonlyArray<A> | undefined = undefined
 
-  constructor(engine: Engine, plan: Plan<A, R>, scope: Scope.Scope) {
-    this.engine = engine
+  constructor(policy: Adapter.Protector<unknown>, plan: Plan<A, R>) {
+    this.policy = policy
     this.plan = plan
-    this.scope = scope
   }
 
   readonly pull: Pull<A, R> = Effect.suspend((): Pull<A, R> => {
     const { current } = this
     if (current === undefined) return Effect.andThen(this.connect(this.plan.stream), this.pull)
-    const { source, overtime, call } = current
+    const { source, timer, attempt } = current
     source.advance()
     const { chunk, ending } = source
     if (chunk !== undefined) {
@@ -64,61 +55,74 @@ export class Subscription<A, R> {
     }
     if (ending !== undefined) return this.finish(current, ending)
     // Only a wait for the source is a gap. The time that the consumer takes is held to the deadline alone.
-    overtime.limit(this.plan.idleTimeout ?? call.timeout)
-    const gap = Effect.onExitPrimitive(source.ready.await, () => void overtime.limit(Number.POSITIVE_INFINITY))
+    timer.limit(this.plan.idleTimeout ?? attempt.timeout)
+    const gap = Effect.onExitPrimitive(source.ready.await, () => void timer.limit(Number.POSITIVE_INFINITY))
     return Effect.andThen(gap, this.pull)
   })
 
-  private connect(stream: Stream.Stream<A, unknown, R>, broke?: Cause.Cause<unknown>): Effect.Effect<void, unknown, R> {
-    const scope = Scope.forkUnsafe(this.scope)
-    const calls = new Map<Scope.Scope | undefined, Call>()
-    const options: AdapterOptions = {
-      ...this.plan.call,
-      scope,
-      progress: this.progress,
-      resumeAfter: broke && Exit.failCause(broke),
-      onAttempt: (call) => void calls.set(call.attemptScope, call)
+  close(exit: Adapter.AnyExit): Effect.Effect<void> {
+    return this.hold?.close(exit) ?? Effect.void
+  }
+
+  private connect(
+    stream: Stream.Stream<A, unknown, R>,
+    resume?: Adapter.Options["resume"]
+  ): Effect.Effect<void, unknown, R> {
+    const open = (attempt: Adapter.Attempt, run: Stream.Stream<A, unknown, R>) => {
+      const scope = Scope.makeUnsafe()
+      attempt.hold((exit) => Scope.close(scope, exit))
+      return Scope.provide(Source.start(run), scope)
     }
-    // The engine gives the work its Scope.
-    const firstElement = this.engine.run(Source.start(stream), options) as Effect.Effect<Source<A> | A, unknown, R>
-    return Effect.matchCauseEffect(firstElement, {
-      onSuccess: (answer) => {
-        if (answer instanceof Source) return this.adopt(answer, calls.get(answer.scope) as Call, scope)
-        // Fault injection has put a value in the work's place. It is the stream's one element.
-        const standIn = Scope.provide(Source.start(Stream.succeed(answer)), scope)
-        return Effect.flatMap(standIn, (source) => this.adopt(source, [...calls.values()].at(-1) as Call, scope))
-      },
-      // A refusal promises that nothing started, so a resumption that is refused ends as the stream did.
-      onFailure: (cause) =>
-        Effect.failCause(broke && isRefusal(Cause.squash(cause)) && calls.size === 0 ? broke : cause)
-    })
+    let last: Adapter.Result | undefined
+    const onResult = (result: Adapter.Result): void => {
+      last = result
+      if (result.held) this.hold = result.call.hold()
+      this.plan.call.onResult?.(result)
+    }
+    const options = { ...this.plan.call, coalesce: undefined, series: this.series, resume, onResult }
+    return Effect.matchCauseEffect(
+      Adapter.run(this.policy, (attempt) => open(attempt, stream), options),
+      {
+        onSuccess: (answer: Source<A> | A) => {
+          const { call } = last as Adapter.Result
+          if (answer instanceof Source) return Effect.sync(() => this.adopt(answer, call))
+          // Fault injection has put a value in the work's place. It is the stream's one element.
+          const standIn = open(call, Stream.succeed(answer))
+          this.hold = call.hold()
+          return Effect.map(standIn, (source) => this.adopt(source, call))
+        },
+        onFailure: (cause) => {
+          // A refusal promises that nothing started, so a resumption that is refused ends as the stream did.
+          const refused = last?.started === false && Adapter.isLocalRefusal(Cause.squash(cause))
+          const exit = resume && refused ? resume.exit : Exit.failCause(cause)
+          return Effect.andThen(this.close(exit), Effect.asVoid(exit))
+        }
+      }
+    )
   }
 
-  private adopt(source: Source<A>, call: Call, scope: Scope.Closeable): Effect.Effect<void> {
-    const overtime = new Overtime(this.engine, call, (error) => source.stop(error))
-    this.current = { source, call, scope, overtime }
-    const start = Effect.sync(() => overtime.limit(Number.POSITIVE_INFINITY))
-    const stop = Effect.sync(() => overtime.cancel())
-    return Effect.andThen(Scope.addFinalizer(scope, stop), start)
+  private adopt(source: Source<A>, attempt: Adapter.Attempt): void {
+    const hold = attempt.hold()
+    const timer = hold.timer((error) => source.stop(error))
+    this.current = { source, attempt, hold, timer }
+    timer.limit(Number.POSITIVE_INFINITY)
   }
 
-  private finish({ call, scope }: Current<A>, ending: Exit.Exit<void, unknown>): Pull<A, R> {
-    const release = Scope.close(scope, ending)
+  private finish({ attempt, hold }: Current<A>, ending: Exit.Exit<void, unknown>): Pull<A, R> {
+    const release = hold.close(ending)
     if (Exit.isSuccess(ending)) return Effect.andThen(release, Cause.done())
     const { cause } = ending
-    const now = nowOf(call.clock)
+    const now = attempt.now()
     // A stream that outlasts its deadline, or is interrupted, says nothing against the dependency.
-    const cutShort = Cause.hasInterruptsOnly(cause) || now + timerSlack >= call.deadline
-    if (!cutShort) call.failedLater(cause)
+    const cutShort = Cause.hasInterruptsOnly(cause) || now + Adapter.timerSlack >= attempt.deadline
+    if (!cutShort) hold.fail(cause)
     const { plan, delivered } = this
     const { resume } = plan
-    if (cutShort || !resume || !delivered || !this.engine.patterns.retry) {
+    if (cutShort || !resume || !delivered || !attempt.policy.has("retry")) {
       return Effect.andThen(release, Effect.failCause(cause))
     }
-    if (now - call.startedAt >= plan.resetAfter) this.progress = startProgress()
+    if (now - attempt.startedAt >= plan.resetAfter) this.series = {}
     const rest = Stream.suspend(() => resume(Arr.lastNonEmpty(delivered)))
-    // The new call must not start the policy's deadline afresh.
-    const resumed = Deadline.within(this.connect(rest, cause), call.deadline - now)
-    return release.pipe(Effect.andThen(resumed), Effect.andThen(this.pull))
+    return release.pipe(Effect.andThen(this.connect(rest, { attempt, exit: ending })), Effect.andThen(this.pull))
   }
 }

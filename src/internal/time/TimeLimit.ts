@@ -1,33 +1,57 @@
 import * as Context from "effect/Context"
 
-/** A deadline that its owner may put off, as a server does once a handler has returned a streamed body. */
-export interface Liftable {
-  deadline: number
-}
+const none = Number.POSITIVE_INFINITY
 
-/** How long the current fiber may run. Child fibers inherit it with the rest of the context. */
-export interface TimeLimit {
-  /** The nearest deadline. Every policy below enforces it, even on work that is forked and left behind. */
-  readonly deadline: number
-  /** `deadline` is the earlier of these two. */
-  readonly firmDeadline: number
-  readonly liftable: Liftable | undefined
-  /** The nearest deadline or timeout. Only its owner enforces a timeout, and it lapses with its attempt. */
-  readonly stopsAt: number
+/**
+ * How long the current fiber may run. Child fibers inherit it with the rest of the context. It ends with the work that it
+ * was made for, so a fiber that is left behind is bound only by the limits around that work which are still running.
+ */
+export class TimeLimit {
   /** How many limits enclose this one. */
   readonly depth: number
-  /** Puts off this limit's interruption, and those of the limits around it, until the result is called. */
-  shield(): () => void
+  /** The attempt of a policy that this limit was made for, while it runs. */
+  attempt: unknown
+  protected outer: TimeLimit | undefined
+  protected ownDeadline: number
+  protected timeoutAt = none
+  protected ended = false
+
+  constructor(outer: TimeLimit | undefined, deadline: number, attempt?: unknown) {
+    this.outer = outer
+    this.ownDeadline = deadline
+    this.attempt = attempt
+    this.depth = outer ? outer.depth + 1 : 0
+  }
+
+  /** The nearest deadline. Every policy below enforces it. */
+  get deadline(): number {
+    return this.outer ? Math.min(this.ownDeadline, this.outer.deadline) : none
+  }
+
+  /** The nearest deadline or timeout. Only its owner enforces a timeout. */
+  get stopsAt(): number {
+    return this.outer ? Math.min(this.ownDeadline, this.timeoutAt, this.outer.stopsAt) : none
+  }
+
+  get nearestAttempt(): unknown {
+    return this.attempt ?? this.outer?.nearestAttempt
+  }
+
+  /** Puts off the interruption of this limit, and of those around it, until the result is called. */
+  shield(): () => void {
+    return this.outer && !this.ended ? this.outer.shield() : () => {}
+  }
+
+  end(): void {
+    this.ended = true
+    this.ownDeadline = this.timeoutAt = none
+    this.attempt = undefined
+    // Otherwise work that keeps forking its own successor would hold on to every limit that it ever had.
+    while (this.outer?.ended) this.outer = this.outer.outer
+  }
 }
 
-export const noTimeLimit: TimeLimit = {
-  deadline: Number.POSITIVE_INFINITY,
-  firmDeadline: Number.POSITIVE_INFINITY,
-  liftable: undefined,
-  stopsAt: Number.POSITIVE_INFINITY,
-  depth: 0,
-  shield: () => () => {}
-}
+export const noTimeLimit: TimeLimit = new TimeLimit(undefined, none)
 
 export const CurrentTimeLimit: Context.Reference<TimeLimit> = Context.Reference("effect-resilience/TimeLimit", {
   defaultValue: () => noTimeLimit

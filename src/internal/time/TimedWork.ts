@@ -3,9 +3,13 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import type { AnyExit } from "../engine/Call.ts"
-import { CurrentTimeLimit, type Liftable, noTimeLimit, type TimeLimit } from "./TimeLimit.ts"
+import { CurrentTimeLimit, TimeLimit } from "./TimeLimit.ts"
 import type { Timer, Timers } from "./Timers.ts"
+
+type AnyExit = Exit.Exit<unknown, unknown>
+
+/** After a stall, how long work may run past its deadline: enough to read an answer that waits in its socket. */
+const graceMillis = 50
 
 /** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
 export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.Exit<never, E> =>
@@ -17,84 +21,94 @@ export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.
  * Work on a child fiber that is interrupted when its time is up. The child never outlives the caller: however the
  * work ends, the caller goes on only once the child's finalizers have run.
  */
-export class TimedWork implements Timer, TimeLimit {
+export class TimedWork extends TimeLimit implements Timer {
   at = 0
   order = 0
   index = -1
   place: Timer["place"] = undefined
-  readonly depth: number
-  readonly firmDeadline: number
-  readonly liftable: Liftable | undefined
-  private interruptsAt: number
-  private expired = false
+  /** How the work ended, even if the caller had left by then. */
+  exit: AnyExit | undefined = undefined
+  private expired: "timeout" | "deadline" | undefined = undefined
   private readonly timers: Timers
-  private outer: TimeLimit
+  private timeout = Number.POSITIVE_INFINITY
+  private enforcesDeadline = true
+  private extended = false
   private child: Fiber.Fiber<unknown, unknown> | undefined = undefined
   private toCaller: ((exit: AnyExit) => void) | undefined = undefined
   private shields = 0
 
-  /** `ownDeadline` is its own alone. It holds even if an earlier one that it inherits is lifted. */
-  constructor(timers: Timers, outer: TimeLimit, ownDeadline: number, liftable = outer.liftable) {
+  constructor(timers: Timers, outer: TimeLimit, deadline: number, attempt?: unknown) {
+    super(outer, deadline, attempt)
     this.timers = timers
-    this.outer = outer
-    this.firmDeadline = Math.min(ownDeadline, outer.firmDeadline)
-    this.liftable = liftable
-    this.interruptsAt = outer.stopsAt
-    this.depth = outer.depth + 1
   }
 
-  get deadline(): number {
-    return this.liftable ? Math.min(this.firmDeadline, this.liftable.deadline) : this.firmDeadline
-  }
-
-  get stopsAt(): number {
-    return Math.min(this.interruptsAt, this.deadline)
-  }
-
-  /** Once `start` has run, `conclude` runs exactly once, even if the caller has left, and must not throw. */
-  run<A, E>(
-    start: () => Effect.Effect<unknown, unknown>,
+  /** Ends as the work does, with an interruption if its time ran out. */
+  run(
+    work: Effect.Effect<unknown, unknown>,
     context: Context.Context<never>,
     now: number,
-    until: number,
-    conclude: (exit: AnyExit) => Exit.Exit<A, E>
-  ): Effect.Effect<A, E> {
+    timeout: number,
+    enforcesDeadline = true
+  ): Effect.Effect<unknown, unknown> {
+    this.timeout = timeout
+    this.timeoutAt = now + timeout
+    this.enforcesDeadline = enforcesDeadline
     return Effect.callback((resume) => {
-      this.interruptsAt = Math.min(this.interruptsAt, until)
-      const child = Effect.runForkWith(Context.add(context, CurrentTimeLimit, this))(start())
-      const exit = child.pollUnsafe()
-      if (exit !== undefined) {
+      const child = Effect.runForkWith(Context.add(context, CurrentTimeLimit, this))(work)
+      this.exit = child.pollUnsafe()
+      if (this.exit !== undefined) {
         this.end()
-        return resume(conclude(exit))
+        return resume(this.exit)
       }
       this.child = child
-      this.timers.set(this, until, now, this.depth)
-      this.handBack((exit) => resume(conclude(exit)), child)
+      this.timers.set(this, this.dueAt, now, this.depth)
+      this.handBack(resume, child)
       return Effect.suspend(() => Fiber.interrupt(child))
     })
   }
 
-  /** Whether it was our interruption that ended the work. Work that reached its own end keeps its result. */
-  cutShort(exit: AnyExit): boolean {
-    return this.expired && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
+  /** Which limit interrupted the work, if one did. Work that reached its own end keeps its result. */
+  get cutShortBy(): "timeout" | "deadline" | undefined {
+    return this.expired && this.exit && Exit.hasInterrupts(this.exit) ? this.expired : undefined
   }
 
-  fire(): void {
-    this.expired = true
-    if (this.shields === 0) this.child?.interruptUnsafe()
+  fire(now: number, stalled: number): void {
+    const { dueAt, deadline } = this
+    const isTimeout = !this.enforcesDeadline || this.timeoutAt < deadline
+    if (dueAt > this.at) {
+      // The deadline that the timer was set for has ended with the call that it belonged to.
+      this.timers.set(this, dueAt, now, this.depth)
+    } else if (stalled > 0 && !this.extended) {
+      // The dependency is not to blame for our own pause, so the work gets that time back, once.
+      this.extended = true
+      const owed = Math.min(now + Math.min(stalled, this.timeout), Math.max(deadline, now + graceMillis))
+      if (isTimeout && owed < deadline) this.timeoutAt = owed
+      this.timers.set(this, owed, now, this.depth)
+    } else {
+      this.expired = isTimeout ? "timeout" : "deadline"
+      this.interrupt()
+    }
   }
 
-  shield(): () => void {
+  override shield(): () => void {
     // Time ran out during the last shielded step, so the next does not start.
-    if (this.expired) this.fire()
-    const unshieldOuter = this.outer.shield()
+    if (this.expired) this.interrupt()
+    const unshieldOuter = super.shield()
     this.shields++
     return () => {
       this.shields--
       // One turn of the scheduler lets work that has nothing left to wait for return its value.
-      if (this.expired) this.child?.currentDispatcher.scheduleTask(() => this.fire(), 0)
+      if (this.expired) this.child?.currentDispatcher.scheduleTask(() => this.interrupt(), 0)
       unshieldOuter()
     }
+  }
+
+  private get dueAt(): number {
+    return this.enforcesDeadline ? Math.min(this.timeoutAt, this.deadline) : this.timeoutAt
+  }
+
+  private interrupt(): void {
+    if (this.shields === 0) this.child?.interruptUnsafe()
   }
 
   /**
@@ -109,16 +123,10 @@ export class TimedWork implements Timer, TimeLimit {
   private childEnded(exit: AnyExit): void {
     const { toCaller } = this
     this.timers.cancel(this)
-    if (Exit.isFailure(exit) && !this.expired && Cause.hasInterrupts(exit.cause)) this.timers.stopIfIdle()
+    if (!this.expired && Exit.hasInterrupts(exit)) this.timers.stopIfIdle()
+    this.exit = exit
+    this.child = this.toCaller = undefined
     this.end()
     toCaller?.(exit)
-  }
-
-  // A fiber that the work forked and left behind still holds this limit in its context.
-  private end(): void {
-    this.interruptsAt = Number.POSITIVE_INFINITY
-    this.outer = noTimeLimit
-    this.child = undefined
-    this.toCaller = undefined
   }
 }

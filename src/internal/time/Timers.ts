@@ -8,17 +8,25 @@ import { nowOf } from "../../../schedules/internal/time.ts"
 import { Agenda, type AgendaItem } from "../collections/Agenda.ts"
 
 export interface Timer extends AgendaItem {
-  /** Runs on the sleeper's fiber. It must not throw. */
-  fire(): void
+  /** Runs on the sleeper's fiber, and must not throw. `stalled` is how long this process kept it waiting. */
+  fire(now: number, stalled: number): void
 }
 
-export const makeTimer = (fire: () => void): Timer => ({ at: 0, order: 0, index: -1, place: undefined, fire })
+export const makeTimer = (fire: () => void): Timer & { fire(): void } => ({
+  at: 0,
+  order: 0,
+  index: -1,
+  place: undefined,
+  fire
+})
 
 /** A platform's timer can fire this much before the monotonic clock reaches its time. */
 export const timerSlack = 1
 
 /** While timers come and go, the sleeper looks in this often. It is also the longest it outlives the last timer. */
 const napMillis = 250
+/** A wake this late was held up by our own event loop. Less is the ordinary jitter of timers. */
+const stallMillis = 20
 /** Keeps float error from rounding a whole number of milliseconds up to the next. */
 const rounding = 1e-6
 /** Of timers due together, the more deeply nested fires first. */
@@ -31,6 +39,8 @@ const byClock = new WeakMap<Clock.Clock, Timers>()
  * here costs a small fraction of a fiber and a platform timer.
  */
 export class Timers {
+  /** How long the event loop has been seen to stall, in all. */
+  stalledFor = 0
   private readonly clock: Clock.Clock
   private readonly context: Context.Context<never>
   private readonly pending = new Agenda<Timer>()
@@ -103,6 +113,9 @@ export class Timers {
   private wake(busy: boolean): void {
     // The sleep is trusted over the clock, which may lag it by `timerSlack`.
     const now = Math.max(nowOf(this.clock), this.wakeAt) + rounding
+    const dueAt = Math.min(this.wakeAt, this.pending.first?.at ?? now)
+    const stalled = now - dueAt >= stallMillis ? now - dueAt : 0
+    this.stalledFor += stalled
     this.sleeper = undefined
     this.wakeAt = Number.POSITIVE_INFINITY
     // Timers that these set wait for the next round, so a round always ends.
@@ -110,7 +123,7 @@ export class Timers {
       const timer = this.pending.first
       if (timer === undefined || timer.at > now) break
       this.pending.delete(timer)
-      timer.fire()
+      timer.fire(now, stalled)
     }
     const next = this.pending.first
     if (next === undefined) this.stop()

@@ -1,58 +1,53 @@
+// Timeouts and deadlines that belong to no policy.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import { DeadlineExceeded, type TimedOut } from "../../Errors.ts"
-import { emitLoose } from "../engine/loose.ts"
+import type { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { markLocal } from "../errors.ts"
 import { badArgument } from "../options/check.ts"
-import { makeError } from "../raise.ts"
+import { emitWithoutPolicy } from "../Registry.ts"
 import { failedAs, TimedWork } from "./TimedWork.ts"
 import { CurrentTimeLimit, type TimeLimit } from "./TimeLimit.ts"
 import { Timers } from "./Timers.ts"
 
-/** The name in the errors of a deadline that belongs to no policy. */
-export const looseDeadline = "deadline"
-
-export const exceeded = (): DeadlineExceeded =>
-  makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: looseDeadline })
+const none = Number.POSITIVE_INFINITY
 
 export const badDuration = (policy: string, value: unknown): Effect.Effect<never> =>
   badArgument(policy, "duration", value, 'a duration, such as "2 seconds"')
 
-/**
- * Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` only shortens the deadline, and
- * goes on binding what the effect leaves behind, unless `liftsDeadline` says otherwise of its value.
- */
+/** Runs an effect until the instant that `until` picks. That of a `DeadlineExceeded` only shortens the deadline. */
 export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
   effect: Effect.Effect<A, E, R>,
   kind: Expiry["_tag"],
   until: (now: number, outer: TimeLimit) => number,
-  makeExpiry: () => Expiry,
-  liftsDeadline?: (value: A) => boolean
+  makeExpiry: () => Expiry
 ): Effect.Effect<A, E | Expiry, R> =>
-  Effect.withFiber<A, E | Expiry, R>((fiber) => {
+  Effect.withFiber((fiber) => {
     const clock = fiber.getRef(Clock.Clock)
     const outer = fiber.getRef(CurrentTimeLimit)
     const now = nowOf(clock)
     const own = until(now, outer)
     const isDeadline = kind === "DeadlineExceeded"
     const at = isDeadline ? Math.min(own, outer.deadline) : own
-    if (at === Number.POSITIVE_INFINITY) return effect
+    if (at === none) return effect
     if (at <= now) {
       const error = makeExpiry()
-      if (error._tag === "DeadlineExceeded") markLocal(error)
+      if (isDeadline) markLocal(error)
       return Effect.fail(error)
     }
-    const liftable = liftsDeadline && { deadline: at }
-    const firm = isDeadline && !liftable ? own : Number.POSITIVE_INFINITY
-    const timed = new TimedWork(Timers.of(clock, fiber), outer, firm, liftable)
-    const start = (): Effect.Effect<unknown, unknown> => effect as Effect.Effect<A, E>
-    return timed.run(start, fiber.context, now, at, (exit): Exit.Exit<A, E | Expiry> => {
-      if (liftable && Exit.isSuccess(exit) && liftsDeadline(exit.value as A)) liftable.deadline = outer.deadline
-      if (!timed.cutShort(exit)) return exit as Exit.Exit<A, E>
+    const timed = new TimedWork(Timers.of(clock, fiber), outer, isDeadline ? own : none)
+    const running = timed.run(
+      effect as Effect.Effect<A, E>,
+      fiber.context,
+      now,
+      isDeadline ? none : own - now,
+      isDeadline
+    )
+    return Effect.catchCause(running, (cause) => {
+      if (!timed.cutShortBy) return Effect.failCause(cause)
       const error = makeExpiry()
-      emitLoose({ _tag: "Expired", policy: error.policy, key: undefined, error }, fiber)
-      return failedAs(Exit.fail(error), exit)
-    })
+      emitWithoutPolicy({ _tag: "Expired", policy: error.policy, key: undefined, error }, fiber)
+      return failedAs(Exit.fail(error), Exit.failCause(cause))
+    }) as Effect.Effect<A, E | Expiry>
   })

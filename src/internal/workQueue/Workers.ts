@@ -6,9 +6,9 @@ import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { BulkheadFull } from "../../Errors.ts"
+import { makeError, RefusalCache } from "../../extend/Refusal.ts"
 import { Line } from "../collections/Line.ts"
-import type { Member } from "../engine/Registry.ts"
-import { makeError, RefusalCache } from "../raise.ts"
+import type { Member } from "../Registry.ts"
 import { Job } from "./Job.ts"
 
 /** Times are in milliseconds. */

@@ -6,10 +6,12 @@ import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { InvalidPolicy } from "../../Errors.ts"
 import type { Transition } from "../../Events.ts"
-import { bulkheadSnapshot } from "../../internal/bulkhead/controls.ts"
-import { Engine } from "../../internal/engine/Engine.ts"
-import { engineOf } from "../../internal/engine/handle.ts"
-import { CurrentRegistry, Registry } from "../../internal/engine/Registry.ts"
+import { Engine } from "../../engine/Engine.ts"
+import { findEngine } from "../../engine/handle.ts"
+import { CurrentRegistry, Registry } from "../../internal/Registry.ts"
+import { bulkhead } from "../../patterns/bulkhead/index.ts"
+import { isTransition } from "../../patterns/circuitBreaker/events.ts"
+import { circuitBreaker } from "../../patterns/circuitBreaker/index.ts"
 import type { CallOptions } from "./Plan.ts"
 
 export type Protect = (call: Effect.Effect<unknown, unknown>) => Effect.Effect<unknown, unknown>
@@ -33,7 +35,10 @@ export interface Client {
 
 /** An instance that was built outside would have its real state changed by simulated calls, on another clock. */
 const refuseOutsiders = (protector: Protector, engines: ReadonlyArray<Engine>) => {
-  const used = [engineOf(protector), ...engines.flatMap(({ declaration }) => Object.values(declaration.shared))]
+  const used = [
+    findEngine(protector),
+    ...engines.flatMap(({ slots }) => [...slots.values()].map(({ policy }) => policy))
+  ]
   const outsider = used.find((engine): engine is Engine => engine instanceof Engine && !engines.includes(engine))
   if (outsider === undefined) return Effect.void
   const allowed = "its Service class, or the Effect or Layer that builds it, so that the simulator has its own copy"
@@ -42,18 +47,18 @@ const refuseOutsiders = (protector: Protector, engines: ReadonlyArray<Engine>) =
 }
 
 const clientOf = (protector: Protector, engines: ReadonlyArray<Engine>, clock: Clock.Clock): Client => {
-  const breakers = [...new Set(engines.flatMap(({ patterns }) => patterns.circuitBreaker ?? []))]
-  const bulkhead = engines.find(({ patterns }) => patterns.bulkhead)?.patterns.bulkhead
+  const breakers = [...new Set(engines.flatMap((engine) => engine.find(circuitBreaker) ?? []))]
+  const [limiter] = engines.flatMap((engine) => engine.find(bulkhead) ?? [])
   return {
     clock,
     protectWith: (options) => protector.protectWith?.(options) ?? ((call) => protector.protect(call)),
     watchBreakers: (listener) => {
       for (const [index, breaker] of breakers.entries()) {
-        listener({ key: undefined, to: breaker.mode }, index)
-        breaker.owner.events.listen((event) => event._tag === "Transition" && listener(event, index))
+        listener({ key: undefined, to: breaker.circuits.mode }, index)
+        breaker.self.policy.events.listen((event) => isTransition(event) && listener(event, index))
       }
     },
-    limit: () => bulkhead && bulkheadSnapshot(bulkhead).limit
+    limit: () => limiter?.snapshot().limit
   }
 }
 

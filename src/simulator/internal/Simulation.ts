@@ -6,9 +6,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
+import { CurrentCaller } from "../../internal/caller.ts"
 import { Line } from "../../internal/collections/Line.ts"
 import { firstError } from "../../internal/errors.ts"
-import { CurrentStanding } from "../../internal/standing.ts"
 import { InvalidScenario } from "../Errors.ts"
 import type { Result } from "../Result.ts"
 import type { RecordedCalls } from "../Scenario.ts"
@@ -64,7 +64,7 @@ const contextFor = (
   context: Context.Context<never>
 ) =>
   Context.makeUnsafe(
-    context.pipe(Context.add(CurrentStanding, { priority, tenant }), Context.add(Clock.Clock, clock)).mapUnsafe
+    context.pipe(Context.add(CurrentCaller, { priority, tenant }), Context.add(Clock.Clock, clock)).mapUnsafe
   )
 
 interface Setting {

@@ -2,11 +2,11 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { priorities } from "../../internal/caller.ts"
 import * as F from "../../internal/options/fields.ts"
 import { isSection } from "../../internal/options/merge.ts"
 import { decodeOptions, type Problem, problem } from "../../internal/options/problems.ts"
-import { sectionOr } from "../../internal/options/schema.ts"
-import { priorities } from "../../internal/standing.ts"
+import { sectionOr } from "../../internal/options/section.ts"
 import { describeRecording, readRecording } from "./Recording.ts"
 import { lacksUnit, readTime } from "./readTime.ts"
 

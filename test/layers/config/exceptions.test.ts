@@ -4,7 +4,7 @@ import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/h
 import { CircuitBreaker, Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
 import { type Scenario, Simulator } from "effect-resilience/simulator"
-import { engineOf } from "../../../src/internal/engine/handle.ts"
+import { engineOf } from "../../../src/engine/handle.ts"
 import { instance, warningsOf, withEnvironment, write } from "./files.ts"
 
 const request = HttpClientRequest.get("http://localhost/")

@@ -7,7 +7,7 @@ import { Bulkhead, CircuitBreaker, Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
 import { load } from "../../../layers/config/load.ts"
 import { Watcher } from "../../../layers/config/Watcher.ts"
-import { engineOf } from "../../../src/internal/engine/handle.ts"
+import { engineOf } from "../../../src/engine/handle.ts"
 import { instance, withEnvironment, write } from "./files.ts"
 
 class Shop extends Policy.Service<Shop>()("shop", {

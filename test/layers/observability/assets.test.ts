@@ -5,7 +5,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { PrometheusMetrics } from "effect/observability"
 import { Policy } from "effect-resilience"
-import { registry } from "../../../src/internal/engine/Registry.ts"
+import { registry } from "../../../src/internal/Registry.ts"
 import { describeWith } from "../../support/programs.ts"
 import { observed } from "./support.ts"
 

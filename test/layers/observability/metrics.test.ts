@@ -4,7 +4,7 @@ import { OtlpMetrics } from "effect/observability"
 import { TestClock } from "effect/testing"
 import { Bulkhead, CircuitBreaker, Fallback, Policy, Timeout, WorkQueue } from "effect-resilience"
 import { Observability } from "effect-resilience/layers/observability"
-import { engineOf } from "../../../src/internal/engine/handle.ts"
+import { engineOf } from "../../../src/engine/handle.ts"
 import { Down, down, observed, ownMetrics, quickBreaker, scrape, times } from "./support.ts"
 
 const start = <A, E>(effect: Effect.Effect<A, E>) => Effect.forkChild(effect, { startImmediately: true })

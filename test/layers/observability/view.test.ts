@@ -4,7 +4,7 @@ import { TestClock } from "effect/testing"
 import { Bulkhead, Deadline, Policy, RateLimiter, Timeout } from "effect-resilience"
 import { Durations } from "../../../layers/observability/dashboard/Durations.ts"
 import type { View } from "../../../layers/observability/dashboard/view.ts"
-import { registry } from "../../../src/internal/engine/Registry.ts"
+import { registry } from "../../../src/internal/Registry.ts"
 import { serveAdmin } from "./adminServer.ts"
 import { down, observed, quickBreaker, times } from "./support.ts"
 

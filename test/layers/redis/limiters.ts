@@ -1,6 +1,6 @@
 import { Duration, Effect, Result } from "effect"
 import { RateLimiter } from "effect-resilience"
-import { engineOf } from "../../../src/internal/engine/handle.ts"
+import { engineOf } from "../../../src/engine/handle.ts"
 import type { RedisServer } from "../../support/redis.ts"
 import { command, eventually, startFleet } from "./support.ts"
 

@@ -2,8 +2,8 @@ import { describe, expect, it } from "@effect/vitest"
 import { Clock, Effect, Layer } from "effect"
 import { HttpRouter } from "effect/http"
 import { TestClock } from "effect/testing"
-import type { Engine } from "../../../../src/internal/engine/Engine.ts"
-import { registry, registryLayer } from "../../../../src/internal/engine/Registry.ts"
+import type { Engine } from "../../../../src/engine/Engine.ts"
+import { registry, registryLayer } from "../../../../src/internal/Registry.ts"
 import { inMemory, ok, settle } from "./support.ts"
 
 const Routes = Layer.mergeAll(HttpRouter.add("GET", "/", ok))

@@ -1,0 +1,41 @@
+import type * as Effect from "effect/Effect"
+import { firstError, isLocalRefusal } from "../internal/errors.ts"
+import { discardAll, type Result } from "./Result.ts"
+
+/** The attempts that a driver has made for one call. They keep the engine's promises, whatever the driver does. */
+export class Attempts {
+  succeeded = false
+  /** Those that have ended and may hold something. */
+  private readonly open: Array<Result> = []
+  private lastStarted: Result | undefined = undefined
+  private lastCounted: Result | undefined = undefined
+  private over = false
+
+  /** Returns the closing of an attempt that has outlived its driver. */
+  add(result: Result): Effect.Effect<void> | undefined {
+    if (this.over) return result.discard()
+    if (result.started) this.lastStarted = result
+    if (result.outcome !== "ignored") this.lastCounted = result
+    if (result.outcome === "success") this.succeeded = true
+    if (result.hold || result.reading.status !== undefined) this.open.push(result)
+    return undefined
+  }
+
+  /** What the call ends with, if its driver ends with `last`. */
+  conclude(last: Result): Result {
+    const { lastStarted, lastCounted } = this
+    // A refusal promises that no attempt started, so once one has, the call ends as that attempt did.
+    if (!last.started && lastStarted && isLocalRefusal(firstError(last.exit))) return lastStarted
+    if (last.outcome !== "ignored" || (last.started && !last.abandoned)) return last
+    // The call was cut short. What an earlier attempt showed still stands for the guards further out.
+    const earlier = lastCounted ?? (last.started ? undefined : lastStarted)
+    return earlier?.withExit(last.exit, earlier.reading, last.abandoned) ?? last
+  }
+
+  /** Frees every attempt but the one that the caller gets. */
+  close(kept: Result): Effect.Effect<void> | undefined {
+    this.over = true
+    if (this.open.length === 0) return undefined
+    return discardAll(this.open.filter(({ call }) => call !== kept.call || kept.abandoned))
+  }
+}

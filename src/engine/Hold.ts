@@ -1,0 +1,111 @@
+import type * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { nowOf } from "../../schedules/internal/time.ts"
+import type { DeadlineExceeded, TimedOut } from "../Errors.ts"
+import type * as Contract from "../extend/contract.ts"
+import type { AnyExit, Call, Permit } from "../extend/contract.ts"
+import { inBackground } from "../internal/time/background.ts"
+import { makeTimer, type Timer, Timers } from "../internal/time/Timers.ts"
+import { isFailure, type Reading } from "../Outcome.ts"
+import { expire } from "./expire.ts"
+import type { Pipeline } from "./Frame.ts"
+import type { Held, Result } from "./Result.ts"
+
+type OnExpiry = (error: TimedOut | DeadlineExceeded) => void
+
+export class Hold implements Contract.Hold, Held {
+  closed = false
+  private readonly call: Call
+  private readonly policy: Pipeline
+  private readonly dispose: ((exit: AnyExit) => Effect.Effect<void>) | undefined
+  /** Innermost first. */
+  private readonly permits: Array<readonly [Permit, Result]> = []
+  private failure: { readonly exit: AnyExit; readonly reading: Reading } | undefined = undefined
+  private timeLimit: HoldTimer | undefined = undefined
+
+  constructor(call: Call, policy: Pipeline, dispose: ((exit: AnyExit) => Effect.Effect<void>) | undefined) {
+    this.call = call
+    this.policy = policy
+    this.dispose = dispose
+  }
+
+  defer(permit: Permit, result: Result): boolean {
+    if (!this.closed) this.permits.push([permit, result])
+    return !this.closed
+  }
+
+  fail(cause: Cause.Cause<unknown>): void {
+    const exit = Exit.failCause(cause)
+    const reading = this.policy.read(this.call, exit)
+    if (isFailure(reading.outcome)) this.failure ??= { exit, reading }
+  }
+
+  timer(onExpiry: OnExpiry): HoldTimer {
+    this.timeLimit = new HoldTimer(this.call, this.policy, onExpiry)
+    return this.timeLimit
+  }
+
+  close(exit: AnyExit = Exit.void): Effect.Effect<void> {
+    return Effect.uninterruptibleMask(() => {
+      if (this.closed) return Effect.void
+      this.closed = true
+      this.timeLimit?.stop()
+      // Each permit leaves even if what came before it has failed.
+      return this.permits.reduce<Effect.Effect<void>>(
+        (before, [permit, result]) => Effect.onExitPrimitive(before, () => this.leave(permit, result)),
+        Effect.suspend(() => this.dispose?.(exit) ?? Effect.void)
+      )
+    })
+  }
+
+  private leave(permit: Permit, result: Result): Effect.Effect<void> | undefined {
+    const { failure } = this
+    const amended = failure && !isFailure(result.outcome) ? result.withExit(failure.exit, failure.reading) : result
+    const rest = permit.leave?.(amended)
+    return Effect.isEffect(rest) ? (rest as Effect.Effect<void>) : undefined
+  }
+}
+
+class HoldTimer implements Contract.HoldTimer {
+  private readonly call: Call
+  private readonly timer: Timer
+  private timers: Timers
+  private state: "idle" | "running" | "stopped" = "idle"
+  private timeout = Number.POSITIVE_INFINITY
+  private since = 0
+
+  constructor(call: Call, policy: Pipeline, onExpiry: OnExpiry) {
+    this.call = call
+    this.timers = call.timers
+    this.timer = makeTimer(() => {
+      const timeoutAt = this.since + this.timeout
+      // The deadline that the timer was set for has ended with its call, as a server's does when a handler returns.
+      if (Math.min(timeoutAt, call.deadline) > this.timer.at) return this.limit(this.timeout, this.since)
+      this.state = "idle"
+      onExpiry(expire(policy, call, timeoutAt < call.deadline ? this.timeout : undefined))
+    })
+  }
+
+  limit(timeout: number, since?: number): void {
+    if (this.state === "stopped") return
+    const now = nowOf(this.call.clock)
+    this.timeout = timeout
+    this.since = since ?? now
+    this.state = "running"
+    this.timers.set(this.timer, Math.min(this.since + timeout, this.call.deadline), now)
+  }
+
+  stop(): void {
+    this.state = "stopped"
+    this.timers.cancel(this.timer)
+  }
+
+  moveToBackground(): void {
+    const { call, timers } = this
+    timers.cancel(this.timer)
+    timers.stopIfIdle()
+    this.timers = Timers.of(inBackground(call.clock), call.fiber)
+    if (this.state === "running") this.limit(this.timeout, this.since)
+  }
+}

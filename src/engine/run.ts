@@ -1,0 +1,206 @@
+// Runs a call inwards through its stages, and its result outwards. All of it is uninterruptible but for waits, drivers
+// and the work, so nothing can come between a guard's admitting a call and the record that makes it leave.
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import { isResilienceError } from "../Errors.ts"
+import type { AnyEffect, AnyExit, AnyFiber, Decision, Drive, Guard, Next, Permit } from "../extend/contract.ts"
+import { Refusal } from "../extend/Refusal.ts"
+import type { Custom, Refused } from "../internal/events.ts"
+import { Attempts } from "./Attempts.ts"
+import { Call } from "./Call.ts"
+import { Frame, type Stage } from "./Frame.ts"
+import { Result } from "./Result.ts"
+import { runWork } from "./work.ts"
+
+/** Goes on after an effect, in a new step, however it ends. */
+const after = <A>(
+  call: Call,
+  effect: Effect.Effect<A, unknown>,
+  onSuccess: (value: A) => AnyEffect,
+  onFailure: (cause: Cause.Cause<unknown>) => AnyEffect = (cause) => fail(call, Exit.failCause(cause))
+): AnyEffect =>
+  Effect.matchCauseEffect(effect, {
+    onSuccess: (value) => {
+      call.beginStep()
+      return call.endStep(onSuccess(value))
+    },
+    onFailure: (cause) => {
+      call.beginStep()
+      return call.endStep(onFailure(cause))
+    }
+  })
+
+/** Ends a call whose work has not started. */
+const fail = (call: Call, exit: AnyExit): AnyEffect => leave(call, new Result(call, exit, call.top))
+
+const refused = (call: Call, { error, exit }: Refusal): Result => {
+  const { policy, key } = call
+  const event = isResilienceError(error)
+    ? { _tag: "Refused", policy: policy.name, key, error }
+    : { _tag: "Custom", policy: policy.name, key, error, message: "refused a call" }
+  policy.emit(event as Refused | Custom, call)
+  return new Result(call, exit, call.top, undefined, false)
+}
+
+/** Enters the stages from `from` on, after `first` if it is given, and then runs the work. */
+export const enter = (call: Call, from: number, first?: Guard): AnyEffect => {
+  const { stages } = call
+  try {
+    const held = first && admit(call, first.enter(call), from)
+    if (held) return held
+    for (let index = from; index < stages.length; index++) {
+      const stage = stages[index] as Stage
+      const { guard } = stage.holder
+      const diverted = guard ? admit(call, guard.enter(call), index + 1) : offer(call, stage)
+      if (diverted) return diverted
+    }
+    if (call.policy.timed && call.now() >= call.deadline) return leave(call, refused(call, call.refuseLate()))
+    return runWork(call, leave)
+  } catch (defect) {
+    return fail(call, Exit.die(defect))
+  }
+}
+
+/** Acts on a guard's decision. Returns undefined if the call can go straight on to the stage at `next`. */
+const admit = (call: Call, decision: Decision | Effect.Effect<Decision>, next: number): AnyEffect | undefined => {
+  if (decision === undefined) return undefined
+  if (decision instanceof Refusal) return leave(call, refused(call, decision))
+  if (Effect.isEffect(decision)) return after(call, decision, (made) => admit(call, made, next) ?? enter(call, next))
+  call.top = new Frame(call.top, decision, undefined, call.key)
+  const { ready } = decision
+  return ready && wait(call, decision.heedsDeadline ? ready : untilDeadline(call, ready), next)
+}
+
+type Ready = NonNullable<Permit["ready"]>
+
+const untilDeadline = (call: Call, ready: Ready): Ready =>
+  Number.isFinite(call.deadline)
+    ? Effect.timeoutOrElse(ready, {
+        duration: call.deadline - call.now(),
+        orElse: () => Effect.succeed(call.refuseLate())
+      })
+    : ready
+
+/** The guards that admitted the call before the wait may have changed their minds since. */
+const recheck: Guard = {
+  enter: (call) => {
+    for (let frame = (call as Call).top; frame; frame = frame.outer) {
+      const refusal = frame.permit?.recheck?.(call)
+      if (refusal) return refusal
+    }
+    return undefined
+  }
+}
+
+const wait = (call: Call, ready: Ready, next: number): AnyEffect =>
+  after(call, call.restore(ready), (answer) => {
+    if (answer instanceof Refusal) return leave(call, refused(call, answer))
+    const further = answer && typeof answer.enter === "function" ? answer : undefined
+    return enter(call, next, further ? { enter: () => recheck.enter(call) ?? further.enter(call) } : recheck)
+  })
+
+/** Lets a driver take the call over now, or else once there is a result. */
+const offer = (call: Call, stage: Stage): AnyEffect | undefined => {
+  const taken = stage.driver?.run?.(call, stage.next)
+  if (taken) return drive(call, taken)
+  if (stage.driver?.after) call.top = new Frame(call.top, undefined, stage, call.key)
+  return undefined
+}
+
+const drive = (call: Call, driver: Drive, first?: Result): AnyEffect => {
+  const attempts = new Attempts()
+  if (first) attempts.add(first)
+  call.driven = attempts
+  const conclude = (last: Result): AnyEffect => {
+    const result = attempts.conclude(last)
+    return cleanUp(call, attempts.close(result), result, leave) ?? leave(call, result)
+  }
+  return after(
+    call,
+    call.restore(driver),
+    (last) =>
+      conclude(last instanceof Refusal ? refused(call, last) : last instanceof Result ? last : notAResult(call)),
+    (cause) => conclude(new Result(call, Exit.failCause(cause), call.top))
+  )
+}
+
+const notAResult = (call: Call): Result =>
+  new Result(call, Exit.die(new TypeError("A driver must end with the result of `next`, or a refusal")), call.top)
+
+/** If `rest` is an Effect, runs it and goes on with the same result. */
+const cleanUp = (
+  call: Call,
+  rest: unknown,
+  result: Result,
+  then: (call: Call, result: Result) => AnyEffect
+): AnyEffect | undefined => {
+  if (rest === undefined || !Effect.isEffect(rest)) return undefined
+  const goOn = (): AnyEffect => then(call, result)
+  return after(call, rest as AnyEffect, goOn, (cause) => {
+    call.reportFault("a pattern failed as a call ended", cause)
+    return goOn()
+  })
+}
+
+const tell = (call: Call, permit: Permit, hook: "observe" | "leave", result: Result): unknown => {
+  try {
+    return hook === "observe" ? permit.observe?.(result) : permit.leave?.(result)
+  } catch (defect) {
+    return call.reportFault(`a permit's \`${hook}\` failed`, Cause.die(defect))
+  }
+}
+
+/** Pops the innermost frame, which is a permit that has seen the result. */
+const release = (call: Call, result: Result): AnyEffect | undefined => {
+  const { permit, outer } = call.top as Frame
+  call.top = outer
+  if (permit?.leave === undefined || result.hold?.defer(permit, result)) return undefined
+  return cleanUp(call, tell(call, permit, "leave", result), result, leave)
+}
+
+const releaseAndLeave = (call: Call, result: Result): AnyEffect => release(call, result) ?? leave(call, result)
+
+const review = (call: Call, { driver, next }: Stage, result: Result): AnyEffect | undefined => {
+  try {
+    const taken = driver?.after?.(call, result, next)
+    return taken && drive(call, taken, result)
+  } catch (defect) {
+    return call.reportFault("a driver's `after` failed", Cause.die(defect))
+  }
+}
+
+/** Takes a result out through the frames that are left, and ends the call with it. */
+const leave = (call: Call, result: Result): AnyEffect => {
+  for (let frame = call.top; frame && frame !== call.base; frame = call.top) {
+    const { permit, stage } = frame
+    if (stage) call.top = frame.outer
+    const diverted = permit
+      ? (cleanUp(call, tell(call, permit, "observe", result), result, releaseAndLeave) ?? release(call, result))
+      : review(call, stage as Stage, result)
+    if (diverted) return diverted
+  }
+  if (call.isWhole) {
+    call.options.onResult?.(result)
+    return result.exit
+  }
+  const late = call.siblings?.add(result)
+  return late ? Effect.as(late, result) : Exit.succeed(result)
+}
+
+/** The way on for the driver that stands before `stages[from]`. */
+export const nextAfter = (from: number): Next => {
+  const next: Next = (given, chosen) =>
+    Effect.uninterruptibleMask((restore) => {
+      const parent = given as Call
+      const fiber = Fiber.getCurrent() as AnyFiber
+      const call = new Call(parent.policy, parent.work, parent.options, fiber, restore, parent, chosen)
+      return call.endStep(enter(call, from, chosen?.guard)) as Effect.Effect<Result>
+    })
+  next.hasSpare = (call) =>
+    (call as Call).stages.slice(from).every(({ holder }) => holder.guard?.hasSpare?.(call) !== false)
+  next.judge = (call, exit) =>
+    new Result(call as Call, exit, (call as Call).top, (call as Call).policy.read(call, exit), false)
+  return next
+}

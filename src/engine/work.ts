@@ -1,0 +1,112 @@
+// The innermost step of a call: the user's effect, under the timeout and the deadline.
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { DeadlineExceeded } from "../Errors.ts"
+import type { AnyEffect, AnyExit } from "../extend/contract.ts"
+import { firstError } from "../internal/errors.ts"
+import { failedAs, TimedWork } from "../internal/time/TimedWork.ts"
+import { CurrentTimeLimit, TimeLimit } from "../internal/time/TimeLimit.ts"
+import { timerSlack } from "../internal/time/Timers.ts"
+import type { Call } from "./Call.ts"
+import { expire } from "./expire.ts"
+import { showsHang } from "./Frame.ts"
+import { Result, readingOf } from "./Result.ts"
+
+const none = Number.POSITIVE_INFINITY
+const interrupted = readingOf("ignored", "an interruption")
+const hung = readingOf("transient", "a call that hung")
+
+/** Tells the permits that the work starts, and gives the effect to run. */
+const start = (call: Call): AnyEffect => {
+  let { work } = call
+  let measured = call.policy.timed
+  call.countAttempt()
+  call.passed = call.top
+  for (let frame = call.top; frame; frame = frame.outer) {
+    const { permit } = frame
+    if (permit === undefined) continue
+    measured ||= permit.needsElapsed === true
+    if (permit.start) work = permit.start(call, work) ?? work
+  }
+  if (measured) call.startedAt = call.now()
+  return work
+}
+
+/** A policy inside this one enforces our deadline too, and may be the first to notice it. */
+const wasAbandoned = (call: Call, exit: AnyExit): boolean =>
+  Exit.isFailure(exit) &&
+  (Cause.hasInterruptsOnly(exit.cause) ||
+    (firstError(exit) instanceof DeadlineExceeded && call.now() + timerSlack >= call.deadline))
+
+const judge = (call: Call, exit: AnyExit, abandoned: boolean, stalled: number): Result => {
+  const elapsed = Number.isNaN(call.startedAt) ? 0 : Math.max(0, call.now() - call.startedAt - stalled)
+  const reading = abandoned
+    ? showsHang(call.passed, call, elapsed)
+      ? hung
+      : interrupted
+    : call.policy.read(call, exit)
+  return new Result(call, exit, call.passed, reading, abandoned, elapsed, call.held)
+}
+
+const ended = (call: Call, exit: AnyExit, stalled = 0): Result => {
+  const result = judge(call, exit, wasAbandoned(call, exit), stalled)
+  const { counts, timed } = call.policy
+  if (!timed) return result
+  if (Exit.isSuccess(exit)) counts.successful++
+  else if (!result.abandoned) counts.failed++
+  else if (firstError(exit) instanceof DeadlineExceeded) counts.deadlineExceeded++
+  return result
+}
+
+/** `seen` is what the caller got: its own interruption, if it left before the work ended. */
+const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit, stalled: number): Result => {
+  const { exit = seen, cutShortBy } = timed
+  const error = cutShortBy && expire(call.policy, call, cutShortBy === "timeout" ? call.timeout : undefined)
+  const result = error
+    ? judge(call, failedAs(Exit.fail(error), exit), cutShortBy === "deadline", stalled)
+    : ended(call, exit, stalled)
+  return seen === exit || Exit.isSuccess(seen) || (Exit.isFailure(exit) && seen.cause === exit.cause)
+    ? result
+    : result.withExit(seen, result.reading, true)
+}
+
+/** Runs one attempt, and goes on with its result however it ends. `then` is called in a step of the engine. */
+export const runWork = (call: Call, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
+  const { timeout, fiber, context } = call
+  const work = start(call)
+  let running: AnyEffect
+  let finish: (exit: AnyExit) => Result
+  if (call.policy.timed && (timeout < none || call.deadline < none)) {
+    const { timers } = call
+    const { stalledFor } = timers
+    const timed = new TimedWork(timers, call.timeLimit, call.ownDeadline, call)
+    running = timed.run(work, context, call.now(), timeout)
+    finish = (exit) => timedEnded(call, timed, exit, timers.stalledFor - stalledFor)
+  } else {
+    // Calls that the work makes find their enclosing attempt in the context. This is `provideService` with no frame.
+    const limit = new TimeLimit(call.timeLimit, none, call)
+    fiber.setContext(Context.add(context, CurrentTimeLimit, limit))
+    running = work
+    finish = (exit) => {
+      limit.end()
+      fiber.setContext(context)
+      return ended(call, exit)
+    }
+  }
+  const resume = (exit: AnyExit): AnyEffect => {
+    call.beginStep()
+    let result: Result
+    try {
+      result = finish(exit)
+    } catch (defect) {
+      result = new Result(call, Exit.die(defect), call.passed, readingOf("fatal", "a defect"), false, 0, call.held)
+    }
+    return call.endStep(then(call, result))
+  }
+  return Effect.matchCauseEffect(call.restore(running), {
+    onSuccess: (value) => resume(Exit.succeed(value)),
+    onFailure: (cause) => resume(Exit.failCause(cause))
+  })
+}

@@ -1,0 +1,58 @@
+/** Puts a protocol's calls under a policy: says how their results read, and holds an attempt open for a body or a stream. */
+import * as Effect from "effect/Effect"
+import { engineOf } from "../engine/handle.ts"
+import type { Protect } from "../internal/service.ts"
+import { CurrentTimeLimit } from "../internal/time/TimeLimit.ts"
+import type { Attempt, RunningPolicy, RunOptions } from "./contract.ts"
+
+export { nowOf } from "../../schedules/internal/time.ts"
+export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"
+export { redact, redactCause, withoutSecrets } from "../internal/redact.ts"
+export { type Report, ReportListener, reportOf, reportOfExit, shareReport } from "../internal/retryReport.ts"
+export { failedAs } from "../internal/time/TimedWork.ts"
+export { timerSlack } from "../internal/time/Timers.ts"
+export type {
+  AnyEffect,
+  AnyExit,
+  AnyFiber,
+  Attempt,
+  CallOptions,
+  Hold,
+  HoldTimer,
+  Protocol,
+  Result,
+  RunningPolicy,
+  RunOptions as Options
+} from "./contract.ts"
+
+/** A policy or a standalone pattern, which adds the errors `Failure` to its calls. */
+export interface Protector<Failure> {
+  readonly name: string
+  readonly protect: Protect<Failure>
+}
+
+/** What an adapter is given: the instance, or the class that `Service` made, which then becomes a need. */
+export const resolve = <P extends Protector<unknown>, Needs = never>(
+  given: P | Effect.Effect<P, never, Needs>
+): Effect.Effect<P, never, Needs> => (Effect.isEffect(given) ? given : Effect.succeed(given as P))
+
+/** The policy's settings and events, and whether it has closed. */
+export const inspect: (policy: Protector<unknown>) => RunningPolicy = engineOf
+
+/**
+ * One call under the policy. `work` runs for each attempt. This throws for a copy of a policy whose `protect` has been
+ * replaced, since the replacement could be told nothing of the protocol, and might repeat a write.
+ *
+ * ```ts
+ * Adapter.run(policy, (attempt) => send(request, attempt.remaining()), { idempotent: request.safe, protocol })
+ * ```
+ */
+export const run = <A, E, R, Failure>(
+  policy: Protector<Failure>,
+  work: (attempt: Attempt) => Effect.Effect<A, E, R>,
+  options: RunOptions = {}
+): Effect.Effect<A, E | Failure, R> =>
+  engineOf(policy).run(
+    Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt)),
+    options
+  )

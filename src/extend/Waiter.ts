@@ -1,0 +1,74 @@
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type { Timer } from "../internal/time/Timers.ts"
+import type { Call, Result } from "./contract.ts"
+import type { Refusal } from "./Refusal.ts"
+
+/**
+ * A call in a queue, and the permit that a guard returns for it. It leaves the queue exactly once: when it is resumed,
+ * runs out of time or is interrupted.
+ */
+export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
+  at = 0
+  order = 0
+  index = -1
+  place: Timer["place"] = undefined
+  readonly heedsDeadline = true
+  readonly call: Call
+  readonly since: number
+  /** Whether it is still in the queue. */
+  waiting = true
+  private readonly givesUpAt: number
+  private readonly answer = Deferred.makeUnsafe<Answer, unknown>()
+
+  constructor(call: Call, maxWait: number) {
+    this.call = call
+    this.since = call.now()
+    this.givesUpAt = this.since + maxWait
+    this.setTimer(this.since)
+  }
+
+  get ready(): Effect.Effect<Answer, unknown> {
+    return Deferred.await(this.answer)
+  }
+
+  /** Takes it out of the queue. */
+  protected abstract dequeue(): void
+
+  /** The answer for a call that has waited as long as it may, and has just been dequeued. */
+  protected abstract expired(atDeadline: boolean): Answer
+
+  /** The call goes on in a later turn of the scheduler, so that a queue is never re-entered. */
+  resume(answer: Effect.Effect<Answer, unknown>): void {
+    if (!this.stopWaiting()) return
+    this.call.fiber.currentDispatcher.scheduleTask(() => Deferred.doneUnsafe(this.answer, answer), 0)
+  }
+
+  fire(now: number): void {
+    // The deadline that the timer was set for has ended with the call that it belonged to.
+    if (Math.min(this.givesUpAt, this.call.deadline) > this.at) return this.setTimer(now)
+    this.stopWaiting()
+    // This is the timers' fiber already, and the call must go on before any later timer fires.
+    Deferred.doneUnsafe(this.answer, Effect.succeed(this.expired(this.call.deadline <= this.givesUpAt)))
+  }
+
+  /** A subclass that has more to give back calls this first. */
+  leave(_result?: Result): unknown {
+    if (this.stopWaiting()) this.call.timers.stopIfIdle()
+    return undefined
+  }
+
+  /** Returns whether it was waiting. */
+  private stopWaiting(): boolean {
+    if (!this.waiting) return false
+    this.waiting = false
+    this.call.timers.cancel(this)
+    this.dequeue()
+    return true
+  }
+
+  private setTimer(now: number): void {
+    // One level deeper than the caller, so that the answer is in before an equal limit interrupts it.
+    this.call.timers.set(this, Math.min(this.givesUpAt, this.call.deadline), now, this.call.depth + 1)
+  }
+}

@@ -1,0 +1,189 @@
+import * as Effect from "effect/Effect"
+import * as Semaphore from "effect/Semaphore"
+import { type Call, KeyedState, type KeyTable, type Result, type RunningPolicy } from "../../extend/Pattern.ts"
+import { normalRank } from "../../internal/caller.ts"
+import { AdaptiveLimit } from "./adaptive/AdaptiveLimit.ts"
+import type { LimitChanged } from "./events.ts"
+import { FairQueue } from "./FairQueue.ts"
+import type { BulkheadSettings } from "./options.ts"
+import { type Issuer, Permit, sampleOf } from "./Permit.ts"
+import { pickWaiter } from "./queueing.ts"
+import type { Queued, TenantState } from "./TenantState.ts"
+
+/** What the states of one bulkhead have in common. */
+export interface BulkheadGroup {
+  readonly policy: RunningPolicy
+  readonly settings: BulkheadSettings
+  readonly states: KeyTable<BulkheadState>
+  readonly strained: (() => boolean) | undefined
+}
+
+/** With no queue to order, each higher priority that has called this recently keeps a tenth of the permits free. */
+const reserveMillis = 10_000
+const reserveShare = 0.1
+/** Idle tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
+const tenantsPerKey = 32
+
+/**
+ * The permits and the queue of one key. The Semaphore holds the permits, but nobody blocks on it, since its own queue has
+ * no bound, length or priorities. Waiters stand in ours, and a newcomer tries for a permit only when none could take it.
+ */
+export class BulkheadState extends KeyedState implements Issuer {
+  /** The Semaphore's size, and how many of its permits are out. It does not tell. */
+  limit: number
+  inFlight = 0
+  adaptive: AdaptiveLimit | undefined
+  /** Made when first needed: for a tenant, or a call that has to wait. */
+  fairQueue: FairQueue | undefined = undefined
+  readonly tryTake: Effect.Effect<boolean>
+  private readonly giveBack: Effect.Effect<unknown>
+  private readonly group: BulkheadGroup
+  private readonly permits: Semaphore.Semaphore
+  /** When each rank last called. Made when the first call that is not of normal priority arrives. */
+  private calledAt: Array<number> | undefined = undefined
+
+  constructor(group: BulkheadGroup, key: string | undefined) {
+    super(key)
+    const { maxConcurrent, adaptive } = group.settings
+    this.group = group
+    this.adaptive = adaptive && new AdaptiveLimit(adaptive)
+    this.limit = this.adaptive?.limit ?? maxConcurrent
+    this.permits = Semaphore.makeUnsafe(this.limit)
+    this.tryTake = this.permits.takeIfAvailable(1)
+    this.giveBack = this.permits.release(1)
+  }
+
+  get queued(): number {
+    return this.fairQueue?.waiting.size ?? 0
+  }
+
+  /** Whether some waiter could take a permit. */
+  get contended(): boolean {
+    return this.queued > 0 && this.fairQueue?.waiting.next !== undefined
+  }
+
+  /** The unit of the adaptive queue's times. Undefined for a first-come queue. */
+  get usualLatency(): number | undefined {
+    if (this.group.settings.queue === "fifo") return undefined
+    return this.adaptive ? this.adaptive.baseline || undefined : this.fairQueue?.demand.typicalHold
+  }
+
+  keepUntil(): number {
+    return 0
+  }
+
+  fairQueueOrNew(): FairQueue {
+    this.fairQueue ??= new FairQueue(this.group.settings, this.tenantsToRemember)
+    return this.fairQueue
+  }
+
+  /** Whether the permits that are left are being kept for higher priorities. */
+  reservedAbove(call: Call): boolean {
+    const { rank } = call
+    if (this.calledAt === undefined && rank === normalRank) return false
+    // Until now every call was normal.
+    this.calledAt ??= this.inFlight > 0 ? [Number.NaN, Number.NaN, call.now()] : []
+    const now = call.now()
+    this.calledAt[rank] = now
+    let above = 0
+    for (let higher = 0; higher < rank; higher++) if (now - (this.calledAt[higher] as number) < reserveMillis) above++
+    return this.inFlight >= Math.max(1, this.limit - Math.ceil(this.limit * reserveShare * above))
+  }
+
+  /** Records that a permit has been taken from the Semaphore for this call. */
+  grant(call: Call, tenant: TenantState | undefined): Permit {
+    const permit = new Permit(this, call, tenant)
+    const { adaptive } = this
+    this.inFlight++
+    if (tenant === undefined && adaptive === undefined) return permit
+    permit.since = permit.arrivedAt = call.now()
+    if (tenant) permit.charged = this.fairQueueOrNew().charge(tenant, call.rank)
+    const demand = adaptive && this.fairQueue?.demand
+    if (demand?.shifted()) adaptive?.relearn(permit.since)
+    // A lower limit squeezes only the greedy. Sampling everyone would change the mix, and pass that off as latency.
+    if (tenant && demand?.isModest(tenant)) permit.size = permit.charged / demand.holdOf(demand.greediest)
+    else permit.round = adaptive?.start(permit.since, this.inFlight, this.contended)
+    return permit
+  }
+
+  /** Tells the adaptive limit how the attempt went. */
+  observe(permit: Permit, result: Result): Effect.Effect<void> | undefined {
+    const { adaptive } = this
+    const { call } = permit
+    if (adaptive === undefined || Number.isNaN(permit.since)) return undefined
+    const now = call.now()
+    const overdue = adaptive.baseline === 0 ? undefined : now - permit.arrivedAt > 2 * permit.size * adaptive.baseline
+    if (adaptive.wary) adaptive.clockOffset = call.clock.currentTimeMillisUnsafe() - now
+    adaptive.end(permit, sampleOf(result, overdue), now, this.inFlight, this.group.strained)
+    return this.followLimit(call)
+  }
+
+  release({ call, tenant, charged, since }: Permit): Effect.Effect<unknown> {
+    this.inFlight--
+    if (tenant) {
+      tenant.inFlight--
+      this.fairQueue?.settle(tenant, call.rank, charged, call.now() - since)
+    }
+    this.leave(tenant)
+    const mayHaveWaiters = this.group.settings.maxWait > 0 || this.queued > 0
+    return mayHaveWaiters ? Effect.flatMap(this.giveBack, () => this.serve()) : this.giveBack
+  }
+
+  /** A call is done with this state, whether or not it had a permit. */
+  leave(tenant: TenantState | undefined): void {
+    if (tenant) this.fairQueue?.leave(tenant)
+    this.group.states.release(this)
+  }
+
+  /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
+  serve(): Effect.Effect<void> {
+    if (!this.contended) return Effect.void
+    return Effect.flatMap(this.tryTake, (taken) => {
+      if (!taken) return Effect.void
+      const waiter = this.nextWaiter()
+      waiter?.admit()
+      return waiter ? this.serve() : Effect.flatMap(this.giveBack, () => this.serve())
+    })
+  }
+
+  /** Applies the adaptive limit, if it has moved. */
+  followLimit(call?: Call): Effect.Effect<void> | undefined {
+    const { adaptive, key, limit: from } = this
+    if (adaptive === undefined || adaptive.limit === from) return undefined
+    const { policy } = this.group
+    const { limit: to, reason } = adaptive
+    const resized = this.resize(to)
+    policy.emit<LimitChanged>({ _tag: "LimitChanged", policy: policy.name, key, from, to, reason }, call)
+    return resized
+  }
+
+  tune(): Effect.Effect<void> {
+    const { settings } = this.group
+    this.fairQueue?.tune(settings, this.tenantsToRemember)
+    this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
+    if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
+    return this.followLimit() ?? this.resize(this.adaptive?.limit ?? settings.maxConcurrent)
+  }
+
+  /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
+  private resize(limit: number): Effect.Effect<void> {
+    this.limit = limit
+    return Effect.flatMap(
+      Effect.suspend(() => this.permits.resize(this.limit)),
+      () => this.serve()
+    )
+  }
+
+  private get tenantsToRemember(): number {
+    return this.key === undefined ? this.group.states.maxKeys : tenantsPerKey
+  }
+
+  private nextWaiter(): Queued | undefined {
+    const backlog = this.fairQueue?.waiting.next
+    const oldest = backlog?.waiters.first
+    if (backlog === undefined || oldest === undefined) return undefined
+    backlog.noteAdmission()
+    const latency = this.adaptive?.wary === false ? undefined : this.usualLatency
+    return latency === undefined ? oldest : pickWaiter(backlog, oldest.call.now(), latency)
+  }
+}

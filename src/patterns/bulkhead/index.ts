@@ -1,0 +1,10 @@
+import { type Definition, Position } from "../../extend/Pattern.ts"
+import { Bulkhead, type BulkheadSnapshot } from "./Bulkhead.ts"
+import { type BulkheadSettings, options } from "./options.ts"
+
+export const bulkhead: Definition<BulkheadSettings, Bulkhead, BulkheadSnapshot> = {
+  name: options.name,
+  options,
+  position: Position.bulkhead,
+  make: (self) => new Bulkhead(self)
+}

@@ -1,0 +1,48 @@
+// What the adaptive queue does under a lasting backlog: CoDel's test, with the newest served first. Times are
+// multiples of a call's usual latency, so there is nothing to tune.
+
+import type { FairQueue } from "./FairQueue.ts"
+import type { Backlog, Queued } from "./TenantState.ts"
+import type { WaitQueue } from "./WaitQueue.ts"
+
+/** A backlog that has not been empty for this long, and for this many calls, is no burst, unless it is draining. */
+const lastingAfter = 3
+const lastingCalls = 10
+/** One that has had to shed stays lasting for this long, even if it empties for a moment. */
+const lastingFor = 10
+/** How long a call may then wait. One that can expect a permit, ahead of lower or greedier callers, may wait longer. */
+const shortWait = 0.5
+const hopefulWait = 20
+
+const isLasting = (backlog: Backlog, now: number, latency: number): boolean =>
+  now - backlog.shedAt < lastingFor * latency ||
+  (now - backlog.since > lastingAfter * latency && backlog.joined >= lastingCalls && !backlog.draining)
+
+/** The newest caller is the likeliest to be still waiting for its answer. */
+export const pickWaiter = (backlog: Backlog, now: number, latency: number | undefined): Queued =>
+  (latency !== undefined && isLasting(backlog, now, latency) ? backlog.waiters.last : backlog.waiters.first) as Queued
+
+/** The waiter that has waited too long, if any. */
+export const staleWaiter = (
+  fairQueue: FairQueue,
+  backlog: Backlog,
+  now: number,
+  latency: number
+): Queued | undefined => {
+  const oldest = backlog.waiters.first
+  if (oldest === undefined || !isLasting(backlog, now, latency)) return undefined
+  const hopeful =
+    fairQueue.waiting.outranksAnySince(backlog.rank, now - lastingFor * latency) ||
+    fairQueue.demand.isModest(backlog.tenant)
+  const allowed = hopeful
+    ? hopefulWait * Math.max(latency, fairQueue.demand.greediest.typicalHold ?? 0)
+    : shortWait * latency
+  return now - oldest.since > allowed ? oldest : undefined
+}
+
+/** Who gives way to a newcomer in a full queue: a lower priority, or a tenant with more of the queue. */
+export const displacedWaiter = (queue: WaitQueue, rank: number, own: Backlog | undefined): Queued | undefined => {
+  const other = queue.mostExpendable
+  if (other === undefined || other.rank < rank) return undefined
+  return other.rank > rank || other.waiters.size > (own?.waiters.size ?? 0) + 1 ? other.waiters.last : undefined
+}

@@ -1,0 +1,166 @@
+import {
+  type Call,
+  makeTimer,
+  type Permit,
+  type Refusal,
+  type Result,
+  type Timer,
+  timerSlack
+} from "../../extend/Pattern.ts"
+import { isFailure } from "../../Outcome.ts"
+import { isOverQuota } from "../throttle/quota.ts"
+import type { Circuit } from "./Circuit.ts"
+import type { Circuits } from "./Circuits.ts"
+import * as Machine from "./machine.ts"
+import type { BreakerSettings } from "./options.ts"
+import { markOf } from "./windows.ts"
+
+/** What an admission needs of its breaker. */
+export interface Admitter {
+  readonly settings: BreakerSettings
+  readonly circuits: Circuits
+  readonly needsElapsed: boolean
+  count(result: Result): void
+  refusal(circuit: Circuit, call: Call): Refusal
+}
+
+/** An interrupted attempt shows a hang once it has run this long, and this many times as long as successes do. */
+const hangFloorMillis = 1_000
+const hangFactor = 4
+/** A quota that refuses every call for longer than this counts as an outage. */
+const quotaPeriodMillis = 2_000
+/** When this many tenants fail with no success between them, the fault is the dependency's and not their own. */
+const tenantsInOutage = 5
+
+/** A call that a circuit has let through. Its outcome counts only in the state that admitted it. */
+export class Admission implements Permit {
+  private readonly breaker: Admitter
+  private readonly circuit: Circuit
+  private readonly state: Machine.State
+  /** For a call that names a tenant: its admission by that tenant's circuit. */
+  private readonly ofTenant: Admission | undefined
+  private probeTimer: Timer | undefined = undefined
+  private observed: Result | undefined = undefined
+
+  constructor(breaker: Admitter, circuit: Circuit, call: Call, ofTenant?: Admission) {
+    circuit.admit(call)
+    this.breaker = breaker
+    this.circuit = circuit
+    this.state = circuit.state
+    this.ofTenant = ofTenant
+  }
+
+  get needsElapsed(): boolean {
+    return this.breaker.needsElapsed
+  }
+
+  isProbeOf(circuit: Circuit): boolean {
+    return (circuit === this.circuit && this.isProbe && this.stillHolds) || this.ofTenant?.isProbeOf(circuit) === true
+  }
+
+  /** A probe's time runs from when it reaches the dependency. Our own queues have their own bounds. */
+  start(call: Call): void {
+    this.ofTenant?.start(call)
+    if (!this.isProbe || this.probeTimer) return
+    this.probeTimer = makeTimer(() => {
+      if (this.stillHolds) this.circuit.open("ProbeTimedOut", call.context, call)
+    })
+    call.timers.set(this.probeTimer, call.now() + this.probeTimeout(call), call.now())
+  }
+
+  /** A probe is one attempt: it is neither retried nor hedged. */
+  allowsAnother(call: Call): boolean {
+    if (this.ofTenant?.allowsAnother(call) === false) return false
+    // Under "retry-outside" this admission is over, and the next attempt will ask for its own.
+    return this.observed ? this.circuit.admits(call) : !this.isProbe && Machine.admitsAll(this.circuit.state)
+  }
+
+  recheck(call: Call): Refusal | undefined {
+    const opened = !this.stillHolds && !Machine.admitsAll(this.circuit.state)
+    return opened ? this.breaker.refusal(this.circuit, call) : this.ofTenant?.recheck(call)
+  }
+
+  showsHang({ policy }: Call, elapsed: number): boolean {
+    if (!policy.timed) return false
+    if (elapsed >= policy.settings.deadline / 2) return true
+    const { successes } = this.circuit
+    return elapsed > hangFloorMillis && successes.size > 0 && elapsed > hangFactor * successes.p95()
+  }
+
+  /** The window learns of a result at once: a stream may stay open for days, and a probe must not. */
+  observe(result: Result): void {
+    const { circuit } = this
+    const { call, outcome, elapsed } = result
+    this.ofTenant?.observe(result)
+    this.observed = result
+    circuit.running--
+    if (this.probeTimer) call.timers.cancel(this.probeTimer)
+    if (outcome === "success") {
+      circuit.overQuotaSince = undefined
+      if (call.policy.timed) circuit.successes.add(elapsed)
+    }
+    if (!this.stillHolds || this.state._tag === "Disabled") return
+    const { slowCall, window } = this.breaker.settings
+    const failed = isFailure(outcome)
+    const slow = slowCall !== undefined && elapsed > slowCall.after
+    if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) return circuit.changeProbes(-1)
+    if (failed) circuit.lastFailure = result.reading.source
+    else if (!slow) circuit.failingTenants = undefined
+    this.state.window.add(markOf(failed, slow), window, call)
+    circuit.judge(result)
+  }
+
+  leave(result: Result): void {
+    this.breaker.count(result)
+    this.ofTenant?.end(result)
+    this.end(result)
+  }
+
+  private end(result: Result): void {
+    if (result !== this.observed && this.observed?.outcome === "success" && isFailure(result.outcome))
+      this.amend(result)
+    this.breaker.circuits.release(this.circuit)
+  }
+
+  /** A stream or a body has failed since its call was recorded as a success. */
+  private amend(result: Result): void {
+    const { circuit, state } = this
+    const { call } = result
+    if (this.isExcused(result)) return
+    circuit.lastFailure = result.reading.source
+    if (this.probeTimer) {
+      // A stream that breaks after a long life says nothing of the recovery that it once showed.
+      if (call.now() <= this.probeTimer.at + timerSlack) circuit.overturnProbe(state, result)
+    } else if (this.stillHolds && state._tag !== "Disabled") {
+      state.window.amend(this.breaker.settings.window, call)
+      circuit.judge(result)
+    }
+  }
+
+  private get isProbe(): boolean {
+    return this.state._tag === "HalfOpen"
+  }
+
+  private get stillHolds(): boolean {
+    return Machine.isSameStay(this.circuit.state, this.state)
+  }
+
+  private probeTimeout({ timeout }: Call): number {
+    const { probeTimeout, probeFollowsTimeout } = this.breaker.settings
+    return probeFollowsTimeout && Number.isFinite(timeout) ? Math.max(probeTimeout, timeout) : probeTimeout
+  }
+
+  /** Whether a bad result is no sign of an outage for everyone that this circuit admits. */
+  private isExcused(result: Result): boolean {
+    const { circuit } = this
+    const { call } = result
+    if (call.tenant !== undefined && circuit.subject.tenant === undefined && this.state._tag !== "MetricsOnly") {
+      circuit.failingTenants ??= new Set()
+      if (circuit.failingTenants.size < tenantsInOutage) circuit.failingTenants.add(call.tenant)
+      if (circuit.failingTenants.size < tenantsInOutage) return true
+    }
+    if (this.isProbe || !isOverQuota(result)) return false
+    circuit.overQuotaSince ??= call.now()
+    return call.now() - circuit.overQuotaSince < quotaPeriodMillis
+  }
+}

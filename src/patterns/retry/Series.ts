@@ -1,0 +1,170 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Pull from "effect/Pull"
+import * as Schedule from "effect/Schedule"
+import { type AnyExit, type Call, firstError, type Guard, type Next, type Result } from "../../extend/Pattern.ts"
+import { type Report, ReportKey, type RetryStopReason, responseOf, shareReport } from "../../internal/retryReport.ts"
+import { isFailure } from "../../Outcome.ts"
+import { budget } from "../budget/index.ts"
+import { interference, obstacle, wantsRetry, wasRefused } from "./decide.ts"
+import type { RetryCounts, Retrying, RetryStopped } from "./events.ts"
+import { markEnclosing } from "./nesting.ts"
+import type { RetrySettings } from "./options.ts"
+
+type Step = (now: number, input: unknown) => Pull.Pull<[unknown, Duration.Duration], never, unknown>
+type Ending = Effect.Effect<Result, unknown>
+
+interface Progress {
+  /** Refused attempts count too. */
+  tries: number
+  step: Step | undefined
+}
+
+/** By `RunOptions.series`. */
+const progressOfSeries = new WeakMap<object, Progress>()
+
+const maxRemembered = 10
+
+const inputOf = (exit: AnyExit): unknown => (Exit.isSuccess(exit) ? exit.value : Cause.squash(exit.cause))
+
+/** Frees a response once another attempt has started. Until then it may still be what the caller gets. */
+const discardAtStart = (result: Result): Guard => ({ enter: () => ({ start: () => void result.discard() }) })
+
+/** The attempts of one call whose first has not settled it. */
+export class Series {
+  private readonly settings: RetrySettings
+  private readonly counts: RetryCounts
+  private readonly call: Call
+  private readonly next: Next
+  private readonly progress: Progress
+  private readonly earlier: Array<unknown> = []
+  /** The last attempt that reached the dependency. */
+  private sent: Result | undefined = undefined
+  private unmarkEnclosing: (() => void) | undefined = undefined
+
+  constructor(settings: RetrySettings, counts: RetryCounts, call: Call, next: Next) {
+    const { series } = call.options
+    this.settings = settings
+    this.counts = counts
+    this.call = call
+    this.next = next
+    this.progress = (series && progressOfSeries.get(series)) ?? { tries: 1, step: undefined }
+    if (series) progressOfSeries.set(series, this.progress)
+  }
+
+  /** Picks up after a stream has broken. The guards have heard of that already, so only new attempts are results. */
+  resume(broke: Result): Ending {
+    return Effect.flatMap(this.after(broke, wantsRetry(broke, this.settings)), (last) =>
+      this.call.attempts === 0 && Exit.isFailure(last.exit) ? Effect.failCause(last.exit.cause) : Effect.succeed(last)
+    )
+  }
+
+  after(result: Result, wanted: boolean): Ending {
+    const { call, settings } = this
+    if (result.abandoned) {
+      return firstError(result.exit) === undefined ? Effect.succeed(result) : this.report(result, "Deadline")
+    }
+    const refused = wasRefused(result)
+    if (!refused) {
+      if (this.sent && this.earlier.length < maxRemembered) this.earlier.push(inputOf(this.sent.exit))
+      this.sent = result
+    }
+    if (!wanted && Exit.isSuccess(result.exit) && !isFailure(result.outcome)) {
+      this.counts.successfulWithRetry++
+      this.unmarkEnclosing?.()
+      return Effect.succeed(result)
+    }
+    if (!wanted) return this.stop(result, refused ? "Refused" : "NotRetryable")
+    const reason = obstacle(result, this.progress.tries, settings) ?? interference(call, result)
+    if (reason) return this.stop(result, reason)
+    return Effect.flatMap(this.nextDelay(result.exit), (delay) =>
+      delay === undefined
+        ? this.stop(result, "Exhausted")
+        : this.retryAfter(result, Math.max(delay, result.reading.retryAfter ?? 0))
+    )
+  }
+
+  /** Undefined once the schedule has ended. */
+  private nextDelay(exit: AnyExit): Effect.Effect<number | undefined> {
+    const { call, progress, settings } = this
+    const advance = (step: Step): Effect.Effect<number | undefined> => {
+      progress.step = step
+      return Pull.matchEffect(step(call.clock.currentTimeMillisUnsafe(), inputOf(exit)), {
+        onSuccess: ([, delay]) => Effect.succeed(Duration.toMillis(delay)),
+        onDone: () => Effect.undefined,
+        onFailure: Effect.failCause
+      })
+    }
+    const delay = Effect.flatMap(
+      progress.step ? Effect.succeed(progress.step) : Schedule.toStep(settings.schedule),
+      advance
+    )
+    // A user's schedule may block, so it too is held to the deadline.
+    const remaining = settings.backoff ? Number.POSITIVE_INFINITY : call.remaining()
+    return Number.isFinite(remaining)
+      ? Effect.timeoutOrElse(delay, { duration: remaining, orElse: () => Effect.succeed(Number.POSITIVE_INFINITY) })
+      : delay
+  }
+
+  private retryAfter(result: Result, millis: number): Ending {
+    const { call, counts, progress } = this
+    if (millis >= call.remaining()) return this.stop(result, "Deadline")
+    if (call.policy.find(budget)?.trySpend(call) === false) {
+      counts.budgetSpent++
+      return this.stop(result, "BudgetSpent")
+    }
+    counts.retries++
+    this.unmarkEnclosing ??= markEnclosing(call)
+    const delay = Duration.millis(millis)
+    const { policy, key } = call
+    policy.emit<Retrying>(
+      { _tag: "Retrying", policy: policy.name, key, attempt: progress.tries, exit: result.exit, delay },
+      result
+    )
+    const again = Effect.flatMap(call.clock.sleep(delay), () => {
+      const reason = interference(call, result)
+      return reason ? this.stop(result, reason) : this.attempt()
+    })
+    // An attempt that is held open has its permits, which must not wait with us.
+    return result.held ? Effect.andThen(result.discard() ?? Effect.void, again) : again
+  }
+
+  private attempt(): Ending {
+    const { sent } = this
+    this.progress.tries++
+    const options = sent && !sent.held && Exit.isSuccess(sent.exit) ? { guard: discardAtStart(sent) } : undefined
+    return Effect.flatMap(this.next(this.call, options), (result) =>
+      this.after(result, wantsRetry(result, this.settings))
+    )
+  }
+
+  /** A refusal promises that no attempt started, so once one has, the call ends as that attempt did. */
+  private stop(result: Result, reason: RetryStopReason): Ending {
+    return this.report(this.sent ?? result, reason)
+  }
+
+  private report(result: Result, reason: RetryStopReason): Ending {
+    const { call, earlier } = this
+    const { attempts, key } = call
+    const { exit, reading } = result
+    const policy = call.policy.name
+    const repeated = attempts > 1 || (call.options.resume !== undefined && this.progress.tries > 1)
+    // Retries that the deadline cut off count too. Otherwise each of a caller's attempts could get a different number
+    // of ours, and together they would pass any one policy's limit.
+    const spent = repeated || reason === "BudgetSpent" || reason === "AlreadyRetried" || reason === "Deadline"
+    const report: Report = { policy, reason, attempts, earlier, spent }
+    this.counts[reason === "NotRetryable" || reason === "NotIdempotent" ? "failedWithoutRetry" : "failedWithRetry"]++
+    const { source } = reading
+    call.policy.emit<RetryStopped>({ _tag: "RetryStopped", policy, key, reason, attempts, exit, source }, result)
+    shareReport(report, reading.status === undefined ? undefined : responseOf(exit), call.context)
+    if (Exit.isSuccess(exit)) return Effect.succeed(result)
+    this.unmarkEnclosing?.()
+    // An inner policy's report stays, unless it would hide that the retries have now been spent.
+    const overwrite = spent && reason !== "AlreadyRetried"
+    const annotated = Cause.annotate(exit.cause, Context.make(ReportKey, report), { overwrite })
+    return Effect.succeed(result.withExit(Exit.failCause(annotated)))
+  }
+}

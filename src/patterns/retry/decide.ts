@@ -1,0 +1,37 @@
+// Whether to try again, and if not, why not.
+import type { Call, Result } from "../../extend/Pattern.ts"
+import { firstError, isLocalRefusal } from "../../internal/errors.ts"
+import { type RetryStopReason, reportOfExit } from "../../internal/retryReport.ts"
+import { hasRetriedInside } from "./nesting.ts"
+import type { RetrySettings } from "./options.ts"
+
+/** By this policy, or by one inside its work. */
+export const wasRefused = ({ outcome, exit }: Result): boolean =>
+  outcome === "ignored" && isLocalRefusal(firstError(exit))
+
+const tookNoEffect = ({ outcome }: Result): boolean => outcome === "unsent" || outcome === "conflict"
+
+/** Whether another attempt might end better. It says nothing of whether one is safe. */
+export const wantsRetry = (result: Result, { when }: RetrySettings): boolean => {
+  const { outcome } = result
+  if (result.abandoned) return false
+  const byOutcome = outcome === "transient" || outcome === "overloaded" || tookNoEffect(result)
+  return ((when && result.call.consult("retry.when", when, result.exit)) ?? byOutcome) && result.reading.retryable
+}
+
+/** What stands in the way of a retry that is wanted, before its delay is known. */
+export const obstacle = (result: Result, tries: number, settings: RetrySettings): RetryStopReason | undefined => {
+  const { call } = result
+  const forbidden = call.options.protocol?.forbidsRetry?.(result)
+  if (forbidden) return forbidden
+  if (!call.idempotent && result.started && !tookNoEffect(result)) return "NotIdempotent"
+  if (reportOfExit(result.exit)?.spent || hasRetriedInside(call)) return "AlreadyRetried"
+  if (tries >= settings.maxAttempts) return "Exhausted"
+  return (result.reading.retryAfter ?? 0) > settings.maxRetryAfter ? "RetryAfterTooLong" : undefined
+}
+
+/** What stands in the way before the wait and after it alike. */
+export const interference = (call: Call, result: Result): RetryStopReason | undefined => {
+  if (call.policy.closed) return "Closed"
+  return result.allowsAnother() ? undefined : "Refused"
+}
