@@ -1,7 +1,7 @@
 import { existsSync, globSync, readFileSync } from "node:fs"
 import { dirname, resolve } from "node:path"
 import { describe, expect, it } from "vitest"
-import { root, typeCheck } from "./core/typeCheck.ts"
+import { root, typeCheck } from "./support/typeCheck.ts"
 
 const pages = globSync(["README.md", "docs/**/*.md"], { cwd: root }).sort()
 const read = (page: string) => readFileSync(resolve(root, page), "utf8")

@@ -1,5 +1,5 @@
-import type { KeyedState, KeyTable } from "../../src/internal/collections/KeyTable.ts"
 import type { Engine } from "../../src/engine/Engine.ts"
+import type { KeyedState, KeyTable } from "../../src/internal/collections/KeyTable.ts"
 
 /** What an idle policy still holds, in words. */
 export const heldBy = ({ name, patterns: { circuitBreaker, bulkhead, rateLimit } }: Engine): ReadonlyArray<string> => {

@@ -1,7 +1,7 @@
 // What one failed call says about its message.
 import { format } from "effect/Formatter"
-import * as Outcome from "../../src/Outcome.ts"
 import { redact } from "../../src/internal/redact.ts"
+import * as Outcome from "../../src/Outcome.ts"
 
 export interface Failure {
   /** Or the value that the policy counted as a failure. */

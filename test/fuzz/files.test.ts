@@ -8,8 +8,8 @@ import { Policy } from "effect-resilience"
 import { PolicyFile } from "effect-resilience/layers/config"
 import { Simulator } from "effect-resilience/simulator"
 import { chooseScenarios } from "../../cli/simulate/scenarios.ts"
-import { range } from "../core/harness.ts"
 import { withEnvironment, write } from "../layers/config/files.ts"
+import { range } from "../support/harness.ts"
 import { chance, oddValues } from "./chance.ts"
 
 /** Gives each input in turn. A defect fails the test and names its input. Both kinds of ending must be common. */

@@ -6,7 +6,7 @@ import { Deadline, InvalidPolicy, Policy, Timeout } from "effect-resilience"
 import { describe, expect, it } from "vitest"
 import { formatTimeout, readTimeout, timeout } from "../../layers/http/WireHeaders.ts"
 import { readMillis } from "../../src/internal/options/durations.ts"
-import { range } from "../core/harness.ts"
+import { range } from "../support/harness.ts"
 import { chance, oddValues } from "./chance.ts"
 
 const numberPieces = [..."0123456789", "000", "999999", ".", "-", "+", "e", "x", " ", "\t", "\n", ",", "٣", "１"]

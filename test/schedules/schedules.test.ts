@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Clock, Duration, Effect, Schedule } from "effect"
 import { HttpClientError, HttpClientRequest, HttpClientResponse } from "effect/http"
 import { Backoff, RetryAfter, RetryBudget } from "effect-resilience/schedules"
-import * as H from "../core/harness.ts"
+import * as H from "../support/harness.ts"
 
 const { boom, dependency, finish, fixed, range, test } = H
 

@@ -9,8 +9,8 @@ import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { nowOf } from "../../../schedules/internal/time.ts"
-import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
 import { withoutSecrets } from "../../../src/internal/redact.ts"
+import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
 import { disconnect } from "./disconnect.ts"
 
 export interface WriteLimits {

@@ -1,6 +1,6 @@
 import * as Predicate from "effect/Predicate"
-import type { Origin } from "../../../src/internal/Hub.ts"
 import { carriedError } from "../../../src/internal/errors.ts"
+import type { Origin } from "../../../src/internal/Hub.ts"
 
 const atOnceMillis = 10
 

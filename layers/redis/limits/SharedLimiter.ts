@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
-import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
 import type { Call, Host } from "../../../src/engine/Call.ts"
 import type { AnyEffect, Run, Stage } from "../../../src/engine/Stage.ts"
+import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
 import type { LimitSettings, RateLimitSettings } from "../../../src/internal/options/settings.ts"
 import {
   type Quota,

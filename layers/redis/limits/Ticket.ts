@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import type { Line, Place } from "../../../src/internal/collections/Line.ts"
 import type { Call } from "../../../src/engine/Call.ts"
+import type { Line, Place } from "../../../src/internal/collections/Line.ts"
 import type { Timer } from "../../../src/internal/time/Timers.ts"
 import type { Lane } from "./Lane.ts"
 

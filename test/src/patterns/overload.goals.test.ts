@@ -1,0 +1,22 @@
+// The goals of `Policy.adaptive`, for one pool and one seed. The overload benchmark sweeps the rest.
+import { describe, expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Policy } from "effect-resilience"
+import { cases } from "../../../bench/overload/cases.ts"
+import { type Pool, runUnder, slack } from "../../../bench/overload/judging.ts"
+
+const pool: Pool = { workers: 20, latency: 200, distribution: "lognormal" }
+
+describe("Policy.adaptive, with 20 workers at 200 ms", () => {
+  for (const { title, judge } of cases) {
+    it.effect(
+      title,
+      () =>
+        Effect.map(judge(pool, runUnder(Policy.adaptive, pool, 1)), (figures) => {
+          expect(figures).not.toEqual([])
+          expect(figures.filter((figure) => !(slack(figure) >= 0))).toEqual([])
+        }),
+      120_000
+    )
+  }
+})
