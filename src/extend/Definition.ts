@@ -43,14 +43,16 @@ export interface Instance<Snapshot = unknown> {
   close?(policy: RunningPolicy): void
 }
 
-/** One series. It is exported as `PREFIX_NAME`, with the policy's name as the label `name`. */
+/** It is exported as `PREFIX_NAME`, with the policy's name as the label `name`, and shown on the dashboard. */
 export interface Metric<Snapshot, Settings = unknown> {
   readonly type: "counter" | "gauge"
   readonly name: string
   readonly help: string
   readonly labels?: Readonly<Record<string, string>>
-  /** While this is undefined, the series does not apply. */
-  read(snapshot: Snapshot, settings: Settings): number | undefined
+  /** A label, such as `"target"`, for each of whose values `read` gives a number. The first 100 values are exported. */
+  readonly by?: string
+  /** While this is undefined, the metric does not apply. */
+  read(snapshot: Snapshot, settings: Settings): number | Readonly<Record<string, number | undefined>> | undefined
   /** How a gauge reads when several policies have one name. Default: the sum. */
   readonly combine?: (a: number, b: number) => number
 }

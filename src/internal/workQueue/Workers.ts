@@ -8,6 +8,8 @@ import { nowOf } from "../../../schedules/internal/time.ts"
 import { BulkheadFull } from "../../Errors.ts"
 import { makeError, RefusalCache } from "../../extend/Refusal.ts"
 import { Line } from "../collections/Line.ts"
+import type { Refused } from "../events.ts"
+import { Hub } from "../Hub.ts"
 import type { Member } from "../Registry.ts"
 import { Job } from "./Job.ts"
 
@@ -37,6 +39,7 @@ export interface Snapshot {
 export class Workers<A, E> implements Member {
   readonly kind = "WorkQueue"
   readonly name: string
+  readonly events: Hub<Refused> = new Hub()
   private readonly settings: Settings
   private readonly clock: Clock.Clock
   private readonly jobs = new Map<string, Job<A, E>>()
@@ -68,7 +71,9 @@ export class Workers<A, E> implements Member {
     const { workers, maxQueue } = this.settings
     if (this.draining || this.running.size + this.queued.size >= workers + maxQueue) {
       this.counts.refused++
-      return this.refusals.get(this.name, this.draining ? "Draining" : "QueueFull").exit
+      const { error, exit } = this.refusals.get(this.name, this.draining ? "Draining" : "QueueFull")
+      this.events.emit({ _tag: "Refused", policy: this.name, key: undefined, error })
+      return exit
     }
     const job: Job<A, E> = new Job(
       (job) => this.queued.join(job),

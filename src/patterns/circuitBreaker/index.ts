@@ -1,5 +1,6 @@
 import { type Definition, Position } from "../../extend/Pattern.ts"
 import { Breaker } from "./Breaker.ts"
+import { metrics } from "./metrics.ts"
 import { type BreakerSettings, options } from "./options.ts"
 import type { BreakerSnapshot } from "./snapshot.ts"
 
@@ -8,5 +9,6 @@ export const circuitBreaker: Definition<BreakerSettings, Breaker, BreakerSnapsho
   options,
   position: ({ settings }) =>
     settings.order === "retry-outside" ? Position.breakerWithinRetries : Position.breakerAroundRetries,
+  metrics,
   make: (self) => new Breaker(self)
 }

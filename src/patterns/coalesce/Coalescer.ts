@@ -47,6 +47,7 @@ class Follower extends Waiter<Result | Refusal> {
 /** Lets overlapping calls with one `coalesce` key share one run of everything further in. */
 export class Coalescer implements Driver {
   private readonly runs = new Map<string, SharedRun>()
+  private joined = 0
 
   run(call: Call, next: Next): Drive | undefined {
     const { coalesce } = call.options
@@ -67,11 +68,17 @@ export class Coalescer implements Driver {
     return alone || call.now() >= call.deadline ? undefined : this.join(key, call, next)
   }
 
+  /** How many calls have shared another's run. */
+  snapshot(): number {
+    return this.joined
+  }
+
   private join(key: string, call: Call, next: Next): Drive {
     return Effect.uninterruptibleMask((restore) => {
       const run = this.runs.get(key) ?? new SharedRun()
       const waiter = new Follower(call, run)
-      if (!this.runs.has(key)) this.start(key, run, next(call, { shared: true, guard: run }), call)
+      if (this.runs.has(key)) this.joined++
+      else this.start(key, run, next(call, { shared: true, guard: run }), call)
       return Effect.onExitPrimitive(restore(waiter.ready), () => {
         waiter.leave()
         if (run.waiters.size > 0 || this.runs.get(key) !== run) return undefined
