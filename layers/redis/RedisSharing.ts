@@ -6,8 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import { Engine } from "../../src/engine/Engine.ts"
-import { registry, registryLayer } from "../../src/internal/Registry.ts"
+import * as Extension from "../../src/extend/Extension.ts"
 import { poll, pollOnce } from "./breakers/poll.ts"
 import { readRevisions, updateBreaker } from "./breakers/script.ts"
 import { longestStartMillis } from "./connection/service.ts"
@@ -80,9 +79,8 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
 
   const read = (): Status => ({ sharing: store.up, whenAway: settings.whenAway, ...store.counts })
   const member = { kind: "Redis", name: "redis", read }
-  const members = yield* registry
-  yield* members.join(member)
-  yield* members.extend((member) => (member instanceof Engine ? patterns.join(member) : Effect.void))
+  yield* (yield* Extension.registry).join(member)
+  yield* Extension.forEachPolicy((policy) => patterns.join(policy))
   const step = Math.max(longestStartMillis, settings.timeout) / startSteps
   yield* Effect.replicateEffect(Effect.timeoutOption(Deferred.await(tried), step), startSteps)
   return Context.make(Redis.Redis, holder.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
@@ -98,4 +96,4 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
  * ```
  */
 export const layer = <R = never>(options: Options<R>): Layer.Layer<Sharing | Redis.Redis, InvalidPolicy, R> =>
-  Layer.provideMerge(Layer.effectContext(make(options)), registryLayer)
+  Layer.provideMerge(Layer.effectContext(make(options)), Extension.registryLayer)

@@ -1,103 +1,110 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import type { Engine } from "../../src/engine/Engine.ts"
-import { problem } from "../../src/internal/options/problems.ts"
-import type { Breaker } from "../../src/patterns/circuitBreaker/Breaker.ts"
-import type { Limiter } from "../../src/patterns/rateLimit/Limiter.ts"
+import type { Policy, Slot } from "../../src/extend/Extension.ts"
+import { problem } from "../../src/extend/Options.ts"
 import { SharedBreaker } from "./breakers/SharedBreaker.ts"
+import type { Breaker, Limiter } from "./core.ts"
 import { SharedLimiter } from "./limits/SharedLimiter.ts"
 import type { SharedStore } from "./store/SharedStore.ts"
 
-interface Shared<Pattern> {
-  readonly pattern: Pattern
+interface Shared {
   close(): void
 }
 
 /** The names that limiters and breakers have when they are given none. */
 const defaultNames = ["rateLimit", "circuitBreaker", "requests"]
 
-/** The shared patterns of one kind. */
-class SharedByName<Pattern extends Breaker | Limiter, Wrapper extends Shared<Pattern>> {
-  readonly byEngine: Map<Engine, Wrapper> = new Map()
-  private readonly noun: string
-  private readonly share: (pattern: Pattern) => Wrapper
+/** One declaration that is built twice acts as two replicas. Different patterns under one name are a mistake. */
+const areCopies = (one: Slot, other: Slot): boolean =>
+  !defaultNames.includes(one.policy.name) && JSON.stringify(one.settings) === JSON.stringify(other.settings)
 
-  constructor(noun: string, share: (pattern: Pattern) => Wrapper) {
+/** The shared patterns of one kind. */
+class SharedByName<Running, Wrapper extends Shared> {
+  private readonly byPolicy = new Map<Policy, { readonly slot: Slot; readonly shared: Wrapper }>()
+  private readonly section: string
+  private readonly noun: string
+  private readonly share: (slot: Slot<Running>) => Wrapper
+
+  constructor(section: string, noun: string, share: (slot: Slot<Running>) => Wrapper) {
+    this.section = section
     this.noun = noun
     this.share = share
   }
 
-  /** Makes `pattern` the one that this engine shares, if it is the engine's own. Returns why not, if it cannot be. */
-  set(engine: Engine, pattern: Pattern | undefined): InvalidPolicy | undefined {
-    const current = this.byEngine.get(engine)
-    if (current?.pattern === pattern) return undefined
-    this.byEngine.delete(engine)
-    current?.close()
-    if (pattern?.owner !== engine) return undefined
-    for (const { pattern: other } of this.byEngine.values()) {
-      if (other.owner.name !== engine.name || this.areCopies(pattern, other)) continue
+  *[Symbol.iterator](): Iterator<Wrapper> {
+    for (const { shared } of this.byPolicy.values()) yield shared
+  }
+
+  get(policy: Policy): Wrapper | undefined {
+    return this.byPolicy.get(policy)?.shared
+  }
+
+  /** Shares the pattern that the policy has now, if it is the policy's own. Returns why not, if it cannot be. */
+  match(policy: Policy): InvalidPolicy | undefined {
+    const slot = policy.slots.get(this.section)
+    if (this.byPolicy.get(policy)?.slot === slot) return undefined
+    this.delete(policy)
+    if (slot?.policy !== policy) return undefined
+    for (const { slot: other } of this.byPolicy.values()) {
+      if (other.policy.name !== policy.name || areCopies(slot, other)) continue
       const allowed = `a name that no other ${this.noun} has, since Redis shares them by name`
-      return new InvalidPolicy({ policy: engine.name, problems: [problem("name", engine.name, allowed)] })
+      return new InvalidPolicy({ policy: policy.name, problems: [problem("name", policy.name, allowed)] })
     }
-    this.byEngine.set(engine, this.share(pattern))
+    this.byPolicy.set(policy, { slot, shared: this.share(slot as Slot<Running>) })
     return undefined
   }
 
-  /** One declaration that is built twice acts as two replicas. Different patterns under one name are a mistake. */
-  private areCopies(one: Pattern, other: Pattern): boolean {
-    return !defaultNames.includes(one.owner.name) && JSON.stringify(one.settings) === JSON.stringify(other.settings)
+  delete(policy: Policy): void {
+    this.get(policy)?.close()
+    this.byPolicy.delete(policy)
   }
 }
 
 /** Which limiters and breakers of this process are shared, as policies come, go and are reloaded. */
 export class SharedPatterns {
+  readonly breakers: SharedByName<Breaker, SharedBreaker>
   private readonly store: SharedStore
   private readonly limiters: SharedByName<Limiter, SharedLimiter>
-  private readonly breakersByName: SharedByName<Breaker, SharedBreaker>
 
   constructor(store: SharedStore) {
     // Not from `Random`: replicas that are given one seed must still count as several.
     const replica = crypto.randomUUID().slice(0, 13)
     this.store = store
-    this.limiters = new SharedByName("rate limiter", (limiter) => new SharedLimiter(store, limiter))
-    this.breakersByName = new SharedByName("circuit breaker", (breaker) => new SharedBreaker(store, breaker, replica))
+    this.limiters = new SharedByName("rateLimit", "rate limiter", (slot) => new SharedLimiter(store, slot))
+    this.breakers = new SharedByName(
+      "circuitBreaker",
+      "circuit breaker",
+      (slot) => new SharedBreaker(store, slot, replica)
+    )
   }
 
-  readonly breakers: Iterable<SharedBreaker> = { [Symbol.iterator]: () => this.breakersByName.byEngine.values() }
-
-  /** Shares the engine's patterns until the scope closes. Its breaker has read the shared state before this ends. */
-  join(engine: Engine): Effect.Effect<void, InvalidPolicy, Scope.Scope> {
+  /** Shares the policy's patterns until the scope closes. Its breaker has read the shared state before this ends. */
+  join(policy: Policy): Effect.Effect<void, InvalidPolicy, Scope.Scope> {
     return Effect.gen({ self: this }, function* () {
-      const stopListening = engine.events.listen(({ _tag }) => _tag === "Reloaded" && this.reload(engine))
+      const stopListening = policy.events.listen(({ _tag }) => _tag === "Reloaded" && this.reload(policy))
       yield* Effect.addFinalizer(() =>
         Effect.sync(() => {
           stopListening()
-          this.leave(engine)
+          const limiter = (policy.slots.get("rateLimit")?.instance as Limiter | undefined)?.standIn
+          if (policy.closed && limiter instanceof SharedLimiter) limiter.dismiss(policy)
+          this.limiters.delete(policy)
+          this.breakers.delete(policy)
         })
       )
-      yield* this.match(engine) ?? Effect.void
-      yield* this.breakersByName.byEngine.get(engine)?.read ?? Effect.void
+      yield* this.match(policy) ?? Effect.void
+      yield* this.breakers.get(policy)?.read ?? Effect.void
     }).pipe(Effect.uninterruptible)
   }
 
-  private match(engine: Engine): InvalidPolicy | undefined {
-    if (this.store.settings.except.includes(engine.name)) return undefined
-    const { rateLimit, circuitBreaker } = engine.patterns
-    const clashes = [this.limiters.set(engine, rateLimit), this.breakersByName.set(engine, circuitBreaker)]
-    return clashes.find((clash) => clash !== undefined)
+  private match(policy: Policy): InvalidPolicy | undefined {
+    if (this.store.settings.except.includes(policy.name)) return undefined
+    return [this.limiters.match(policy), this.breakers.match(policy)].find((clash) => clash !== undefined)
   }
 
-  private reload(engine: Engine): void {
-    const clash = this.match(engine)
+  private reload(policy: Policy): void {
+    const clash = this.match(policy)
     if (clash) this.store.fork(Effect.logError(`RedisSharing: a pattern stays in this process. ${clash.message}`))
-    this.limiters.byEngine.get(engine)?.tune()
-  }
-
-  private leave(engine: Engine): void {
-    const limiter = engine.patterns.rateLimit?.standIn
-    if (engine.closed && limiter instanceof SharedLimiter) limiter.dismiss(engine)
-    this.limiters.set(engine, undefined)
-    this.breakersByName.set(engine, undefined)
+    this.limiters.get(policy)?.tune()
   }
 }

@@ -4,8 +4,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import * as F from "../../src/internal/options/fields.ts"
-import { problem } from "../../src/internal/options/problems.ts"
+import * as F from "../../src/extend/Options.ts"
 import { readOptions, span, text } from "../internal/options.ts"
 import { type Endpoint, parseUrl } from "./connection/url.ts"
 
@@ -55,7 +54,7 @@ export const readSettings: (options: object) => Effect.Effect<Settings, InvalidP
     const expectedReplicas = given.expectedReplicas as number
     const quorum = given.quorum ?? Math.min(expectedReplicas, Math.max(2, Math.ceil(expectedReplicas / 4)))
     if (quorum > expectedReplicas) {
-      const problems = [problem("quorum", quorum, `at most expectedReplicas, which is ${expectedReplicas}`)]
+      const problems = [F.problem("quorum", quorum, `at most expectedReplicas, which is ${expectedReplicas}`)]
       return yield* new InvalidPolicy({ policy: name, problems })
     }
     return {
@@ -90,7 +89,10 @@ export const readConnectionSettings: (
   const given = yield* readOptions(policy, Predicate.isObject(options) ? options : {}, connectionFields, ["url"])
   const endpoint = given.url as Endpoint
   if (given.tls && !endpoint.tls) {
-    return yield* new InvalidPolicy({ policy, problems: [problem("tls", "", "left out, unless the URL is rediss://")] })
+    return yield* new InvalidPolicy({
+      policy,
+      problems: [F.problem("tls", "", "left out, unless the URL is rediss://")]
+    })
   }
   return { ...endpoint, tls: given.tls ?? endpoint.tls, timeout: Math.min(given.timeout ?? 2_000, longestTimerMillis) }
 }, hideSecrets)

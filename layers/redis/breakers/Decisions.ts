@@ -1,10 +1,7 @@
 import * as Duration from "effect/Duration"
 import { constVoid } from "effect/Function"
 import type { Transition } from "../../../src/Events.ts"
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
-import type { Circuit } from "../../../src/patterns/circuitBreaker/Circuit.ts"
-import * as Machine from "../../../src/patterns/circuitBreaker/machine.ts"
-import { openWaits } from "../../../src/patterns/circuitBreaker/openWaits.ts"
+import { type Breaker, type Circuit, Machine, openWaits } from "../core.ts"
 import { type BreakerRecords, type Changes, everyKey, type Key, type Target } from "./BreakerRecords.ts"
 import { type Decision, keptFor, maxCircuits, type Operation, type ProbeResults } from "./script.ts"
 
@@ -41,7 +38,9 @@ export class Decisions {
     this.replica = replica
   }
 
-  onTransition({ key, reason }: Transition): void {
+  /** A tenant's own circuit stays in this process. */
+  onTransition({ key, tenant, reason }: Transition): void {
+    if (tenant !== undefined) return
     if (reason !== "Shared" && reason !== "Manual" && reason !== "WaitOver") this.publish(key)
   }
 
@@ -82,9 +81,8 @@ export class Decisions {
     if (this.openings.get(opening.key) === opening) this.openings.delete(opening.key)
   }
 
-  /** The key's own circuit, and not the one that keys share when the table is full. */
   circuitOf(key: Key): Circuit | undefined {
-    return this.breaker.circuits.peek(key)
+    return this.breaker.circuits.keys.peek(key)
   }
 
   private applyDecision(key: Key, decision: Decision, { now, fiber }: Changes): void {
@@ -96,7 +94,7 @@ export class Decisions {
       if (wasOpen && tripped) circuit.enter("Closed", "Shared")
       return
     }
-    const circuit = breaker.circuits.acquire(key, records.store)
+    const circuit = breaker.circuits.keys.acquire(key, records.store)
     if (circuit === undefined) return
     const { _tag } = circuit.state
     if (_tag === "Closed" || _tag === "Open" || _tag === "HalfOpen") {

@@ -1,11 +1,10 @@
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
-import type { Mode } from "../../../src/patterns/circuitBreaker/machine.ts"
+import type { Breaker, Machine } from "../core.ts"
 import { type BreakerRecords, type Changes, everyKey, type Target } from "./BreakerRecords.ts"
 import { keptFor, maxCircuits, type OperationResult, type Override } from "./script.ts"
 
 /** An override of this replica's that Redis has not confirmed. */
 interface Unconfirmed {
-  readonly mode: Mode
+  readonly mode: Machine.Mode
   /** On this replica's clock. */
   readonly setAt: number
   sending: boolean
@@ -32,7 +31,7 @@ export class Overrides {
   }
 
   /** Shares an override that the local breaker has already applied. */
-  set(target: Target, mode: Mode): void {
+  set(target: Target, mode: Machine.Mode): void {
     if (target === everyKey) this.unconfirmed.clear()
     this.supersede(target)
     if (this.unconfirmed.size >= maxCircuits && !this.unconfirmed.has(target)) return
@@ -77,11 +76,11 @@ export class Overrides {
     if (this.isPending(target) || override.at <= latest) return
     this.supersede(target)
     applied.set(target, override)
-    if (target !== everyKey) breaker.enterKey(target, override.mode, "Shared", records.store)
+    if (target !== everyKey) breaker.setKeyMode(target, override.mode, "Shared", records.store)
     // A reset from before this breaker existed has nothing to undo, and must not override its `initialState`.
     else if (override.mode !== "Closed" || override.at >= (this.startedInRedis ?? 0)) {
-      breaker.enter(override.mode, "Shared", records.store)
-      for (const [key, { mode }] of this.unconfirmed) breaker.enterKey(key as string, mode, "Shared", records.store)
+      breaker.setMode(override.mode, "Shared", records.store)
+      for (const [key, { mode }] of this.unconfirmed) breaker.setKeyMode(key as string, mode, "Shared", records.store)
     }
   }
 

@@ -1,5 +1,5 @@
 import { constVoid } from "effect/Function"
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
+import type { Breaker } from "../core.ts"
 import type { BreakerRecords } from "./BreakerRecords.ts"
 import type { Decisions, SharedOpening } from "./Decisions.ts"
 import type { OperationResult, ProbeResults } from "./script.ts"

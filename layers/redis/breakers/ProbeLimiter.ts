@@ -1,16 +1,12 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type { AnyExit, Call } from "../../../src/engine/Call.ts"
-import type { AnyEffect, Run, Stage } from "../../../src/engine/Stage.ts"
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
-import type { Circuit } from "../../../src/patterns/circuitBreaker/Circuit.ts"
-import { admitsAll, admitsAt, type State } from "../../../src/patterns/circuitBreaker/machine.ts"
+import type { Call, Decision, Guard, Permit, Result } from "../../../src/extend/Pattern.ts"
+import { isFailure } from "../../../src/Outcome.ts"
+import { type Breaker, type Circuit, Machine } from "../core.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import type { Decisions, SharedOpening } from "./Decisions.ts"
 import type { ProbeLeases } from "./ProbeLeases.ts"
 import type { OperationResult, ProbeResults } from "./script.ts"
-
-type HalfOpen = Extract<State, { _tag: "HalfOpen" }>
 
 /** How long an open circuit that got no slot waits before it asks again. */
 const holdMillis = 250
@@ -25,7 +21,7 @@ export class ProbeLimiter {
   private readonly decisions: Decisions
   private readonly leases: ProbeLeases
   /** Half-open circuits whose free slots have been marked as taken, and how many. */
-  private readonly held = new Map<HalfOpen, { readonly circuit: Circuit; readonly slots: number }>()
+  private readonly held = new Map<Circuit, { readonly state: Machine.State; readonly slots: number }>()
 
   constructor(breaker: Breaker, store: SharedStore, decisions: Decisions, leases: ProbeLeases) {
     this.breaker = breaker
@@ -34,37 +30,46 @@ export class ProbeLimiter {
     this.leases = leases
   }
 
-  run(call: Call, next: Run, inner: Stage): AnyEffect {
-    const { breaker, decisions, leases } = this
-    const opening = decisions.openings.size > 0 ? decisions.openings.get(breaker.keyOf(call)) : undefined
-    const circuit = opening && this.store.up ? decisions.circuitOf(opening.key) : undefined
-    if (!opening || !circuit || admitsAll(circuit.state) || !admitsAt(circuit.state, breaker.settings, call.now())) {
-      return inner(call, next)
-    }
-    if (opening.leaseRequests >= breaker.settings.probes) return call.refuse(breaker.refusal(circuit, call))
-
-    const attempts = call.attempts
-    const answered = Deferred.makeUnsafe<OperationResult["result"] | undefined>()
-    const lease = leases.acquire(opening, breaker.probeTimeoutFor(call), (result) =>
-      Deferred.doneUnsafe(answered, Effect.succeed(result))
-    )
-    const proceed = (result: OperationResult["result"] | undefined): AnyEffect => {
-      if (result === "busy") this.hold(opening, circuit, call)
-      return result === "done" || result === undefined ? inner(call, next) : this.run(call, next, inner)
-    }
-    return call.after(call.wait(Deferred.await(answered), proceed), (exit) => {
-      leases.end(lease, call.attempts > attempts ? this.resultOf(call, exit) : undefined)
-      return undefined
-    })
+  around(inner: Guard): Guard {
+    const guard: Guard = { enter: (call) => this.enter(call, inner, guard) }
+    return guard
   }
 
   /** Undoes `hold` for half-open circuits, so that their next call asks Redis for a slot again. */
   release(): void {
-    for (const [state, { circuit, slots }] of this.held) {
-      this.held.delete(state)
-      state.probesTaken = Math.max(0, state.probesTaken - slots)
-      circuit.announceChange()
+    for (const [circuit, { state, slots }] of this.held) {
+      if (Machine.isSameStay(circuit.state, state)) circuit.changeProbes(-slots)
     }
+    this.held.clear()
+  }
+
+  private enter(call: Call, inner: Guard, again: Guard): Decision | Effect.Effect<Decision> {
+    const { breaker, decisions, leases } = this
+    if (decisions.openings.size === 0 || !this.store.up) return inner.enter(call)
+    const opening = decisions.openings.get(breaker.self.isKeyed(call) ? call.key : undefined)
+    const circuit = opening && decisions.circuitOf(opening.key)
+    if (!opening || !circuit || Machine.admitsAll(circuit.state) || !circuit.admits(call)) return inner.enter(call)
+    // A call that a probe makes, as for a token, is part of that probe.
+    const isOfCircuit = (permit: Permit): permit is Permit => "leased" in permit && permit.leased === circuit
+    if (call.enclosingPermit(isOfCircuit)) return inner.enter(call)
+    if (opening.leaseRequests >= breaker.settings.probes) return breaker.refusal(circuit, call)
+
+    const answered = Deferred.makeUnsafe<OperationResult["result"] | undefined>()
+    const lease = leases.acquire(opening, Machine.probeTimeout(breaker.settings, call.timeout), (result) =>
+      Deferred.doneUnsafe(answered, Effect.succeed(result))
+    )
+    let granted = false
+    const permit = {
+      leased: circuit,
+      needsElapsed: true,
+      ready: Effect.map(Deferred.await(answered), (result) => {
+        if (result === "busy") this.hold(opening, circuit, call)
+        granted = result === "done" || result === undefined
+        return granted ? inner : again
+      }),
+      observe: (result: Result) => leases.end(lease, granted ? this.tallyOf(result) : undefined)
+    }
+    return permit
   }
 
   /** Other replicas have all the slots. This makes the local breaker refuse for a while, without asking Redis. */
@@ -73,15 +78,18 @@ export class ProbeLimiter {
     const { state } = circuit
     if (state._tag === "Open" && state.until <= call.now()) circuit.open("Shared", call.context, undefined, holdMillis)
     if (state._tag !== "HalfOpen") return
-    const { probes } = this.breaker.settings
-    state.probesTaken += probes
-    this.held.set(state, { circuit, slots: probes + (this.held.get(state)?.slots ?? 0) })
+    const earlier = this.held.get(circuit)
+    const free = Math.max(0, this.breaker.settings.probes - state.probesTaken)
+    circuit.changeProbes(free)
+    this.held.set(circuit, {
+      state,
+      slots: free + (earlier && Machine.isSameStay(earlier.state, state) ? earlier.slots : 0)
+    })
   }
 
-  private resultOf(call: Call, exit: AnyExit): ProbeResults | undefined {
-    const outcome = call.outcomeOf(exit)
+  private tallyOf({ outcome, elapsed }: Result): ProbeResults | undefined {
     const slowAfter = this.breaker.settings.slowCall?.after ?? Number.POSITIVE_INFINITY
     if (outcome === "ignored") return undefined
-    return { calls: 1, failed: Number(outcome !== "success"), slow: Number(call.elapsed > slowAfter) }
+    return { calls: 1, failed: Number(isFailure(outcome)), slow: Number(elapsed > slowAfter) }
   }
 }

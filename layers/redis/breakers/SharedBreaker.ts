@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
+import type { Transition } from "../../../src/Events.ts"
+import type { Slot } from "../../../src/extend/Extension.ts"
+import type { Breaker } from "../core.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import { BreakerRecords, everyKey } from "./BreakerRecords.ts"
 import { Decisions } from "./Decisions.ts"
@@ -9,17 +11,18 @@ import { ProbeLimiter } from "./ProbeLimiter.ts"
 
 /** Keeps a breaker in step with those of the same name in other processes. Each still runs its own state machine. */
 export class SharedBreaker {
-  readonly pattern: Breaker
   readonly records: BreakerRecords
+  private readonly breaker: Breaker
   private readonly overrides: Overrides
   private readonly decisions: Decisions
   private readonly leases: ProbeLeases
   private readonly probes: ProbeLimiter
   private readonly undo: ReadonlyArray<() => void>
 
-  constructor(store: SharedStore, breaker: Breaker, replica: string) {
-    this.pattern = breaker
-    this.records = new BreakerRecords(store, breaker.owner.name, (changes) => {
+  constructor(store: SharedStore, slot: Slot<Breaker>, replica: string) {
+    const { instance: breaker, policy } = slot
+    this.breaker = breaker
+    this.records = new BreakerRecords(store, policy.name, (changes) => {
       this.overrides.applyChanges(changes)
       this.decisions.applyChanges(changes, (key) => this.overrides.isPending(key))
     })
@@ -29,8 +32,8 @@ export class SharedBreaker {
     this.probes = new ProbeLimiter(breaker, store, this.decisions, this.leases)
     breaker.onOrder = (mode, key) => this.overrides.set(key ?? everyKey, mode)
     this.undo = [
-      breaker.slot.decorate((inner) => (call, next) => this.probes.run(call, next, inner)),
-      breaker.owner.events.listen((event) => event._tag === "Transition" && this.decisions.onTransition(event))
+      slot.decorate((inner) => this.probes.around(inner)),
+      policy.events.listen((event) => event._tag === "Transition" && this.decisions.onTransition(event as Transition))
     ]
   }
 
@@ -49,7 +52,7 @@ export class SharedBreaker {
   }
 
   close(): void {
-    this.pattern.onOrder = undefined
+    this.breaker.onOrder = undefined
     this.records.close()
     for (const undo of this.undo) undo()
     this.probes.release()

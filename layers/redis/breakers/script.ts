@@ -3,12 +3,12 @@
 // A breaker is one hash. Its field "all" holds the last override for every key, and "circuit" or "circuit:KEY" a
 // `CircuitRecord`. "revision" counts the changes that replicas must read, and "changed:N" names the latest of them.
 // Times are milliseconds on Redis's clock.
-import type { Mode } from "../../../src/patterns/circuitBreaker/machine.ts"
+import type { Machine } from "../core.ts"
 import { makeScript, type Script } from "../store/script.ts"
 
 /** A mode that an operator set, stored as `order`. Of two, the later wins. */
 export interface Override {
-  readonly mode: Mode
+  readonly mode: Machine.Mode
   readonly at: number
 }
 
@@ -53,7 +53,7 @@ export type Operation =
   /** With no `openFor`, closes. */
   | { readonly op: "conclude"; readonly id: number; readonly openFor: number | undefined }
   /** With no `at`, it takes Redis's time. */
-  | { readonly op: "order"; readonly mode: Mode; readonly at: number | undefined }
+  | { readonly op: "order"; readonly mode: Machine.Mode; readonly at: number | undefined }
 
 export interface OperationResult {
   /**

@@ -7,12 +7,11 @@ import * as Exit from "effect/Exit"
 import { constVoid } from "effect/Function"
 import type * as Redis from "effect/persistence/Redis"
 import * as Scope from "effect/Scope"
-import type * as Driver from "redis"
 import { describeFailure, redisError, routingKey } from "./commands.ts"
 import type { Address, Endpoint } from "./url.ts"
 
 export interface Target extends Endpoint {
-  readonly driver: typeof Driver
+  readonly driver: typeof import("redis")
   /** In milliseconds. */
   readonly timeout: number
 }

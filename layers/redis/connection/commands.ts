@@ -1,15 +1,16 @@
 // What the connection has to know about commands and their errors.
 import { createHash } from "node:crypto"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Redis from "effect/persistence/Redis"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
 
 type Service = Redis.Redis["Service"]
 
 /** The reason for a failure in words. An unknown command's error repeats its arguments, which for AUTH are secret. */
 export const describeFailure = (failure: unknown): string => {
   const cause = (failure instanceof Redis.RedisError && failure.cause) || failure
-  return String(fieldOf(cause, "message") || fieldOf(cause, "code") || cause).replace(/, with args beginning.*/s, "")
+  const field = (name: string): unknown => Predicate.hasProperty(cause, name) && cause[name]
+  return String(field("message") || field("code") || cause).replace(/, with args beginning.*/s, "")
 }
 
 export const redisError = (failure: unknown): Redis.RedisError =>

@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
-import type { LimitSettings } from "../../../src/internal/options/settings.ts"
-import { type Quota, quotaOf, wholeUnits } from "../../../src/patterns/rateLimit/controls.ts"
 import { capacityOf, type Meter, makeMeter, retune } from "../../../src/patterns/rateLimit/meters.ts"
+import type { LimitSettings } from "../../../src/patterns/rateLimit/options.ts"
+import { type Quota, quotaOf, wholeUnits } from "../../../src/patterns/rateLimit/snapshot.ts"
 import type { Moment, SharedStore } from "../store/SharedStore.ts"
 import { entriesOf } from "./script.ts"
 

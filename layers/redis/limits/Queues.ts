@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import type { RateLimited } from "../../../src/Errors.ts"
-import type { Call } from "../../../src/engine/Call.ts"
-import { mainLimit } from "../../../src/internal/options/conflicts.ts"
+import type { Call } from "../../../src/extend/Pattern.ts"
 import { makeTimer } from "../../../src/internal/time/Timers.ts"
 import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
+import { mainLimit } from "../../../src/patterns/rateLimit/options.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import { Common, turnDepth } from "./Common.ts"
 import { type Lane, pacedWait, roomIn, waitFor } from "./Lane.ts"
@@ -45,8 +45,8 @@ export class Queues {
     ticket.moveTo(lane.arrivals)
     this.wake(lane)
     // Whoever set an inherited deadline may leave it to the policy to enforce.
-    if (call.host.timed && call.deadline < Number.POSITIVE_INFINITY) {
-      this.setTimer(ticket, call.deadline - call.now(), () => this.dismiss(ticket, call.host.refuseLate(call)))
+    if (call.policy.timed && call.deadline < Number.POSITIVE_INFINITY) {
+      this.setTimer(ticket, call.deadline - call.now(), () => this.dismiss(ticket, call.refuseLate()))
     }
   }
 
@@ -103,7 +103,6 @@ export class Queues {
       const wait = this.waitFor(lane, ticket.cost, now)
       if (wait === 0) break
       if (this.store.up) lane.spentUntil = now + refusalHoldsMillis
-      ticket.call.tick()
       const refusal = this.turnAway(lane, ticket.call, ticket.cost, wait, now)
       if (refusal === undefined) this.startWaiting(ticket, now)
       else {
@@ -147,7 +146,7 @@ export class Queues {
     const tooLong = call.speculative || wait > maxWait + rounding || wait >= call.remaining()
     if (tooLong) return this.refuseSpent(lane, call, cost, now)
     if (lane.waiting.size >= maxQueue) return this.refuseSpent(lane, call, cost, now, "QueueFull")
-    return this.limiter.owner.closed || call.host.closed ? Effect.interrupt : undefined
+    return this.limiter.self.policy.closed || call.policy.closed ? Effect.interrupt : undefined
   }
 
   /** Names the limit that would keep the call waiting longest. */
@@ -186,6 +185,6 @@ export class Queues {
     const now = this.store.now()
     if (ticket.timer) timers.cancel(ticket.timer)
     ticket.timer = makeTimer(fire)
-    timers.set(ticket.timer, now + millis, now, ticket.call.timeLimit.depth + 1)
+    timers.set(ticket.timer, now + millis, now, ticket.call.depth + 1)
   }
 }

@@ -16,7 +16,7 @@ const maxCommandsOut = 4
 /** More keys than this go in two commands, so that Redis works on one while this process reads the other's answer. */
 const worthSplitting = 64
 
-const admitted: Verdict = Effect.succeed(true)
+const admitted: Verdict = Effect.undefined
 
 interface Question {
   readonly lane: Lane

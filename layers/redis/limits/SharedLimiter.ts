@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
-import type { Call, Host } from "../../../src/engine/Call.ts"
-import type { AnyEffect, Run, Stage } from "../../../src/engine/Stage.ts"
+import type { Slot } from "../../../src/extend/Extension.ts"
+import type { Call, Decision, RunningPolicy } from "../../../src/extend/Pattern.ts"
 import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
-import type { LimitSettings, RateLimitSettings } from "../../../src/internal/options/settings.ts"
+import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
+import type { LimitSettings, RateLimitSettings } from "../../../src/patterns/rateLimit/options.ts"
 import {
   type Quota,
   type RateLimitSnapshot,
   type StandIn,
   wholeUnits
-} from "../../../src/patterns/rateLimit/controls.ts"
-import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
+} from "../../../src/patterns/rateLimit/snapshot.ts"
 import { keySuffix, limitKey } from "../keys.ts"
 import type { SharedStore } from "../store/SharedStore.ts"
 import { Gauge } from "./Gauge.ts"
@@ -30,14 +30,18 @@ export class SharedLimiter implements StandIn {
   private settings: RateLimitSettings
   private limits: ReadonlyArray<{ readonly settings: LimitSettings; readonly redisKey: string }> = []
 
-  constructor(store: SharedStore, limiter: Limiter) {
+  constructor(store: SharedStore, slot: Slot<Limiter>) {
+    const limiter = slot.instance
     this.store = store
     this.pattern = limiter
     this.settings = limiter.settings
     this.rounds = new Rounds(store, limiter)
-    this.lanes = new KeyTable(limiter.owner.settings.maxKeys, (key) => new Lane(key, this.gaugesFor(key, false, [])))
+    this.lanes = new KeyTable(
+      limiter.self.policy.settings.maxKeys,
+      (key) => new Lane(key, this.gaugesFor(key, false, []))
+    )
     this.tune()
-    this.undecorate = limiter.slot.decorate((inner) => (call, next) => this.run(call, next, inner))
+    this.undecorate = slot.decorate(() => this)
     limiter.standIn = this
   }
 
@@ -48,9 +52,9 @@ export class SharedLimiter implements StandIn {
     this.settings = limiter.settings
     this.limits = this.settings.limits.map((settings) => ({
       settings,
-      redisKey: limitKey(store.settings.prefix, limiter.owner.name, settings.name)
+      redisKey: limitKey(store.settings.prefix, limiter.self.policy.name, settings.name)
     }))
-    this.lanes.maxKeys = limiter.owner.settings.maxKeys
+    this.lanes.maxKeys = limiter.self.policy.settings.maxKeys
     common.gauges = this.gaugesFor(undefined, true, common.gauges)
     for (const lane of this.lanes.all()) {
       lane.gauges = this.gaugesFor(lane.key, false, lane.gauges)
@@ -60,15 +64,17 @@ export class SharedLimiter implements StandIn {
   }
 
   /** Interrupts the undecided calls of a policy that has closed, or everyone's if it is the owner. */
-  dismiss(host: Host): void {
-    this.dismissWhere(({ call }) => (host === this.pattern.owner || call.host === host ? Effect.interrupt : undefined))
+  dismiss(host: RunningPolicy): void {
+    this.dismissWhere(({ call }) =>
+      host === this.pattern.self.policy || call.policy === host ? Effect.interrupt : undefined
+    )
   }
 
   /** Hands the limiter back, with the calls that are undecided. */
   close(): void {
     this.undecorate()
     if (this.pattern.standIn === this) this.pattern.standIn = undefined
-    this.dismissWhere(() => Effect.succeed(false))
+    this.dismissWhere(() => Effect.succeed(this.pattern))
   }
 
   /** Asks Redis, unless the caller has only just been admitted or refused by it. */
@@ -108,7 +114,7 @@ export class SharedLimiter implements StandIn {
     return { ...this.pattern.counts, available: wholeUnits(available), waiting, keys: this.lanes.size }
   }
 
-  private run(call: Call, next: Run, inner: Stage): AnyEffect {
+  enter(call: Call): Decision | Effect.Effect<Decision> {
     const { pattern: limiter, lanes, rounds } = this
     const { queues } = rounds
     if (limiter.settings !== this.settings) this.tune()
@@ -121,26 +127,26 @@ export class SharedLimiter implements StandIn {
     const refusal = queues.refuseAtOnce(lane, call, cost)
     if (refusal) {
       lanes.release(lane)
-      return refusal
+      return refusal as Decision
     }
 
     const ticket = new Ticket(call, lane, cost)
-    const attempts = call.attempts
     queues.enter(ticket)
     let handedBack = false
-    const proceed = (decided: boolean): AnyEffect => {
-      handedBack = !decided
-      const refusal = call.admission?.recheck(call)
-      return refusal ? call.refuse(refusal) : decided ? next(call) : inner(call, next)
+    return {
+      heedsDeadline: true,
+      ready: Effect.map(ticket.awaitVerdict(), (verdict) => {
+        handedBack = verdict === limiter
+        return verdict
+      }),
+      leave: ({ started }) => {
+        // Only an interruption leaves it undecided.
+        queues.dismiss(ticket, Effect.interrupt)
+        if (started && !handedBack) limiter.counts.permitted++
+        else if (ticket.charge) rounds.refund(ticket, ticket.charge)
+        lanes.release(lane)
+      }
     }
-    return call.after(Effect.flatMap(ticket.awaitVerdict(), proceed), () => {
-      // Only an interruption leaves it undecided.
-      queues.dismiss(ticket, Effect.interrupt)
-      if (call.attempts > attempts && !handedBack) limiter.counts.permitted++
-      else if (ticket.charge) rounds.refund(ticket, ticket.charge)
-      lanes.release(lane)
-      return undefined
-    })
   }
 
   private dismissWhere(verdictFor: (ticket: Ticket) => Verdict | undefined): void {

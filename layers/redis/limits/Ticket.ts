@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Call } from "../../../src/engine/Call.ts"
+import type { Call, Guard, Refusal } from "../../../src/extend/Pattern.ts"
 import type { Line, Place } from "../../../src/internal/collections/Line.ts"
 import type { Timer } from "../../../src/internal/time/Timers.ts"
 import type { Lane } from "./Lane.ts"
@@ -10,8 +10,7 @@ export interface Charge {
   readonly at: number
 }
 
-/** `false` means that sharing has ended, and that the limiter itself must decide. */
-export type Verdict = Effect.Effect<boolean, unknown>
+export type Verdict = Refusal | Effect.Effect<Guard | undefined>
 
 /** A call from when it reaches a shared limiter until it is admitted, refused or interrupted. */
 export class Ticket {
@@ -52,18 +51,15 @@ export class Ticket {
   }
 
   /** Blocks, interruptibly. A `Deferred` would cost as much as all the rest of a decision. */
-  awaitVerdict(): Verdict {
-    return this.call.restore(
-      Effect.callback<boolean, unknown>((resume) => {
-        if (this.verdict) resume(this.verdict)
-        else this.wake = resume
-      })
-    )
+  awaitVerdict(): Effect.Effect<Refusal | Guard | undefined> {
+    return Effect.callback<Refusal | Guard | undefined>((resume) => {
+      this.wake = (verdict) => resume(Effect.isEffect(verdict) ? verdict : Effect.succeed(verdict))
+      if (this.verdict) this.wake(this.verdict)
+    })
   }
 
   /** The call resumes at once, on this stack. */
   resume(verdict: Verdict): void {
-    this.call.tick()
     this.verdict = verdict
     this.wake?.(verdict)
   }

@@ -2,7 +2,7 @@
 // each older entry of the log, oldest first. Times are microseconds on Redis's clock. A token bucket is a log of one
 // entry, so a limit that is changed from one kind to the other keeps what was spent.
 import * as Arr from "effect/Array"
-import type { LimitSettings } from "../../../src/internal/options/settings.ts"
+import type { LimitSettings } from "../../../src/patterns/rateLimit/options.ts"
 import { makeScript, type Script } from "../store/script.ts"
 
 // JSON has no infinity, and one script that fails takes every limit off Redis.

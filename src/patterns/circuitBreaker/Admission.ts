@@ -65,7 +65,7 @@ export class Admission implements Permit {
     this.probeTimer = makeTimer(() => {
       if (this.stillHolds) this.circuit.open("ProbeTimedOut", call.context, call)
     })
-    call.timers.set(this.probeTimer, call.now() + this.probeTimeout(call), call.now())
+    call.timers.set(this.probeTimer, call.now() + Machine.probeTimeout(this.breaker.settings, call.timeout), call.now())
   }
 
   /** A probe is one attempt: it is neither retried nor hedged. */
@@ -143,11 +143,6 @@ export class Admission implements Permit {
 
   private get stillHolds(): boolean {
     return Machine.isSameStay(this.circuit.state, this.state)
-  }
-
-  private probeTimeout({ timeout }: Call): number {
-    const { probeTimeout, probeFollowsTimeout } = this.breaker.settings
-    return probeFollowsTimeout && Number.isFinite(timeout) ? Math.max(probeTimeout, timeout) : probeTimeout
   }
 
   /** Whether a bad result is no sign of an outage for everyone that this circuit admits. */

@@ -37,6 +37,12 @@ export const admitsAt = (state: State, settings: BreakerSettings, now: number): 
     ? state.probesTaken < settings.probes
     : admitsAll(state) || nameAt(state, now) === "HalfOpen"
 
+/** How long a probe may run, if its attempt has this timeout. */
+export const probeTimeout = (settings: BreakerSettings, timeout: number): number =>
+  settings.probeFollowsTimeout && Number.isFinite(timeout)
+    ? Math.max(settings.probeTimeout, timeout)
+    : settings.probeTimeout
+
 /** How many calls a verdict needs. */
 export const quorum = (state: State, { window, minimumCalls, probes }: BreakerSettings): number =>
   state._tag === "HalfOpen"

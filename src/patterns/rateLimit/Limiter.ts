@@ -36,7 +36,7 @@ export class Limiter implements Guard {
     makeError(RateLimited, { _tag: "RateLimited", policy, reason, limit, ...retryAfterField(wait) })
   )
 
-  private readonly self: Self<RateLimitSettings>
+  readonly self: Self<RateLimitSettings>
 
   constructor(self: Self<RateLimitSettings>) {
     this.self = self

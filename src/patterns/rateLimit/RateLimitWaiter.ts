@@ -44,7 +44,11 @@ export class RateLimitWaiter extends Waiter implements Queued {
   override leave(result: Result): undefined {
     const { waiting } = this
     super.leave()
-    if (waiting) this.owner.serve(this.state, this.call)
+    if (waiting) {
+      // The queue has a timer of its own, which goes only now.
+      this.owner.serve(this.state, this.call)
+      this.call.timers.stopIfIdle()
+    }
     this.owner.finish(this.state, result, this.cost, this.chargedAt)
   }
 
