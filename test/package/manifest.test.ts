@@ -12,7 +12,7 @@ const packagesIn = (pattern: RegExp) => {
 }
 
 it("requires exactly the packages that it imports, and leaves optional those that it loads on demand", () => {
-  const optional = Object.keys(manifest.peerDependenciesMeta)
+  const optional = Object.keys(manifest.peerDependenciesMeta).sort()
   const all = Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }).sort()
   expect(packagesIn(/^(?:import|export|\}).* from "([^"]+)"$/gm)).toEqual(
     all.filter((name) => !optional.includes(name))
