@@ -1,13 +1,13 @@
 /** Takes messages from a queue or a broker only while the dependency that they need can be called. */
 import type * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import * as Schema from "effect/Schema"
 import * as Deadline from "./Deadline.ts"
-import { type InvalidPolicy, isRefusal } from "./Errors.ts"
+import { DeadlineExceeded, type InvalidPolicy } from "./Errors.ts"
 import * as Adapter from "./extend/Adapter.ts"
 import { callback, checkOptions, duration, field, whole } from "./extend/Options.ts"
 import type { Policy, PolicyOrService } from "./Policy.ts"
@@ -39,15 +39,6 @@ const schema = Schema.Struct({
   drainTimeout: Schema.optional(duration("of 0 or more", "or Infinity"))
 })
 
-/** The wait after a refusal that gives no better one, such as a full bulkhead's. */
-const pause = Duration.millis(100)
-
-const awaitAllowed = (policy: Policy<unknown>, key: string | undefined): Effect.Effect<void> =>
-  Effect.suspend(() => {
-    const breaker = policy.circuitBreaker
-    return (key === undefined ? breaker : breaker?.forKey(key))?.awaitAllowed ?? Effect.void
-  })
-
 const interruptOnClose = (policy: Policy<unknown>): Effect.Effect<never> =>
   Effect.callback((resume) => Effect.sync(Adapter.inspect(policy).events.onClose(() => resume(Effect.interrupt))))
 
@@ -72,12 +63,10 @@ const deliver = Effect.fnUntraced(function* <E, R>(
   // A refusal from a policy inside the handler is a failure like any other: the handler has had its effects.
   const untilAdmitted: Effect.Effect<unknown, unknown, R> = Effect.catch(
     policy.protectWith({ key })(attempt),
-    (error) => {
-      if (started || !isRefusal(error)) return Effect.fail(error)
-      // A breaker may close before its `retryAfter`, so it is watched instead.
-      const wait = Effect.sleep(error._tag === "CircuitOpen" ? pause : (error.retryAfter ?? pause))
-      return wait.pipe(Effect.andThen(awaitAllowed(policy, key)), Effect.andThen(untilAdmitted))
-    }
+    (error) =>
+      started || !Adapter.isLocalRefusal(error) || error instanceof DeadlineExceeded
+        ? Effect.fail(error)
+        : Effect.andThen(Adapter.waitOutRefusal(policy, key, error), untilAdmitted)
   )
   const handler = yield* Effect.forkChild(untilAdmitted, { startImmediately: true })
   const waited = yield* Effect.exit(restore(Fiber.await(handler)))
@@ -120,7 +109,10 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
         if (Adapter.inspect(policy).closed) return yield* Effect.interrupt
       })
     )
-    const worker = Pull.catchDone(Effect.forever(Effect.andThen(awaitAllowed(policy, key), next)), () => Effect.void)
+    const worker = Pull.catchDone(
+      Effect.forever(Effect.andThen(Adapter.awaitAllowed(policy, key), next)),
+      () => Effect.void
+    )
     const workers = Effect.replicateEffect(worker, concurrency, { concurrency, discard: true })
     // Started from a request, it would give back every message once that request's deadline had passed.
     yield* Deadline.detached(Effect.raceFirst(interruptOnClose(policy), workers))

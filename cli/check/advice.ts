@@ -1,7 +1,8 @@
 // Settings that are valid, and go wrong in production.
+
+import { type Settings, valueAt } from "../../layers/config/internals.ts"
 import { defaultSlowCall } from "../../layers/config/resilience4j/options.ts"
-import { valueAt, type Written } from "../../src/internal/options/merge.ts"
-import type { Settings } from "../../src/internal/options/settings.ts"
+import type { Written } from "../../src/extend/Options.ts"
 import { admittedRate, admittedWithin, inFlight, type Traffic, worstCase } from "./analysis.ts"
 import { amount, counted, time } from "./units.ts"
 

@@ -1,5 +1,6 @@
 // What a policy's settings add up to at worst. Times are milliseconds, and rates are per second.
-import type { BackoffSettings, LimitSettings, Settings } from "../../src/internal/options/settings.ts"
+import type { BackoffSettings } from "../../layers/config/catalog.ts"
+import type { Settings } from "../../layers/config/internals.ts"
 
 export interface Traffic {
   readonly rps: number | undefined
@@ -56,6 +57,8 @@ export const worstCase = (settings: Settings): WorstCase => {
     sustainedLoad: Math.min(loadOfOne, budget ? 1 + budget.ratio : Infinity)
   }
 }
+
+type LimitSettings = NonNullable<Settings["rateLimit"]>["limits"][number]
 
 const rateOf = ({ limit, per }: LimitSettings): number => (limit * 1_000) / per
 

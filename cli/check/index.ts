@@ -4,7 +4,7 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { readPositiveMillis } from "../../src/internal/options/fields.ts"
+import { readPositiveMillis } from "../../src/extend/Options.ts"
 import { profile } from "../flags.ts"
 import { asJson, asText } from "./report.ts"
 import { review } from "./review.ts"
@@ -34,6 +34,10 @@ const parameters = {
     Flag.optional
   ),
   profile,
+  patterns: Flag.String("patterns").pipe(
+    Flag.withDescription("A module that exports patterns of your own, whose options the file may then set. It is run"),
+    Flag.atLeast(0)
+  ),
   strict: switchFlag("strict", "Exit with status 1 for warnings too"),
   json: switchFlag("json", "Print policies, warnings and errors as JSON")
 }
@@ -41,9 +45,9 @@ const parameters = {
 export const check: Command.Command<"check", Command.Command.Config.Infer<typeof parameters>> = Command.make(
   "check",
   parameters,
-  Effect.fnUntraced(function* ({ files, rps, latency, profile, strict, json }) {
+  Effect.fnUntraced(function* ({ files, rps, latency, profile, patterns, strict, json }) {
     const traffic = { rps: Option.getOrUndefined(rps), latency: Option.getOrUndefined(latency) }
-    const found = yield* review(files, profile, traffic)
+    const found = yield* review(files, profile, traffic, patterns)
     yield* Console.log(json ? asJson(found) : asText(found, traffic))
     if (found.errors.length > 0 || (strict && found.warnings.length > 0)) process.exitCode = 1
   })

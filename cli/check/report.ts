@@ -1,8 +1,9 @@
 // A review as text for people, and as JSON.
+
+import type { Shape } from "../../layers/config/catalog.ts"
 import { shown } from "../../layers/config/Findings.ts"
-import { isSection, merge } from "../../src/internal/options/merge.ts"
-import type { Settings } from "../../src/internal/options/settings.ts"
-import { optionsShape, type Shape } from "../../src/internal/overrides/shape.ts"
+import { merge, type Settings } from "../../layers/config/internals.ts"
+import { isSection } from "../../src/extend/Options.ts"
 import { admittedRate, inFlight, type Traffic, worstCase } from "./analysis.ts"
 import type { Review, Reviewed } from "./review.ts"
 import { amount, counted, time } from "./units.ts"
@@ -62,12 +63,9 @@ const concurrencyText = (settings: Settings, rps: number, latency: number | unde
   ].join("\n")
 }
 
-const policyText = ({ name, settings, options }: Reviewed, traffic: Traffic): string => {
+const policyText = ({ name, settings, options, shape }: Reviewed, traffic: Traffic): string => {
   const rows = [
-    ...Object.entries(options).map(([option, value]) => [
-      option,
-      valueText(value, optionsShape.fields?.get(option), false)
-    ]),
+    ...Object.entries(options).map(([option, value]) => [option, valueText(value, shape.fields?.get(option), false)]),
     ["worst-case duration", durationText(settings)],
     ["worst-case load", loadText(settings, traffic)],
     ...(traffic.rps === undefined

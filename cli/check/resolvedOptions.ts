@@ -1,51 +1,24 @@
-import { merge, type Written } from "../../src/internal/options/merge.ts"
-import type {
-  BackoffSettings,
-  BulkheadSettings,
-  LimitSettings,
-  RateLimitSettings,
-  Settings
-} from "../../src/internal/options/settings.ts"
+import type { Shape } from "../../layers/config/catalog.ts"
+import { merge, type Settings } from "../../layers/config/internals.ts"
+import { isSection, type Written } from "../../src/extend/Options.ts"
 
-const backoffOptions = (backoff: BackoffSettings | undefined): Written | undefined =>
-  backoff && { ...backoff, spread: backoff.jitter === "proportional" ? backoff.spread : undefined }
-
-const bulkheadOptions = ({ maxConcurrent, adaptive, maxPerTenant, tenants, ...queue }: BulkheadSettings): Written => ({
-  maxConcurrent: adaptive ? "adaptive" : maxConcurrent,
-  ...adaptive,
-  // Derived from other options, and not one itself.
-  patience: undefined,
-  ...queue,
-  maxPerTenant: maxPerTenant === Infinity ? undefined : maxPerTenant,
-  tenants: tenants.size > 0 ? Object.fromEntries(tenants) : undefined
-})
-
-const rateLimitOptions = ({ limits: [main, ...others], ...queue }: RateLimitSettings): Written => {
-  const { limit, per, burst } = main as LimitSettings
-  const also = Object.fromEntries(others.map(({ name, ...rate }) => [name, rate]))
-  return { limit, per, burst, ...queue, also: others.length > 0 ? also : undefined }
+/** The settings that bear an option's name. A pattern may keep some in a group of its own, as `adaptive.minLimit`. */
+const settingsIn = ({ fields }: Shape, settings: Written): Written => {
+  const groups = Object.entries(settings).flatMap(([name, value]) =>
+    isSection(value) && !fields?.has(name) ? value : []
+  )
+  const all: Written = Object.assign({}, ...groups, settings)
+  const entries = [...(fields ?? [])].map(([name, field]) => {
+    const value = all[name]
+    if (isSection(value)) return [name, field.fields ? settingsIn(field, value) : value]
+    return [name, field.value?.json && value !== Infinity ? value : undefined]
+  })
+  return Object.fromEntries(entries)
 }
 
-/** Settings as the options that would give them, with every default spelt out and times in milliseconds. */
-export const resolvedOptions = (settings: Settings): Written => {
-  const { timeout, deadline, retry, hedge, budget, circuitBreaker, bulkhead, rateLimit } = settings
-  // Merging drops what is undefined.
-  return merge(
-    {},
-    {
-      ...settings,
-      idempotent: undefined,
-      timeout: timeout === Infinity ? false : timeout,
-      deadline: deadline === Infinity ? undefined : deadline,
-      retry: retry && { ...retry, schedule: undefined, backoff: backoffOptions(retry.backoff) },
-      budget: budget ?? ((retry ?? hedge) && false),
-      circuitBreaker: circuitBreaker && {
-        ...circuitBreaker,
-        probeFollowsTimeout: undefined,
-        openFor: backoffOptions(circuitBreaker.openFor.backoff)
-      },
-      bulkhead: bulkhead && bulkheadOptions(bulkhead),
-      rateLimit: rateLimit && rateLimitOptions(rateLimit)
-    }
-  )
+/** The options that were written, with every default spelt out and times in milliseconds. */
+export const resolvedOptions = (shape: Shape, settings: Settings, written: Written): Written => {
+  const defaults = merge({}, settingsIn(shape, settings))
+  const all = merge(defaults, merge(written, { timeout: settings.timeout === Infinity ? false : undefined }))
+  return merge({}, Object.fromEntries([...(shape.fields?.keys() ?? [])].map((name) => [name, all[name]])))
 }

@@ -2,9 +2,12 @@
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import { builtInCatalog } from "../../layers/config/catalog.ts"
 import { type InvalidPolicyFile, PolicyFile } from "../../layers/config/index.ts"
+import { environmentOverrides, merge, unlessAmong } from "../../layers/config/internals.ts"
+import { resolveWithoutCode } from "../../layers/config/withoutCode.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { environmentOverrides, merge, resolve, unlessAmong, type Written } from "./internals.ts"
+import type { Written } from "../../src/extend/Options.ts"
 
 export interface Policies {
   /** The files that they came from. */
@@ -15,16 +18,13 @@ export interface Policies {
   readonly warnings: ReadonlyArray<string>
 }
 
-/** A file that tunes a policy may leave to the code what has no default, and the code is not here to give it. */
+/** Options that are wrong stay, for the policy to report when it is built. */
 const withoutUnfinished = (options: Written, warn: (text: string) => void): Written => {
-  const resolved = resolve({ ...options, idempotent: true })
-  const missing = Result.isFailure(resolved) ? resolved.failure.filter(({ value }) => value === "missing") : []
-  const lacks = (section: string) => missing.some(({ option }) => option.startsWith(section))
-  for (const { option } of missing) warn(`${option} is missing, so that section is left out of the simulation`)
-  return {
-    ...merge(options, lacks("circuitBreaker.slowCall") ? { circuitBreaker: { slowCall: false } } : {}),
-    ...(lacks("rateLimit") ? { rateLimit: undefined } : {})
-  }
+  const resolved = resolveWithoutCode(builtInCatalog, options)
+  if (Result.isFailure(resolved)) return options
+  for (const { option } of resolved.success.missing)
+    warn(`${option} is missing, so that section is left out of the simulation`)
+  return resolved.success.options
 }
 
 export const loadPolicies: (
@@ -37,7 +37,7 @@ export const loadPolicies: (
   const warnings = [...file.warnings]
   const onDoubt = unlessAmong(Object.keys(file.policies), (message) => warnings.push(`environment: ${message}`))
   for (const [name, options] of Object.entries(file.policies)) {
-    const environment = yield* environmentOverrides(name, options, onDoubt)
+    const environment = yield* environmentOverrides(name, builtInCatalog.shape, options, onDoubt)
     const warn = (text: string) => warnings.push(`${source}: ${name}: ${text}`)
     if (Object.keys(environment).length > 0) warn(`the environment overrides ${Object.keys(environment).join(", ")}`)
     byName.set(name, withoutUnfinished(merge(options, environment), warn))

@@ -7,16 +7,17 @@
  * program.pipe(Effect.provide(Layer.mergeAll(Risk.layer, chaos)))
  * ```
  */
+
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { Engine } from "../../src/engine/Engine.ts"
-import type { Stage } from "../../src/engine/Stage.ts"
-import * as F from "../../src/internal/options/fields.ts"
-import { registry, registryLayer } from "../../src/internal/Registry.ts"
+import { forEachPolicy, type Policy, registryLayer } from "../../src/extend/Extension.ts"
+import * as F from "../../src/extend/Options.ts"
+import { type Guard, type Permit, Position } from "../../src/extend/Pattern.ts"
+import * as Outcome from "../../src/Outcome.ts"
 import type { Fault as AnyFault, Controls, Options } from "./Fault.ts"
 import { type Injector, makeInjector } from "./Injector.ts"
 import { commonFields, makeCheck, type Rule, text } from "./rules.ts"
@@ -52,30 +53,30 @@ const check = makeCheck<Rule & Aim>("chaos", {
   key: Schema.optional(text)
 })
 
-const injecting =
-  ({ inject }: Injector<Rule & Aim>, { name, kind }: Engine) =>
-  (inner: Stage): Stage =>
-  (call, next) => {
-    const work = Effect.suspend(() => inner(call, next))
-    // Standalone patterns are piped around one another, so each would strike the same call again.
-    const isPolicy = kind === "Policy" || kind === "Configured"
-    return inject({
-      matches: ({ policy, key }) =>
-        (policy === undefined ? isPolicy : policy === name) && (key === undefined || key === call.options.key),
-      call: work,
-      callAndDiscard: work,
-      error: (error) => Effect.fail(error === true ? new InjectedFault({ policy: name }) : error),
-      result: Effect.succeed,
-      status: (status, { retryAfter }) =>
-        Effect.fail(
-          new InjectedFault({
-            policy: name,
-            status,
-            retryAfter: retryAfter === undefined ? undefined : Duration.millis(retryAfter)
-          })
-        )
-    })
+const injecting = ({ inject }: Injector<Rule & Aim>, { name, kind }: Policy): Guard => {
+  // Standalone patterns are piped around one another, so each would strike the same call again.
+  const isStandalone = kind !== "Policy" && kind !== "Configured"
+  const permit: Permit = {
+    start: (attempt, work) =>
+      inject({
+        matches: ({ policy, key }) =>
+          (policy === undefined ? !isStandalone : policy === name) && (key === undefined || key === attempt.key),
+        call: work,
+        callAndDiscard: Effect.map(work, Outcome.discard),
+        error: (error) => Effect.fail(error === true ? new InjectedFault({ policy: name }) : error),
+        result: Effect.succeed,
+        status: (status, { retryAfter }) =>
+          Effect.fail(
+            new InjectedFault({
+              policy: name,
+              status,
+              retryAfter: retryAfter === undefined ? undefined : Duration.millis(retryAfter)
+            })
+          )
+      })
   }
+  return { enter: () => permit }
+}
 
 const make = Effect.fnUntraced(function* (options: Options<Fault>) {
   const injector = yield* makeInjector(check, options)
@@ -84,11 +85,9 @@ const make = Effect.fnUntraced(function* (options: Options<Fault>) {
   yield* Effect.addFinalizer(() =>
     Effect.forEach(unmet, (name) => Effect.logWarning(`chaos: no policy named "${name}" was ever built`))
   )
-  yield* (yield* registry).extend((member) => {
-    if (!(member instanceof Engine)) return Effect.void
-    unmet.delete(member.name)
-    const decorate = Effect.sync(() => member.attempts.work.decorate(injecting(injector, member)))
-    return Effect.asVoid(Effect.acquireRelease(decorate, Effect.sync))
+  yield* forEachPolicy((policy) => {
+    unmet.delete(policy.name)
+    return policy.attach(injecting(injector, policy), Position.work)
   })
   return injector.controls
 })

@@ -2,8 +2,8 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import * as F from "../../src/internal/options/fields.ts"
-import { decodeOptions, type Problem, problem } from "../../src/internal/options/problems.ts"
+import * as F from "../../src/extend/Options.ts"
+import { decodeOptions, type Problem, problem } from "../../src/extend/Options.ts"
 
 const optional = Schema.optional
 

@@ -1,4 +1,4 @@
-import { noSuchOption, type Problem } from "../../src/internal/options/problems.ts"
+import { noSuchOption, type Problem } from "../../src/extend/Options.ts"
 import { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
 
 const maxListed = 200

@@ -1,4 +1,4 @@
-import type { Written } from "../../src/internal/options/merge.ts"
+import type { Written } from "../../src/extend/Options.ts"
 import type { Target } from "./Target.ts"
 
 /** The part of a file that is in one format, read and checked. */

@@ -7,22 +7,18 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { decodeOptions } from "../../src/internal/options/problems.ts"
-import { Options } from "../../src/internal/options/schema.ts"
-import { registryLayer } from "../../src/internal/Registry.ts"
+import { registryLayer } from "../../src/extend/Extension.ts"
+import { decodeOptions } from "../../src/extend/Options.ts"
 import type * as Policy from "../../src/Policy.ts"
-import { follow } from "./follow.ts"
+import { type Controls, follow } from "./follow.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
-import { load as loadFiles, shownNames } from "./load.ts"
+import { type LoadOptions, load as loadFiles, shownNames } from "./load.ts"
 import { undeclared } from "./Target.ts"
 
 /** A `.yml`, `.json` or `.properties` file. Of several, the later ones win. */
 export type Paths = string | readonly [string, ...Array<string>]
 
-export interface LoadOptions {
-  /** Default: those of `SPRING_PROFILES_ACTIVE`, or else of the file's `spring.profiles.active`. */
-  readonly profiles?: ReadonlyArray<string> | undefined
-}
+export type { LoadOptions }
 
 export interface LayerOptions extends LoadOptions {
   /** How often to look for changes, or `false` for never. A change applies at the second look. Default: 500 ms. */
@@ -42,24 +38,19 @@ export interface PolicyFile {
  * const { policies, warnings } = yield* PolicyFile.load("application.yml", { profiles: ["prod"] })
  * ```
  */
-export const load = (paths: Paths, { profiles = [] }: LoadOptions = {}): Effect.Effect<PolicyFile, InvalidPolicyFile> =>
-  Effect.map(loadFiles([paths].flat(), profiles), (file) => {
-    const optionsOf = (name: string): unknown =>
-      Result.getOrThrow(decodeOptions(Options, file.overridesFor(name, undeclared)))
+export const load = (paths: Paths, options: LoadOptions = {}): Effect.Effect<PolicyFile, InvalidPolicyFile> =>
+  Effect.map(loadFiles([paths].flat(), options), (file) => {
+    const optionsOf = (name: string): unknown => {
+      const written = file.overridesFor(name, undeclared(file.catalog))
+      const options = Result.getOrThrow(decodeOptions(file.catalog.schema, written))
+      return options.timeout === Infinity ? { ...options, timeout: false } : options
+    }
     const policies = Object.fromEntries(shownNames(file).map((name) => [name, optionsOf(name)]))
     return { policies: policies as PolicyFile["policies"], warnings: file.warnings }
   })
 
 /** Control over the file of a running program. */
-export class Reloader extends Context.Service<
-  Reloader,
-  {
-    /** Reads the file now, and gives the names of the policies that changed. If it fails, none has. */
-    readonly reload: Effect.Effect<ReadonlyArray<string>, InvalidPolicyFile>
-    /** Why the file on disk is not in force, if it is not. */
-    readonly rejected: Effect.Effect<InvalidPolicyFile | undefined>
-  }
->()("effect-resilience/PolicyFile/Reloader") {}
+export class Reloader extends Context.Service<Reloader, Controls>()("effect-resilience/PolicyFile/Reloader") {}
 
 /**
  * Applies a file to every policy of the program, and again whenever it changes. Policies keep their state. A bad file
@@ -71,6 +62,6 @@ export class Reloader extends Context.Service<
  */
 export const layer = (
   paths: Paths,
-  { profiles = [], watch = 500 }: LayerOptions = {}
+  { watch = 500, ...options }: LayerOptions = {}
 ): Layer.Layer<Reloader, InvalidPolicyFile | InvalidPolicy> =>
-  Layer.provideMerge(Layer.effect(Reloader, follow([paths].flat(), profiles, watch)), registryLayer)
+  Layer.provideMerge(Layer.effect(Reloader, follow([paths].flat(), options, watch)), registryLayer)

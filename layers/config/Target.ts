@@ -1,14 +1,15 @@
-import { fieldOf } from "../../schedules/internal/failures.ts"
-import { type Kind, patternSections } from "../../src/engine/Declaration.ts"
-import type { Engine } from "../../src/engine/Engine.ts"
-import { isSection, type Written } from "../../src/internal/options/merge.ts"
-import type { Settings } from "../../src/internal/options/settings.ts"
+import type * as Extension from "../../src/extend/Extension.ts"
+import type { PolicySettings } from "../../src/extend/Options.ts"
+import { isSection, type Written } from "../../src/extend/Options.ts"
+import { builtInCatalog, type Catalog, isPattern } from "./catalog.ts"
 
 /** A policy that a file is applied to, as its code declared it. */
 export interface Target {
   readonly options: Written
+  /** The options that it can have. */
+  readonly catalog: Pick<Catalog, "sections" | "shape">
   /** Its business errors as they now stand, wherever they were set. */
-  readonly expected: () => Settings["expected"] | undefined
+  readonly expected: () => PolicySettings["expected"] | undefined
   /** The breaker that it shares, which also has a say in how its calls are classified. */
   readonly sharedBreaker?: Target | undefined
   /** Whether settings that are meant for every policy can set this option without changing the error type. */
@@ -20,31 +21,40 @@ export interface Target {
 }
 
 /** What `check` and `simulate` assume, since they see no code. */
-export const undeclared: Target = {
+export const undeclared = (catalog: Catalog): Target => ({
   options: {},
+  catalog,
   expected: () => undefined,
-  hasRoomFor: (option) => !patternSections.includes(option),
+  hasRoomFor: (option) => !isPattern(catalog, option),
   canGain: () => true,
   leavesToNamesake: () => false
+})
+
+/** The standalone instance that a policy shares in place of this section. */
+export const lenderOf = (policy: Extension.Policy, option: string): Extension.Policy | undefined => {
+  const owner = policy.slots.get(option)?.policy as Extension.Policy | undefined
+  return owner === policy ? undefined : owner
 }
 
-const isPolicy = (kind: Kind): boolean => kind === "Policy" || kind === "Configured"
-
-export const targetOf = (engine: Engine): Target => {
-  const { kind, name, options, shared, timed } = engine.declaration
+export const targetOf = (policy: Extension.Policy): Target => {
+  const { kind, name, options, shared, timed, catalog } = policy.declaration
   const hasRoomFor = (option: string): boolean => {
-    if (option in shared) return false
+    // A standalone pattern knows no other. A name that nothing knows is passed on, to be refused.
+    if (builtInCatalog.shape.fields?.has(option) && !catalog.shape.fields?.has(option)) return false
+    if (Object.hasOwn(shared, option)) return false
     if (option === "timeout") return options.timeout !== false
     if (option === "deadline") return timed
-    return !patternSections.includes(option) || isSection(options[option])
+    return !isPattern(catalog, option) || isSection(options[option])
   }
+  const breaker = lenderOf(policy, "circuitBreaker")
   return {
     options,
-    expected: () => engine.settings.expected,
-    sharedBreaker: shared.circuitBreaker && targetOf(shared.circuitBreaker),
+    catalog,
+    expected: () => policy.settings.expected,
+    sharedBreaker: breaker && targetOf(breaker),
     hasRoomFor,
-    canGain: (option) => kind === "Configured" && patternSections.includes(option) && !(option in shared),
+    canGain: (option) => kind === "Configured" && isPattern(catalog, option) && !Object.hasOwn(shared, option),
     leavesToNamesake: (option) =>
-      isPolicy(kind) ? fieldOf(fieldOf(shared, option), "name") === name : !hasRoomFor(option)
+      kind === "Policy" || kind === "Configured" ? lenderOf(policy, option)?.name === name : !hasRoomFor(option)
   }
 }

@@ -1,22 +1,29 @@
 // The life of a file in a running program: read at start-up, applied to each policy, and read again when it changes.
+
 import { basename } from "node:path"
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { hasBeenCalled } from "../../src/engine/build.ts"
-import { Engine } from "../../src/engine/Engine.ts"
-import { readPositiveMillis } from "../../src/internal/options/fields.ts"
-import { type Registry, registry } from "../../src/internal/Registry.ts"
-import { redact } from "../../src/internal/redact.ts"
+import { redact } from "../../src/extend/Adapter.ts"
+import { isPolicy, registry } from "../../src/extend/Extension.ts"
+import { readPositiveMillis } from "../../src/extend/Options.ts"
 import { quoted, shown, unusable } from "./Findings.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
-import { type Loaded, load } from "./load.ts"
-import type { Reloader } from "./PolicyFile.ts"
-import { targetOf } from "./Target.ts"
+import { type Loaded, type LoadOptions, load } from "./load.ts"
+import { lenderOf, targetOf } from "./Target.ts"
 import { Tuner } from "./Tuner.ts"
 import { type Contents, Watcher } from "./Watcher.ts"
+
+type Registry = Effect.Success<typeof registry>
+
+export interface Controls {
+  /** Reads the file now, and gives the names of the policies that changed. If it fails, none has. */
+  readonly reload: Effect.Effect<ReadonlyArray<string>, InvalidPolicyFile>
+  /** Why the file on disk is not in force, if it is not. */
+  readonly rejected: Effect.Effect<InvalidPolicyFile | undefined>
+}
 
 /** By then a program has built its policies, and a name that none has is likely misspelt. */
 const startUpMillis = 10_000
@@ -42,11 +49,10 @@ const claim = (members: Registry, label: string): Effect.Effect<unknown, Invalid
 /** A call that has run without the file's settings cannot be put right. */
 const refuseIfLate = (members: Registry, file: Loaded): Effect.Effect<void, InvalidPolicyFile> => {
   const missed = members.members
-    .flatMap((member) =>
-      member instanceof Engine && hasBeenCalled(member) ? [member, ...Object.values(member.declaration.shared)] : []
-    )
-    .filter((used) => used instanceof Engine)
-    .filter((engine) => Object.keys(file.overridesFor(engine.name, targetOf(engine))).length > 0)
+    .filter(isPolicy)
+    .filter(({ called }) => called)
+    .flatMap((policy) => [policy, ...[...policy.slots.keys()].flatMap((option) => lenderOf(policy, option) ?? [])])
+    .filter((policy) => Object.keys(file.overridesFor(policy.name, targetOf(policy))).length > 0)
   if (missed.length === 0) return Effect.void
   const names = shown([...new Set(missed.map(({ name }) => name))].join(", "))
   const remedy = "give PolicyFile.layer to the policies' Layers with Layer.provide"
@@ -58,10 +64,10 @@ const logWarnings = (warnings: ReadonlyArray<string>): Effect.Effect<void> =>
 
 export const follow: (
   paths: ReadonlyArray<string>,
-  profiles: ReadonlyArray<string>,
+  options: LoadOptions,
   watch: unknown
-) => Effect.Effect<Reloader["Service"], InvalidPolicyFile | InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
-  function* (paths, profiles, watch) {
+) => Effect.Effect<Controls, InvalidPolicyFile | InvalidPolicy, Scope.Scope> = Effect.fnUntraced(
+  function* (paths, options, watch) {
     const label = paths.join(", ")
     const interval = readPositiveMillis(watch)
     if (watch !== false && interval === undefined) {
@@ -71,13 +77,13 @@ export const follow: (
     yield* claim(members, label)
 
     const watcher = new Watcher()
-    const first = yield* load(paths, profiles, watcher.disk())
+    const first = yield* load(paths, options, watcher.disk(), true)
     let { warnings } = first
     let rejected: InvalidPolicyFile | undefined
     yield* logWarnings(warnings)
     yield* refuseIfLate(members, first)
     const tuner = new Tuner(first)
-    yield* members.extend((member) => (member instanceof Engine ? tuner.adopt(member) : Effect.void))
+    yield* members.extend((member) => (isPolicy(member) ? tuner.adopt(member) : Effect.void))
 
     const updates = { applied: 0, rejected: 0 }
     const read = () => ({ ...updates, valid: rejected === undefined })
@@ -96,7 +102,7 @@ export const follow: (
     const oneAtATime = Semaphore.makeUnsafe(1)
     const reload = Effect.fnUntraced(
       function* (settled?: Contents) {
-        const file = yield* load(paths, profiles, watcher.disk(settled))
+        const file = yield* load(paths, options, watcher.disk(settled), true)
         const changed = yield* tuner.update(file)
         rejected = undefined
         updates.applied++

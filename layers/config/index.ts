@@ -1,2 +1,3 @@
 export { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+export { jsonSchema } from "./jsonSchema.ts"
 export * as PolicyFile from "./PolicyFile.ts"

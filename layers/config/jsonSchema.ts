@@ -1,7 +1,6 @@
-// The JSON Schema of our own file format, for editors. It is derived from the options Schema.
 import type { JsonSchema } from "effect/JsonSchema"
-import { ownRoot } from "../../src/internal/overrides/names.ts"
-import { optionsShape, type Shape } from "../../src/internal/overrides/shape.ts"
+import { catalogWith, type OwnPattern, type Shape } from "./catalog.ts"
+import { ownRoot } from "./internals.ts"
 
 const placeholder = { $ref: "#/definitions/placeholder" }
 const policy = { $ref: "#/definitions/policy" }
@@ -20,9 +19,7 @@ const schemaOf = ({ fields, named, value }: Shape): JsonSchema | undefined => {
   return forms.length > 1 ? { description: value?.allowed, anyOf: forms } : forms[0]
 }
 
-const options = schemaOf(optionsShape) as JsonSchema
-
-export const jsonSchema: JsonSchema = {
+const fileSchema = (options: JsonSchema): JsonSchema => ({
   $schema: "http://json-schema.org/draft-07/schema#",
   title: "effect-resilience policies",
   type: "object",
@@ -44,4 +41,8 @@ export const jsonSchema: JsonSchema = {
       properties: { extends: { description: "The name of a base", type: "string" }, ...(options.properties as object) }
     }
   }
-}
+})
+
+/** The JSON Schema of a policy file, for editors. It knows the built-in patterns, and those that are given. */
+export const jsonSchema = (patterns?: ReadonlyArray<OwnPattern>): JsonSchema =>
+  fileSchema(schemaOf(catalogWith(patterns).shape) as JsonSchema)

@@ -1,11 +1,12 @@
 // From paths to the overrides of any policy, in both formats at once.
+
 import { existsSync } from "node:fs"
 import * as Effect from "effect/Effect"
-import { merge } from "../../src/internal/options/merge.ts"
-import { ownRoot } from "../../src/internal/overrides/names.ts"
+import { type Catalog, catalogWith, type OwnPattern } from "./catalog.ts"
 import { Findings } from "./Findings.ts"
 import { type Format, maxPolicies } from "./Format.ts"
 import type { InvalidPolicyFile } from "./InvalidPolicyFile.ts"
+import { merge, ownRoot } from "./internals.ts"
 import { checkOutline } from "./outline.ts"
 import { readOwnFormat } from "./own/format.ts"
 import { environmentDocument } from "./resilience4j/environment.ts"
@@ -16,7 +17,15 @@ import { type Document, isUnder, itemsOf } from "./source/entries.ts"
 import { type Disk, gather } from "./source/gather.ts"
 import { resolvePlaceholders } from "./source/placeholders.ts"
 
+export interface LoadOptions {
+  /** Default: those of `SPRING_PROFILES_ACTIVE`, or else of the file's `spring.profiles.active`. */
+  readonly profiles?: ReadonlyArray<string> | undefined
+  /** Your own patterns. `layer` needs them only for `defaults` that are to reach some policies and not others. */
+  readonly patterns?: ReadonlyArray<OwnPattern> | undefined
+}
+
 export interface Loaded extends Format {
+  readonly catalog: Catalog
   /** The paths that were given, for messages about the whole. */
   readonly label: string
   readonly warnings: ReadonlyArray<string>
@@ -26,11 +35,19 @@ export interface Loaded extends Format {
 
 export const realDisk: Disk = { read: readText, exists: existsSync }
 
+/** With `forRunningPolicies`, a section that no known pattern has is left for the policy that it reaches to check. */
 export const load: (
   paths: ReadonlyArray<string>,
-  profiles: ReadonlyArray<string>,
-  disk?: Disk
-) => Effect.Effect<Loaded, InvalidPolicyFile> = Effect.fnUntraced(function* (paths, profiles, disk = realDisk) {
+  options: LoadOptions,
+  disk?: Disk,
+  forRunningPolicies?: boolean
+) => Effect.Effect<Loaded, InvalidPolicyFile> = Effect.fnUntraced(function* (
+  paths,
+  { profiles = [], patterns },
+  disk = realDisk,
+  forRunningPolicies = false
+) {
+  const catalog = catalogWith(patterns)
   const findings = new Findings()
   const label = paths.join(", ")
   const { active, inactive } = yield* gather(paths, profiles, disk, findings)
@@ -43,7 +60,7 @@ export const load: (
     )
 
   checkOutline([...active, ...inactive].flat(), label, findings)
-  const own = readOwnFormat(yield* under(ownRoot), findings)
+  const own = readOwnFormat(yield* under(ownRoot), catalog, forRunningPolicies, findings)
   const theirs = yield* under(resilience4jRoot)
   const resilience4j = readResilience4j([...theirs, yield* environmentDocument(theirs)], findings)
   const names = [...new Set([...resilience4j.names, ...own.names])]
@@ -55,6 +72,7 @@ export const load: (
   if (failure) return yield* failure
 
   return {
+    catalog,
     label,
     warnings,
     names,

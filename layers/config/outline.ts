@@ -1,6 +1,7 @@
 // Accidents that leave a file well-formed. Since other keys are ignored, they would lose its settings without a word.
-import { ownRoot } from "../../src/internal/overrides/names.ts"
+
 import type { Findings } from "./Findings.ts"
+import { ownRoot } from "./internals.ts"
 import { groupsOf, root as resilience4jRoot, sections, spelt } from "./resilience4j/sections.ts"
 import { type Entry, isUnder, whereIs } from "./source/entries.ts"
 

@@ -1,4 +1,4 @@
-import type { Member } from "../../src/internal/Registry.ts"
+import type { Member } from "../../src/extend/Extension.ts"
 import type { Counts } from "./Rows.ts"
 
 /** An outbox as metrics see it. Collecting them never waits for the database, so the counts are from the last poll. */

@@ -2,6 +2,7 @@
  * A write that must not be lost. It is tried at once; if its dependency is away it is stored, and delivered in the
  * background, at least once and in no promised order.
  */
+
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -11,9 +12,9 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import * as Deadline from "../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { whole } from "../../src/internal/options/fields.ts"
-import { resolvePolicy } from "../../src/internal/policyOrService.ts"
-import { registry, registryLayer } from "../../src/internal/Registry.ts"
+import { resolve } from "../../src/extend/Adapter.ts"
+import { registry, registryLayer } from "../../src/extend/Extension.ts"
+import { whole } from "../../src/extend/Options.ts"
 import { uniqueKey } from "../../src/internal/service.ts"
 import { readOptions } from "../internal/options.ts"
 import { Backlog, type DeadLetter, type Encoded } from "./Backlog.ts"
@@ -97,7 +98,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
     const settings = yield* readSettings(options)
     const { name } = settings
     const storage = yield* OutboxStore
-    const policy = yield* resolvePolicy(options.policy)
+    const policy = yield* resolve(options.policy)
     const sender = new Sender(policy, options.callOptions ?? {}, options.deliver, yield* Effect.context<never>())
     const backlog = new Backlog(settings, options.schema, storage)
     const redelivery = new Redelivery(settings, backlog, sender)

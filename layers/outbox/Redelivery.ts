@@ -2,13 +2,11 @@
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Pull from "effect/Pull"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
 import type { State } from "../../src/CircuitBreaker.ts"
 import { CircuitOpen } from "../../src/Errors.ts"
-import * as Outcome from "../../src/Outcome.ts"
 import * as Correlation from "../http/Correlation.ts"
 import { isCorrelationId } from "../http/WireHeaders.ts"
 import { Attribution, type Fault } from "./Attribution.ts"
@@ -113,7 +111,8 @@ export class Redelivery<Message> {
           return fault === "Dependency"
         }
         const result: CallResult = yield* this.sender.callStored(message, claim.id, isCounted)
-        if (result._tag === "Failed") return yield* this.failed(claim, result.failure, fault)
+        if (result._tag === "Failed")
+          return yield* this.failed(claim, result.failure, result.counted ? "Dependency" : fault)
         if (result._tag === "Delivered") {
           this.attribution.forget(claim.id)
           return yield* Effect.as(this.noteSuccess, { _tag: "Delivered" } as const)
@@ -123,8 +122,7 @@ export class Redelivery<Message> {
           return { _tag: "Release", pause: pauseAfterRefusal }
         }
         // Waiting out a bulkhead or rate limit with the claim held costs no writes, and keeps the message's place.
-        const { retryAfter = pauseAfterRefusal } = Outcome.read(Exit.fail(result.error))
-        yield* Effect.sleep(Math.min(Math.max(1, retryAfter), maxRetryAfter))
+        yield* this.sender.waitOut(result.error)
       }
     })
   }

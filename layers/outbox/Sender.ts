@@ -1,4 +1,5 @@
 // One call to the dependency, through its policy. No other file of the outbox runs the policy's engine.
+
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -10,11 +11,8 @@ import * as Tracer from "effect/Tracer"
 import type { Controls, State } from "../../src/CircuitBreaker.ts"
 import * as Deadline from "../../src/Deadline.ts"
 import { RateLimited, type ResilienceError } from "../../src/Errors.ts"
-import type { Call } from "../../src/engine/Call.ts"
-import { classify } from "../../src/engine/classify.ts"
-import { engineOf } from "../../src/engine/handle.ts"
-import { carriedError, isLocalRefusal } from "../../src/internal/errors.ts"
-import { runWith } from "../../src/internal/policy.ts"
+import * as Adapter from "../../src/extend/Adapter.ts"
+import type * as Extension from "../../src/extend/Extension.ts"
 import { CurrentTimeLimit } from "../../src/internal/time/TimeLimit.ts"
 import * as Outcome from "../../src/Outcome.ts"
 import type { CallOptions, Policy } from "../../src/Policy.ts"
@@ -32,7 +30,15 @@ export type CallResult =
       readonly failure: Failure
       readonly cause: Cause.Cause<unknown>
       readonly attempts: number
+      /** Whether the policy's patterns heard of the failure. */
+      readonly counted: boolean
     }
+
+interface RateLimit {
+  smallerThan(cost: NonNullable<CallOptions["cost"]>): { readonly name: string } | undefined
+}
+
+const notCounted = { outcome: "ignored", source: "a failure of one message" } as const
 
 /** How long to wait for a response's body. A caller may want to read it; a worker only wants to reuse the connection. */
 const bodyWaitMillis = { caller: 1_000, worker: 50 }
@@ -48,8 +54,8 @@ const withoutCallState = Context.omit(
 
 /** No wait would get such a call past its rate limit. */
 export const isTooCostly = (error: unknown): boolean => {
-  const refusal = carriedError(error)
-  return isLocalRefusal(refusal) && refusal instanceof RateLimited && refusal.reason === "CostTooHigh"
+  const refusal = Adapter.carriedError(error)
+  return Adapter.isLocalRefusal(refusal) && refusal instanceof RateLimited && refusal.reason === "CostTooHigh"
 }
 
 const failureOf = (exit: Exit.Exit<unknown, unknown>, outcome?: Outcome.Outcome): Failure => {
@@ -98,7 +104,7 @@ export class Sender<Message> {
       }
       const error = result._tag === "Failed" ? result.failure.error : result.error
       if (isTooCostly(error)) return yield* Effect.fail(error)
-      yield* Effect.withFiberSucceed((fiber) => engineOf(this.policy).fellBack(error, this.options.key, fiber))
+      yield* Effect.withFiberSucceed((fiber) => this.running.fellBack(error, this.options.key, fiber))
       return result
     }).pipe(Effect.scoped)
   }
@@ -116,12 +122,17 @@ export class Sender<Message> {
 
   /** The name of a rate limit that is smaller than the cost of a call, as the settings now stand. */
   get tooSmallLimit(): string | undefined {
-    return engineOf(this.policy).patterns.rateLimit?.smallerThan(this.options.cost ?? 1)?.name
+    const limiter = this.running.slots.get("rateLimit")?.instance as RateLimit | undefined
+    return limiter?.smallerThan(this.options.cost ?? 1)?.name
   }
 
   /** Waits until the breaker would let a call through. */
   get awaitAllowed(): Effect.Effect<void> {
-    return Effect.suspend(() => this.breaker?.awaitAllowed ?? Effect.void)
+    return Adapter.awaitAllowed(this.policy, this.options.key)
+  }
+
+  waitOut(refusal: unknown): Effect.Effect<void> {
+    return Adapter.waitOutRefusal(this.policy, this.options.key, refusal)
   }
 
   get breakerState(): Effect.Effect<State> {
@@ -133,6 +144,10 @@ export class Sender<Message> {
     return Effect.map(this.policy.snapshot, ({ circuitBreaker }) =>
       circuitBreaker === undefined || Object.values(circuitBreaker.keys).some(Boolean) ? 0 : circuitBreaker.successful
     )
+  }
+
+  private get running(): Extension.Policy {
+    return Adapter.inspect(this.policy) as Extension.Policy
   }
 
   private get breaker(): Controls | undefined {
@@ -162,32 +177,28 @@ export class Sender<Message> {
     bodyWait: number,
     isCounted?: (failure: Failure) => boolean
   ): Effect.Effect<CallResult> {
-    let lastAttempt: Call | undefined
-    let attempts = 0
-    let ended = false
-    const onAttempt = (call: Call): void => {
-      lastAttempt = call
-      attempts++
-    }
-    const hideFromPolicy = (exit: Exit.Exit<unknown, unknown>): "ignored" | undefined =>
-      ended || Exit.isSuccess(exit) || isCounted?.(failureOf(exit)) !== false ? undefined : "ignored"
-    const options = { ...this.options, onAttempt, protocol: { classify: hideFromPolicy } }
-    const call = runWith(engineOf(this.policy), this.attempt(message, key, scope, bodyWait), options)
+    let last: Adapter.Result | undefined
+    const read = (exit: Adapter.AnyExit) =>
+      Exit.isFailure(exit) && isCounted?.(failureOf(exit)) === false ? notCounted : undefined
+    const options = { ...this.options, protocol: { read }, onResult: (result: Adapter.Result) => (last = result) }
+    const call = Adapter.run(this.policy, () => this.attempt(message, key, scope, bodyWait), options)
 
-    return Effect.flatMap(Effect.exit(call as Effect.Effect<unknown, unknown>), (exit): Effect.Effect<CallResult> => {
-      ended = true
+    return Effect.flatMap(Effect.exit(call), (exit): Effect.Effect<CallResult> => {
+      const attempts = last?.call.attempts ?? 0
       if (Exit.isFailure(exit)) {
         if (Cause.hasInterruptsOnly(exit.cause)) return Effect.interrupt
         const error = Cause.squash(exit.cause)
-        const refused = Cause.hasFails(exit.cause) && (attempts === 0 || isLocalRefusal(carriedError(error)))
+        const refused =
+          Cause.hasFails(exit.cause) && (attempts === 0 || Adapter.isLocalRefusal(Adapter.carriedError(error)))
         if (refused) return Effect.succeed({ _tag: "Refused", error })
       }
-      const outcome = lastAttempt && classify(lastAttempt, exit)
+      const counted = last?.reading.source !== notCounted.source
+      const outcome = counted && last?.started && !last.abandoned ? last.outcome : undefined
       if (Exit.isSuccess(exit) && (outcome === "success" || outcome === "ignored")) {
         return Effect.succeed({ _tag: "Delivered", value: exit.value })
       }
       const cause = Exit.isFailure(exit) ? exit.cause : Cause.fail(exit.value)
-      return Effect.succeed({ _tag: "Failed", failure: failureOf(exit, outcome), cause, attempts })
+      return Effect.succeed({ _tag: "Failed", failure: failureOf(exit, outcome), cause, attempts, counted })
     })
   }
 }

@@ -1,6 +1,6 @@
 // What one failed call says about its message.
 import { format } from "effect/Formatter"
-import { redact } from "../../src/internal/redact.ts"
+import { redact } from "../../src/extend/Adapter.ts"
 import * as Outcome from "../../src/Outcome.ts"
 
 export interface Failure {

@@ -6,10 +6,8 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Backoff from "../../schedules/Backoff.ts"
 import type { InvalidPolicy, ResilienceError } from "../../src/Errors.ts"
-import { EngineKey } from "../../src/engine/handle.ts"
-import * as F from "../../src/internal/options/fields.ts"
-import type { PolicyOrService } from "../../src/internal/policyOrService.ts"
-import type { CallOptions } from "../../src/Policy.ts"
+import * as F from "../../src/extend/Options.ts"
+import type { CallOptions, PolicyOrService } from "../../src/Policy.ts"
 import { byteSize, readOptions, text } from "../internal/options.ts"
 
 export interface Delivery {
@@ -55,7 +53,7 @@ const fields = {
   schema: kind("a Schema", Schema.isSchema),
   policy: kind(
     "a policy, or its service",
-    (input) => Effect.isEffect(input) || Predicate.hasProperty(input, EngineKey)
+    (input) => Effect.isEffect(input) || Predicate.hasProperty(input, "protectWith")
   ),
   deliver: F.callback<unknown>("a function from a message to an Effect"),
   callOptions: kind("the options of `protectWith`", Predicate.isObject),

@@ -24,6 +24,7 @@ export type {
   RunningPolicy,
   RunOptions as Options
 } from "./contract.ts"
+export { awaitAllowed, waitOutRefusal } from "./waiting.ts"
 
 /** A policy or a standalone pattern, which adds the errors `Failure` to its calls. */
 export interface Protector<Failure> {

@@ -42,12 +42,16 @@ export interface Declared<Options extends Fields, Role, Snapshot> {
 }
 
 /** Takes the pattern's options, and gives an entry for a policy's `patterns`. */
-export type Factory<Input, E> = (...options: object extends Input ? [options?: Input] : [options: Input]) => Pattern<E>
+export interface Factory<Input, E> {
+  (...options: object extends Input ? [options?: Input] : [options: Input]): Pattern<E>
+  /** By which a policy file, and `check`, know its options. */
+  readonly definition: Definition
+}
 
 const define = <Options extends Fields>(declared: Declared<Options, object, unknown>): Factory<object, never> => {
   const options = section(declared.name, declared.options ?? {}, { repeats: declared.repeats })
   const definition = { ...declared, options } as Definition
-  return (options = {}) => ({ definition, options })
+  return Object.assign((options: object = {}) => ({ definition, options }), { definition })
 }
 
 /**

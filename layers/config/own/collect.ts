@@ -1,7 +1,9 @@
 // Sorts the entries under `resilience` into defaults, bases and policies. Later documents override earlier ones.
-import { merge, type Written } from "../../../src/internal/options/merge.ts"
-import { optionsShape, type Shape } from "../../../src/internal/overrides/shape.ts"
+
+import type { Written } from "../../../src/extend/Options.ts"
+import type { Shape } from "../catalog.ts"
 import { type Findings, quoted, shown } from "../Findings.ts"
+import { merge } from "../internals.ts"
 import { markedOctal } from "../source/documents.ts"
 import { type Document, type Entry, isEmpty, isIndex, whereIs } from "../source/entries.ts"
 
@@ -36,14 +38,14 @@ export interface Collected {
 
 type Tree = Record<string, unknown>
 
-const optionValue = ({ value }: Entry, path: ReadonlyArray<string>): unknown => {
+const optionValue = ({ value }: Entry, path: ReadonlyArray<string>, options: Shape): unknown => {
   if (typeof value === "string" && markedOctal.test(value)) return value.replace("_", "")
   // `retry:` with nothing after it is a section with its defaults.
-  const shape = path.reduce<Shape | undefined>((parent, name) => parent?.fields?.get(name), optionsShape)
+  const shape = path.reduce<Shape | undefined>((parent, name) => parent?.fields?.get(name), options)
   return value === null && shape?.fields ? {} : value
 }
 
-const put = (tree: Tree, path: ReadonlyArray<string>, entry: Entry): void => {
+const put = (tree: Tree, path: ReadonlyArray<string>, entry: Entry, options: Shape): void => {
   const inList = entry.key.endsWith("]") && isIndex(path.at(-1) ?? "") && path.length > 1
   const names = inList ? path.slice(0, -1) : path
   let node = tree
@@ -54,12 +56,12 @@ const put = (tree: Tree, path: ReadonlyArray<string>, entry: Entry): void => {
     node = node[name] as Tree
   }
   const name = names.at(-1) as string
-  const [present, value] = [node[name], optionValue(entry, path)]
+  const [present, value] = [node[name], optionValue(entry, path, options)]
   if (inList && Array.isArray(present) && present.length > 0) present.push(value)
   else node[name] = inList ? [value] : value
 }
 
-export const collect = (documents: ReadonlyArray<Document>, findings: Findings): Collected => {
+export const collect = (documents: ReadonlyArray<Document>, options: Shape, findings: Findings): Collected => {
   const groups = {
     defaults: new Map<string, Member>(),
     bases: new Map<string, Member>(),
@@ -84,7 +86,7 @@ export const collect = (documents: ReadonlyArray<Document>, findings: Findings):
       } else if (path.length > 0) {
         const tree = trees.get(member) ?? Object.create(null)
         trees.set(member, tree)
-        put(tree, path, entry)
+        put(tree, path, entry, options)
         member.note(path, entry.source)
       }
     }

@@ -1,26 +1,29 @@
 // A Spring application may keep settings of its own under `resilience`. An error for each would not say so.
-import { ownRoot, relaxed } from "../../../src/internal/overrides/names.ts"
-import { optionsShape } from "../../../src/internal/overrides/shape.ts"
+
 import { type Findings, shown } from "../Findings.ts"
+import { ownRoot } from "../internals.ts"
 import { type Document, type Entry, isEmpty } from "../source/entries.ts"
 
 /** Fewer unknown keys are more likely misspelt, and each is better served by an error of its own. */
 const leastForeignKeys = 3
 
-const optionNames = new Set([...(optionsShape.fields?.keys() ?? []), "extends", "idempotent"].map(relaxed))
-
 /** An entry's path, as far as the place where an option's name belongs. */
 const optionPathOf = ({ path }: Entry): ReadonlyArray<string> => path.slice(0, path[1] === "bases" ? 4 : 3)
-
-const isForeign = (entry: Entry): boolean =>
-  !isEmpty(entry.value) && (entry.path.length < 3 || !optionNames.has(relaxed(optionPathOf(entry).at(-1) ?? "")))
 
 const keysOf = (entries: ReadonlyArray<Entry>): Array<string> => [
   ...new Set(entries.map((entry) => optionPathOf(entry).join(".")))
 ]
 
 /** If most keys are unknown, reports those in one error, and leaves the rest to be checked. */
-export const withoutForeignKeys = (documents: ReadonlyArray<Document>, findings: Findings): ReadonlyArray<Document> => {
+export const withoutForeignKeys = (
+  documents: ReadonlyArray<Document>,
+  isOption: (name: string, isSection: boolean) => boolean,
+  findings: Findings
+): ReadonlyArray<Document> => {
+  const isForeign = (entry: Entry): boolean => {
+    const path = optionPathOf(entry)
+    return !isEmpty(entry.value) && (path.length < 3 || !isOption(path.at(-1) ?? "", entry.path.length > path.length))
+  }
   const entries = documents.flat()
   const foreign = entries.filter(isForeign)
   const [first] = foreign

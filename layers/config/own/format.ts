@@ -1,10 +1,12 @@
 // Our own format: options by policy name under `resilience`, with `defaults` for all and `bases` to extend.
+
+import * as Record from "effect/Record"
 import * as Result from "effect/Result"
-import { merge, valueAt, type Written } from "../../../src/internal/options/merge.ts"
-import { decodeOptions } from "../../../src/internal/options/problems.ts"
-import { Options } from "../../../src/internal/options/schema.ts"
+import { decodeOptions, isSection, type Written } from "../../../src/extend/Options.ts"
+import { type Catalog, isPattern } from "../catalog.ts"
 import { describeProblem, type Findings } from "../Findings.ts"
 import { type Format, maxPolicies } from "../Format.ts"
+import { merge, relaxed, valueAt } from "../internals.ts"
 import { missingBase, resolveLineage } from "../lineage.ts"
 import type { Document } from "../source/entries.ts"
 import { collect, type Member } from "./collect.ts"
@@ -19,23 +21,38 @@ interface Inherited {
   readonly base: Inherited | undefined
 }
 
-const check = (member: Member, findings: Findings): void => {
-  const { idempotent, ...options } = member.options
-  if (idempotent !== undefined) {
-    findings.error(member.whereIs("idempotent"), "only code can say whether a call is safe to repeat; remove it")
-  }
-  const decoded = decodeOptions(Options, options, "file")
-  if (Result.isSuccess(decoded)) return
-  for (const problem of decoded.failure) findings.error(member.whereIs(problem.option), describeProblem(problem))
-}
+export const readOwnFormat = (
+  documents: ReadonlyArray<Document>,
+  catalog: Catalog,
+  deferUnknownSections: boolean,
+  findings: Findings
+): Format => {
+  const known = new Set([...(catalog.shape.fields?.keys() ?? []), "extends"].map(relaxed))
+  const isDeferred = (option: string, isSection: boolean): boolean =>
+    deferUnknownSections && isSection && !known.has(relaxed(option))
+  const isOption = (option: string, isSection: boolean): boolean =>
+    known.has(relaxed(option)) || isDeferred(option, isSection)
+  const { defaults, bases, policies } = collect(
+    withoutForeignKeys(documents, isOption, findings),
+    catalog.shape,
+    findings
+  )
 
-export const readOwnFormat = (documents: ReadonlyArray<Document>, findings: Findings): Format => {
-  const { defaults, bases, policies } = collect(withoutForeignKeys(documents, findings), findings)
+  const check = (member: Member): void => {
+    const { idempotent, ...options } = member.options
+    if (idempotent !== undefined) {
+      findings.error(member.whereIs("idempotent"), "only code can say whether a call is safe to repeat; remove it")
+    }
+    const checked = Record.filter(options, (value, option) => !isDeferred(option, isSection(value)))
+    const decoded = decodeOptions(catalog.schema, checked, "file")
+    if (Result.isSuccess(decoded)) return
+    for (const problem of decoded.failure) findings.error(member.whereIs(problem.option), describeProblem(problem))
+  }
 
   const layOver = (member: Member, base: Inherited | undefined): Inherited => {
     const options = merge(base?.options ?? {}, member.options)
     if (JSON.stringify(options).length <= maxCharacters) {
-      check(member, findings)
+      check(member)
       return { options, member, base }
     }
     findings.error(member.whereIs(""), "its options, with those of its bases, are past the limit of 20,000 characters")
@@ -59,10 +76,13 @@ export const readOwnFormat = (documents: ReadonlyArray<Document>, findings: Find
     otherNames: shared ? ["default"] : [],
     overridesFor: (name, target) => {
       const own = named.get(name)?.options ?? {}
-      const fitting = Object.entries(shared?.options ?? {}).filter(
-        ([option]) => target.hasRoomFor(option) || target.canGain(option)
+      const isAnothersPattern = (option: string): boolean =>
+        isPattern(catalog, option) && !isPattern(target.catalog, option)
+      const fitting = Record.filter(
+        shared?.options ?? {},
+        (_, option) => !isAnothersPattern(option) && (target.hasRoomFor(option) || target.canGain(option))
       )
-      return merge(Object.fromEntries(fitting), own)
+      return merge(fitting, own)
     },
     originOf: (name, option) => {
       for (const start of [named.get(name), shared]) {

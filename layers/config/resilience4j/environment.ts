@@ -1,10 +1,9 @@
 // Spring's environment variables, such as RESILIENCE4J_RETRY_INSTANCES_ORDERS_MAXATTEMPTS.
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
-import { type Leaf, leavesAt } from "../../../src/internal/overrides/leaves.ts"
-import { relaxed } from "../../../src/internal/overrides/names.ts"
 import { unusable } from "../Findings.ts"
 import type { InvalidPolicyFile } from "../InvalidPolicyFile.ts"
+import { type Leaf, leavesAt, relaxed } from "../internals.ts"
 import { type Document, isIndex } from "../source/entries.ts"
 import { groupsOf, propertiesOf, root, sections, spelt } from "./sections.ts"
 

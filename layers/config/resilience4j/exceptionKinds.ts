@@ -1,7 +1,6 @@
 // What a Java exception's name stands for among the failures of a JavaScript program.
 import * as Predicate from "effect/Predicate"
-import { chainOf } from "../../../schedules/internal/reader/chain.ts"
-import { fieldAt, fieldOf } from "../../../schedules/internal/reader/fields.ts"
+import { chainOf, fieldAt, fieldOf } from "../internals.ts"
 
 /** What one failure shows of itself and of its causes. */
 export interface Traits {

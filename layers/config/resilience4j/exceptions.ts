@@ -1,13 +1,13 @@
 // The breaker's exception lists as `classify`, and retry's as `retry.when`. What the code says of an error still counts:
 // its callbacks take the place of predicate classes, and an `expected` error is never a failure.
+
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit } from "../../../src/engine/Call.ts"
-import { firstError } from "../../../src/internal/errors.ts"
-import type { Inspector } from "../../../src/internal/options/schema.ts"
+import { type AnyExit, firstError } from "../../../src/extend/Adapter.ts"
+import type { Inspect } from "../../../src/extend/Options.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import { type Findings, shown } from "../Findings.ts"
+import { fieldOf } from "../internals.ts"
 import type { Target } from "../Target.ts"
 import type { Block } from "./Block.ts"
 import { ExceptionList } from "./ExceptionList.ts"
@@ -74,7 +74,7 @@ export const classifyOf = (
   breaker: Block,
   target: Target,
   findings: Findings
-): Inspector<Outcome.Outcome> | undefined => {
+): Inspect<AnyExit, Outcome.Outcome | undefined> | undefined => {
   const record = listOf(breaker, "recordExceptions", findings)
   const ignore = listOf(breaker, "ignoreExceptions", findings)
   if (record.isEmpty && ignore.isEmpty) return undefined
@@ -121,7 +121,7 @@ export const whenOf = (
   besideClassify: boolean,
   target: Target,
   findings: Findings
-): Inspector<boolean> | undefined => {
+): Inspect<AnyExit, boolean | undefined> | undefined => {
   const listed = listOf(retry, "retryExceptions", findings)
   const ignore = listOf(retry, "ignoreExceptions", findings)
   if (listed.isEmpty && ignore.isEmpty && !besideClassify) return undefined

@@ -1,9 +1,10 @@
 // A Resilience4j file as policies: the instances of one name, in whichever sections, make one policy.
-import { merge, unset, type Written } from "../../../src/internal/options/merge.ts"
-import { decodeOptions } from "../../../src/internal/options/problems.ts"
-import { Options } from "../../../src/internal/options/schema.ts"
+
+import { decodeOptions, type Written } from "../../../src/extend/Options.ts"
+import { builtInCatalog } from "../catalog.ts"
 import { describeProblem, Findings, shown } from "../Findings.ts"
 import { type Format, maxPolicies } from "../Format.ts"
+import { merge, unset } from "../internals.ts"
 import type { Document } from "../source/entries.ts"
 import { type Target, undeclared } from "../Target.ts"
 import type { Block } from "./Block.ts"
@@ -14,6 +15,8 @@ import * as options from "./options.ts"
 import { orderOf } from "./order.ts"
 import { origins } from "./origins.ts"
 import type { SectionName } from "./sections.ts"
+
+const anyPolicy = undeclared(builtInCatalog)
 
 type Blocks = Partial<Record<SectionName, Block | undefined>>
 
@@ -92,7 +95,7 @@ export const readResilience4j = (documents: ReadonlyArray<Document>, findings: F
   }
 
   const check = (blocks: Blocks, where: string, findings: Findings): void => {
-    const decoded = decodeOptions(Options, translate(blocks, order, undeclared, findings))
+    const decoded = decodeOptions(builtInCatalog.schema, translate(blocks, order, anyPolicy, findings))
     for (const problem of decoded._tag === "Failure" ? decoded.failure : []) {
       findings.error(originIn(blocks, problem.option) ?? where, describeProblem(problem))
     }
@@ -100,7 +103,7 @@ export const readResilience4j = (documents: ReadonlyArray<Document>, findings: F
 
   const configNames = new Set(all.flatMap(({ configs }) => [...configs.keys()]))
   for (const name of [...instanceNames].slice(0, maxPolicies)) {
-    const blocks = blocksFor(name, undeclared)
+    const blocks = blocksFor(name, anyPolicy)
     check(blocks, shown(name), findings)
     const pool = blocks["thread-pool-bulkhead"]
     if (pool && blocks.bulkhead) {
@@ -129,6 +132,6 @@ export const readResilience4j = (documents: ReadonlyArray<Document>, findings: F
     names: [...instanceNames],
     otherNames: [...configNames],
     overridesFor: (name, target) => translate(blocksFor(name, target), order, target, new Findings()),
-    originOf: (name, option) => originIn(blocksFor(name, undeclared), option)
+    originOf: (name, option) => originIn(blocksFor(name, anyPolicy), option)
   }
 }

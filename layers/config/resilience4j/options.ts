@@ -1,6 +1,6 @@
 // Each section's properties as options, with Resilience4j's defaults for those left out.
 import { availableParallelism } from "node:os"
-import type { Written } from "../../../src/internal/options/merge.ts"
+import type { Written } from "../../../src/extend/Options.ts"
 import type { Findings } from "../Findings.ts"
 import type { Block } from "./Block.ts"
 import type { Property } from "./sections.ts"

@@ -1,6 +1,5 @@
 // From the entries that one document has for a property to its value.
-import { isDurationObject } from "../../../schedules/internal/time.ts"
-import { readMillis } from "../../../src/internal/options/durations.ts"
+import { isSection, readMillis } from "../../../src/extend/Options.ts"
 import { type Findings, quoted } from "../Findings.ts"
 import { markedOctal } from "../source/documents.ts"
 import { type Entry, isEmpty, isIndex, itemsOf, whereIs } from "../source/entries.ts"
@@ -29,7 +28,7 @@ const unitsText = (parts: Parts, where: string, findings: Findings): string | un
   const units = Object.fromEntries(
     parts.map(({ entry, below }) => [below.join("."), Number(entry.value ?? Number.NaN)])
   )
-  const millis = isDurationObject(units) ? readMillis(units) : undefined
+  const millis = isSection(units) ? undefined : readMillis(units)
   if (millis === undefined) return undefined
   findings.warn(where, `Spring ignores a duration written as a map of units; read as ${millis}ms. Write it so`)
   return `${millis}ms`

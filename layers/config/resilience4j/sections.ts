@@ -1,5 +1,5 @@
 // The keys that Resilience4j knows.
-import { relaxed } from "../../../src/internal/overrides/names.ts"
+import { relaxed } from "../internals.ts"
 import * as V from "./values.ts"
 
 const backoff = {

@@ -1,6 +1,6 @@
 // Spring's conversions from what is written to what is meant.
-import { readMillis } from "../../../src/internal/options/durations.ts"
-import { relaxed } from "../../../src/internal/overrides/names.ts"
+import { readMillis } from "../../../src/extend/Options.ts"
+import { relaxed } from "../internals.ts"
 import { markedOctal } from "../source/documents.ts"
 
 export interface Kind<A> {

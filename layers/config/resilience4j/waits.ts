@@ -1,5 +1,5 @@
 // The waits of a retry or an open breaker. Resilience4j drops many of these keys in silence; here they apply.
-import type { BackoffSettings } from "../../../src/internal/options/settings.ts"
+import type { BackoffSettings } from "../catalog.ts"
 import type { Findings } from "../Findings.ts"
 import type { Block, Setting } from "./Block.ts"
 

@@ -1,6 +1,7 @@
 // Documents as flat lists of keys and values, in which dotted and nested keys look alike.
-import { ownRoot, relaxed } from "../../../src/internal/overrides/names.ts"
+
 import { shown } from "../Findings.ts"
+import { ownRoot, relaxed } from "../internals.ts"
 
 type Scalar = string | number | boolean
 

@@ -2,9 +2,9 @@
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
 import * as Str from "effect/String"
-import { relaxed } from "../../../src/internal/overrides/names.ts"
 import { type Findings, shown, unusable } from "../Findings.ts"
 import type { InvalidPolicyFile } from "../InvalidPolicyFile.ts"
+import { relaxed } from "../internals.ts"
 import { type Document, type Entry, isEmpty, segmentsOf, whereIs } from "./entries.ts"
 
 const limits = { depth: 32, length: 10_000, expansions: 50_000, characters: 8_000_000 }

@@ -1,8 +1,8 @@
 // Which profiles are active, and which documents they switch on.
 import * as Effect from "effect/Effect"
-import { relaxed } from "../../../src/internal/overrides/names.ts"
 import { type Findings, quoted } from "../Findings.ts"
 import type { InvalidPolicyFile } from "../InvalidPolicyFile.ts"
+import { relaxed } from "../internals.ts"
 import { type Document, type Entry, isIndex, itemsOf, whereIs } from "./entries.ts"
 import { fromEnvironment, resolvePlaceholders } from "./placeholders.ts"
 import { holds } from "./profileExpression.ts"

@@ -11,14 +11,15 @@ const request = HttpClientRequest.get("http://localhost/")
 const response = (status: number) => HttpClientResponse.fromWeb(request, new Response(null, { status }))
 const http = (reason: HttpClientError.HttpClientErrorReason) =>
   Effect.fail(new HttpClientError.HttpClientError({ reason }))
-const status = (code: number) => http(new HttpClientError.StatusCodeError({ request, response: response(code) }))
+const status = (code: number) =>
+  Effect.suspend(() => http(new HttpClientError.StatusCodeError({ request, response: response(code) })))
 
 const calls = {
   connection: http(new HttpClientError.TransportError({ request })),
   reset: Effect.fail(new Error("query failed", { cause: Object.assign(new Error("socket"), { code: "ECONNRESET" }) })),
   timeout: Effect.fail({ _tag: "TimeoutError" }),
   "500": status(500),
-  "503 as a value": Effect.succeed(response(503)),
+  "503 as a value": Effect.sync(() => response(503)),
   "404": status(404),
   tagged: Effect.fail({ _tag: "StockException" }),
   caused: Effect.fail({ _tag: "Wrapper", cause: { name: "StockException" } }),

@@ -91,7 +91,7 @@ describe("the JSON Schema", () => {
   const shipped = JSON.parse(readFileSync("assets/policies.schema.json", "utf8"))
 
   it("is current (npm run schema)", () => {
-    expect(shipped).toEqual(JSON.parse(JSON.stringify(jsonSchema)))
+    expect(shipped).toEqual(JSON.parse(JSON.stringify(jsonSchema())))
   })
 
   it("accepts a good policy, and refuses wrong values, unknown options and what only code can give", () => {
