@@ -1,6 +1,7 @@
 // A pattern's options, declared once. Their types, checks, defaults and names in files all follow from the declaration.
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
+import type { Simplify } from "effect/Types"
 import { fieldOf } from "../../../schedules/internal/failures.ts"
 import { allowedBy, type Field, field, readBoolean } from "./fields.ts"
 import { isSection, valueAt, type Written } from "./merge.ts"
@@ -33,12 +34,14 @@ export type Fields = Readonly<Record<string, Entry>>
 type FieldIn<E> = E extends { readonly field: infer F } ? F : E
 type ValueIn<E> = FieldIn<E> extends Field<infer A> ? A : never
 type InputIn<E> = FieldIn<E> extends { readonly "~input"?: infer Input } ? Input : never
-type IsRequired = { readonly required: true }
+type RequiredNames<F> = { [Name in keyof F]: F[Name] extends { readonly required: true } ? Name : never }[keyof F]
 
 /** The options as users write them. */
-export type InputOf<F> = {
-  readonly [Name in keyof F as F[Name] extends IsRequired ? Name : never]: InputIn<F[Name]>
-} & { readonly [Name in keyof F as F[Name] extends IsRequired ? never : Name]?: InputIn<F[Name]> | undefined }
+export type InputOf<F> = Simplify<
+  { readonly [Name in RequiredNames<F>]: InputIn<F[Name]> } & {
+    readonly [Name in keyof Omit<F, RequiredNames<F>>]?: InputIn<F[Name]> | undefined
+  }
+>
 
 /** The options once they have been checked and have their defaults. */
 export type SettingsOf<F> = {
