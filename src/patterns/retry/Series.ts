@@ -43,7 +43,7 @@ export class Series {
   private readonly earlier: Array<unknown> = []
   /** The last attempt that reached the dependency. */
   private sent: Result | undefined = undefined
-  private unmarkEnclosing: (() => void) | undefined = undefined
+  private unmarkEnclosing: ((error?: unknown) => void) | undefined = undefined
 
   constructor(settings: RetrySettings, counts: RetryCounts, call: Call, next: Next) {
     const { series } = call.options
@@ -161,7 +161,7 @@ export class Series {
     call.policy.emit<RetryStopped>({ _tag: "RetryStopped", policy, key, reason, attempts, exit, source }, result)
     shareReport(report, reading.status === undefined ? undefined : responseOf(exit), call.context)
     if (Exit.isSuccess(exit)) return Effect.succeed(result)
-    this.unmarkEnclosing?.()
+    this.unmarkEnclosing?.(firstError(exit))
     // An inner policy's report stays, unless it would hide that the retries have now been spent.
     const overwrite = spent && reason !== "AlreadyRetried"
     const annotated = Cause.annotate(exit.cause, Context.make(ReportKey, report), { overwrite })

@@ -25,7 +25,7 @@ export const obstacle = (result: Result, tries: number, settings: RetrySettings)
   const forbidden = call.options.protocol?.forbidsRetry?.(result)
   if (forbidden) return forbidden
   if (!call.idempotent && result.started && !tookNoEffect(result)) return "NotIdempotent"
-  if (reportOfExit(result.exit)?.spent || hasRetriedInside(call)) return "AlreadyRetried"
+  if (reportOfExit(result.exit)?.spent || hasRetriedInside(result)) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
   return (result.reading.retryAfter ?? 0) > settings.maxRetryAfter ? "RetryAfterTooLong" : undefined
 }

@@ -1,19 +1,39 @@
-// Keeps nested policies from multiplying their retries where no failure carries a report outwards: when the inner one
-// ends with a value, or an outer timeout cuts it off.
-import type { Call } from "../../extend/Pattern.ts"
+// Keeps nested policies from multiplying their retries where no `Cause` carries a report outwards: when the inner one
+// ends with a value, an outer timeout cuts it off, or its error is wrapped in a new one.
+import * as Predicate from "effect/Predicate"
+import { chainOf } from "../../../schedules/internal/reader/chain.ts"
+import { type Call, firstError, type Result } from "../../extend/Pattern.ts"
 
-/** For each attempt, how many calls that its work made have retried and have not been settled. */
-const unsettled = new WeakMap<Call, number>()
+/** What the calls that one attempt's work made have retried. */
+class InnerRetries {
+  /** Calls that have retried, and have neither succeeded nor failed. */
+  unsettled = 0
+  readonly gaveUpOn = new WeakSet<object>()
+}
 
-export const hasRetriedInside = (attempt: Call): boolean => (unsettled.get(attempt) ?? 0) > 0
+const byAttempt = new WeakMap<Call, InnerRetries>()
 
-/** Marks every attempt that encloses this call. Returns the way to take the marks back. */
-export const markEnclosing = (call: Call): (() => void) => {
-  const attempts: Array<Call> = []
-  for (let attempt = call.enclosing; attempt; attempt = attempt.enclosing) attempts.push(attempt)
-  const add = (change: number): void => {
-    for (const attempt of attempts) unsettled.set(attempt, (unsettled.get(attempt) ?? 0) + change)
+/** An inner failure that the work has handled does not stop the retry of another. */
+export const hasRetriedInside = ({ call, exit }: Result): boolean => {
+  const inner = byAttempt.get(call)
+  if (inner === undefined) return false
+  return inner.unsettled > 0 || chainOf(firstError(exit)).some((error) => inner.gaveUpOn.has(error as object))
+}
+
+/** Tells every attempt that encloses this call that it retries. Returns the way to say how it settled. */
+export const markEnclosing = (call: Call): ((error?: unknown) => void) | undefined => {
+  if (call.enclosing === undefined) return undefined
+  const marked: Array<InnerRetries> = []
+  for (let attempt: Call | undefined = call.enclosing; attempt; attempt = attempt.enclosing) {
+    const inner = byAttempt.get(attempt) ?? new InnerRetries()
+    byAttempt.set(attempt, inner)
+    inner.unsettled++
+    marked.push(inner)
   }
-  add(1)
-  return () => add(-1)
+  return (error) => {
+    for (const inner of marked) {
+      inner.unsettled--
+      if (Predicate.isObjectKeyword(error)) inner.gaveUpOn.add(error)
+    }
+  }
 }

@@ -1,0 +1,64 @@
+import { describe, expect } from "@effect/vitest"
+import { Effect, Exit } from "effect"
+import { Policy } from "effect-resilience"
+import * as H from "../../support/harness.ts"
+
+const { boom, delayed, dependency, finish, ok, resultsOf, tally, test } = H
+
+describe("a call inside another of the same policy", () => {
+  test("is part of its probe, so the breaker closes", function* () {
+    const policy = yield* Policy.make({ name: "p", circuitBreaker: { probes: 1, openFor: 1_000 } })
+    yield* resultsOf(10, policy.protect(boom))
+    yield* H.advance(1_000)
+    expect(tally(yield* resultsOf(60, policy.protect(policy.protect(ok))))).toEqual({ ok: 60 })
+    expect(yield* policy.circuitBreaker.state).toBe("Closed")
+  })
+
+  test("does not deadlock a full bulkhead", function* () {
+    const policy = yield* Policy.make({ name: "p", bulkhead: { maxConcurrent: 2, maxWait: "1 minute" } })
+    const peer = dependency(delayed(10, ok))
+    const calls = yield* H.startMany(6, policy.protect(delayed(10, policy.protect(peer.call))))
+    yield* H.advance(100)
+    expect([H.reasons(calls), peer.peak]).toEqual([{ ok: 6 }, 2])
+  })
+})
+
+describe("nested retries do not multiply", () => {
+  const make = (name, options = {}) =>
+    Policy.make({ name, idempotent: true, retry: { backoff: H.fixed(100) }, ...options })
+
+  test("on a value", function* () {
+    const retry = { when: (exit) => Exit.isSuccess(exit) && exit.value === "pending" }
+    const [outer, inner] = [yield* make("outer", { retry }), yield* make("inner", { retry })]
+    const peer = dependency(Effect.succeed("pending"))
+    expect([(yield* finish(outer.protect(inner.protect(peer.call)))).result, peer.starts.length]).toEqual([
+      "pending",
+      3
+    ])
+  })
+
+  test("when the outer timeout cuts the inner's retries", function* () {
+    const [outer, inner] = [yield* make("outer", { timeout: 450 }), yield* make("inner", { timeout: 100 })]
+    const peer = dependency(Effect.never)
+    expect([(yield* finish(outer.protect(inner.protect(peer.call)))).result, peer.starts.length]).toEqual([
+      "TimedOut",
+      3
+    ])
+  })
+
+  test("when the work between them wraps the error in one of its own", function* () {
+    const [outer, inner] = [yield* make("outer"), yield* make("inner")]
+    const peer = dependency(boom)
+    yield* finish(
+      outer.protect(Effect.catch(inner.protect(peer.call), (cause) => Effect.fail(new Error("mine", { cause }))))
+    )
+    expect(peer.starts).toHaveLength(3)
+  })
+
+  test("but an inner call that succeeded, or whose failure was handled, leaves the outer its own", function* () {
+    const [outer, inner] = [yield* make("outer"), yield* make("inner")]
+    for (const first of [inner.protect(dependency(boom, ok).call), Effect.ignore(inner.protect(boom))]) {
+      expect((yield* finish(outer.protect(Effect.andThen(first, dependency(boom, ok).call)))).result).toBe("ok")
+    }
+  })
+})
