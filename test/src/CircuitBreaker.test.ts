@@ -309,11 +309,11 @@ describe("keys", () => {
     for (const key of ["open", "forced", "busy"]) expect(yield* resultOf(to(key)(ok))).toBe("CircuitOpen")
   })
 
-  test("keys that find the table full of open breakers share one more", function* () {
+  test("a key that finds the table full of open breakers is never refused for another's failures", function* () {
     const breaker = yield* CircuitBreaker.make({ ...simple, maxKeys: 1 })
-    yield* resultsOf(3, breaker.protectWith({ key: "a" })(boom))
-    const results = yield* Effect.forEach([..."bcde"], (key) => resultOf(breaker.protectWith({ key })(boom)))
-    expect(results).toEqual(["Boom", "Boom", "Boom", "CircuitOpen"])
+    for (const key of "abcde") yield* resultsOf(3, breaker.protectWith({ key })(boom))
+    const results = yield* Effect.forEach(["a", "new"], (key) => resultOf(breaker.protectWith({ key })(ok)))
+    expect(results).toEqual(["CircuitOpen", "ok"])
   })
 
   test("forcing one key open holds, and for it alone, even if the table is full", function* () {

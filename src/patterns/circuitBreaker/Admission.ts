@@ -99,6 +99,9 @@ export class Admission implements Permit {
       circuit.overQuotaSince = undefined
       if (call.policy.timed) circuit.successes.add(elapsed)
     }
+    if (circuit.subject.tenant !== undefined && outcome !== "ignored") {
+      circuit.succeededAt = isFailure(outcome) ? Number.NaN : call.now()
+    }
     if (!this.stillHolds || this.state._tag === "Disabled") return
     const { slowCall, window } = this.breaker.settings
     const failed = isFailure(outcome)

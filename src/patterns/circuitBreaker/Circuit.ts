@@ -33,6 +33,8 @@ interface Recovery {
 
 /** An open breaker that nobody has probed for this long guards a key that is no longer called. */
 const abandonedAfterMillis = 600_000
+/** How long a success exempts a tenant from the open breaker. In a real outage, each such tenant costs a failed call. */
+const recentSuccessMillis = 10_000
 
 /** The breaker of one key or tenant: the state machine in a `Ref`, and the transitions between its states. */
 export class Circuit extends KeyedState {
@@ -47,6 +49,8 @@ export class Circuit extends KeyedState {
   failingTenants: Set<string> | undefined = undefined
   /** What the latest failure in the window was read from. */
   lastFailure: string | undefined = undefined
+  /** Of a tenant's circuit: when its latest call succeeded, unless one has failed since. */
+  succeededAt = Number.NaN
   private closedAt = Number.NaN
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
@@ -75,6 +79,10 @@ export class Circuit extends KeyedState {
 
   admits(time: { now(): number }): boolean {
     return Machine.admitsAll(this.state) || Machine.admitsAt(this.state, this.group.self.settings, time.now())
+  }
+
+  hasJustSucceeded(call: Call): boolean {
+    return this.state._tag === "Closed" && call.now() - this.succeededAt < recentSuccessMillis
   }
 
   /** For a call that it `admits`. Unless it is closed, the call takes a probe slot. */
