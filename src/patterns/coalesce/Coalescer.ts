@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Predicate from "effect/Predicate"
 import { badArgument } from "../../extend/Options.ts"
 import {
   type Call,
@@ -13,7 +15,7 @@ import {
   Waiter
 } from "../../extend/Pattern.ts"
 
-/** One run of the work, and the calls that wait for it.  */
+/** One run of the work, and the calls that wait for it. */
 class SharedRun implements Guard {
   readonly waiters = new Set<Follower>()
   fiber: Fiber.Fiber<Result> | undefined = undefined
@@ -42,6 +44,14 @@ class Follower extends Waiter<Result | Refusal> {
   protected expired(): Refusal {
     return this.call.refuseLate()
   }
+}
+
+/** The body of a `fetch` response can be read only once, so each waiter but the last gets a clone. */
+const withOwnBody = (result: Result): Result => {
+  const response = result.reading.status !== undefined && Exit.isSuccess(result.exit) ? result.exit.value : undefined
+  return Predicate.hasProperty(response, "clone") && !(response as Response).bodyUsed
+    ? result.withExit(Exit.succeed((response as Response).clone()))
+    : result
 }
 
 /** Lets overlapping calls with one `coalesce` key share one run of everything further in. */
@@ -93,7 +103,7 @@ export class Coalescer implements Driver {
     run.fiber = Effect.runForkWith(call.context)(attempt)
     run.fiber.addObserver((exit) => {
       if (this.runs.get(key) === run) this.runs.delete(key)
-      for (const waiter of run.waiters) waiter.resume(exit)
+      for (const waiter of run.waiters) waiter.resume(run.waiters.size > 1 ? Exit.map(exit, withOwnBody) : exit)
     })
   }
 }
