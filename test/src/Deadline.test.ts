@@ -55,17 +55,16 @@ describe("in a policy", () => {
     ])
   })
 
-  test("an inherited deadline applies even to work that was forked and left behind", function* () {
+  test("a deadline ends with its work, and does not bind what was forked and left behind", function* () {
     const policy = yield* Policy.make({ name: "p", timeout: false })
-    const [early, late] = [dependency(Effect.never), dependency(ok)]
+    const [early, late] = [dependency(delayed(1_500, ok)), dependency(ok)]
     const forks = [policy.protect(early.call), delayed(2_000, policy.protect(late.call))]
     const fibers = yield* Deadline.within(
       Effect.forEach(forks, (fork) => Effect.forkDetach(H.resultOf(fork))),
       1_000
     )
     yield* H.advance(2_000)
-    expect(yield* Effect.forEach(fibers, Fiber.join)).toEqual(["DeadlineExceeded", "DeadlineExceeded"])
-    expect([early.interruptions, late.starts]).toEqual([[1_000], []])
+    expect(yield* Effect.forEach(fibers, Fiber.join)).toEqual(["ok", "ok"])
   })
 
   test("a detached job outlives the deadline of its request", function* () {
