@@ -209,7 +209,7 @@ export class Call implements Contract.Attempt {
   private deadlineAtStart(): number {
     const { reserve, resume } = this.options
     if (resume) return (resume.attempt as Call).ownDeadline
-    const { deadline } = this.policy.settings
+    const deadline = Math.min(this.policy.settings.deadline, this.options.deadline ?? none)
     const own = deadline === none ? none : this.now() + deadline
     return reserve === undefined ? own : Math.min(own, this.timeLimit.stopsAt - reserve)
   }

@@ -16,6 +16,7 @@ type OnExpiry = (error: TimedOut | DeadlineExceeded) => void
 
 export class Hold implements Contract.Hold, Held {
   closed = false
+  keptOpen = false
   private readonly call: Call
   private readonly policy: Pipeline
   private readonly dispose: ((exit: AnyExit) => Effect.Effect<void>) | undefined
@@ -44,6 +45,10 @@ export class Hold implements Contract.Hold, Held {
   timer(onExpiry: OnExpiry): HoldTimer {
     this.timeLimit = new HoldTimer(this.call, this.policy, onExpiry)
     return this.timeLimit
+  }
+
+  keepOpen(): void {
+    this.keptOpen = true
   }
 
   close(exit: AnyExit = Exit.void): Effect.Effect<void> {

@@ -8,6 +8,7 @@ import { allowsAnother, type Frame } from "./Frame.ts"
 
 /** What a result needs of its attempt's `Hold`. */
 export interface Held {
+  readonly keptOpen: boolean
   close(exit: AnyExit): Effect.Effect<void>
   /** Has the permit leave when the hold closes. Returns false if it has closed already. */
   defer(permit: Permit, result: Result): boolean
@@ -77,6 +78,7 @@ export class Result implements Contract.Result {
   }
 
   discard(): Effect.Effect<void> | undefined {
+    if (this.hold?.keptOpen) return undefined
     if (this.hold) return this.hold.close(Exit.isFailure(this.exit) ? this.exit : Exit.interrupt())
     if (Exit.isSuccess(this.exit)) Outcome.discard(this.exit.value)
     return undefined

@@ -40,6 +40,10 @@ export const resolve = <P extends Protector<unknown>, Needs = never>(
 /** The policy's settings and events, and whether it has closed. */
 export const inspect: (policy: Protector<unknown>) => RunningPolicy = engineOf
 
+/** Work that is given its attempt, for a call that goes through `protectWith` to have a fallback. */
+export const withAttempt = <A, E, R>(work: (attempt: Attempt) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt))
+
 /**
  * One call under the policy. `work` runs for each attempt. This throws for a copy of a policy whose `protect` has been
  * replaced, since the replacement could be told nothing of the protocol, and might repeat a write.
@@ -52,8 +56,4 @@ export const run = <A, E, R, Failure>(
   policy: Protector<Failure>,
   work: (attempt: Attempt) => Effect.Effect<A, E, R>,
   options: RunOptions = {}
-): Effect.Effect<A, E | Failure, R> =>
-  engineOf(policy).run(
-    Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt)),
-    options
-  )
+): Effect.Effect<A, E | Failure, R> => engineOf(policy).run(withAttempt(work), options)

@@ -50,6 +50,8 @@ export interface RunOptions extends CallOptions {
   readonly protocol?: Protocol | undefined
   /** In place of the policy's. */
   readonly timeout?: number | undefined
+  /** How long the whole call has, if that is less than the policy allows. */
+  readonly deadline?: number | undefined
   /** Ends the call this long before an enclosing deadline or timeout would. */
   readonly reserve?: number | undefined
   /** False for a call that may be repeated, but not beside itself. */
@@ -125,6 +127,8 @@ export interface Hold {
   fail(cause: Cause.Cause<unknown>): void
   /** `onExpiry` must not throw. The timer stops when the attempt closes. */
   timer(onExpiry: (error: TimedOut | DeadlineExceeded) => void): HoldTimer
+  /** For work that cannot be stopped: the hold stays the adapter's to close, even if a driver sets the attempt aside. */
+  keepOpen(): void
   /** Gives the permits back. It does nothing the second time. */
   close(exit?: AnyExit): Effect.Effect<void>
 }
