@@ -1,0 +1,6 @@
+/** Policies for plain async code. They run on the same engine as the root entry's, with no Effect in sight. */
+export * from "./createPolicy.ts"
+export * from "./errors.ts"
+export type * from "./options.ts"
+export type * from "./reports.ts"
+export type * from "./types.ts"

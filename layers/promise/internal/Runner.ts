@@ -1,0 +1,82 @@
+import { AsyncResource } from "node:async_hooks"
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { type Adapter, Options, Pattern } from "../../../src/extend/index.ts"
+import * as Fallback from "../../../src/Fallback.ts"
+import type { CallOptions } from "../options.ts"
+import { plainError } from "./plain.ts"
+import { type Caller, type Enclosing, RunningAttempt } from "./RunningAttempt.ts"
+import { runToPromise } from "./run.ts"
+
+export interface EngineOptions extends Adapter.Options {
+  readonly fallback: Fallback.Fallback<never, unknown, unknown> | undefined
+}
+
+/** Makes the Effect of one call. */
+export type Protect = (options: EngineOptions, caller: Caller) => Adapter.AnyEffect
+
+export interface Environment {
+  readonly context: Context.Context<never>
+  /** Set while calls must wait for something that is still loading. */
+  readonly starting?: Effect.Effect<void, unknown> | undefined
+}
+
+const fallbackOf = (substitute: (error: unknown) => unknown): EngineOptions["fallback"] =>
+  Fallback.orElse(
+    (error) => Effect.tryPromise({ try: async () => substitute(plainError(error)), catch: (thrown) => thrown }),
+    { on: "failure" }
+  )
+
+/** Turns calls with plain options into the engine's, for one policy or balancer. */
+export class Runner {
+  closed = false
+  private readonly policy: Adapter.RunningPolicy
+  private readonly environment: Environment
+  private readonly holdAbandonedFor: number
+
+  constructor(policy: Adapter.RunningPolicy, environment: Environment, holdAbandonedFor: number) {
+    this.policy = policy
+    this.environment = environment
+    this.holdAbandonedFor = holdAbandonedFor
+  }
+
+  call<A>(work: unknown, given: CallOptions<unknown>, protect: Protect): Promise<A> {
+    const { policy, holdAbandonedFor } = this
+    const { context, starting } = this.environment
+    const invalid = this.check(work, given)
+    if (invalid) return runToPromise(policy.name, invalid, context)
+    const signal = given.signal ?? undefined
+    const enclosing = RunningAttempt.enclosing()
+    const asyncContext = policy.has("hedge") ? new AsyncResource("effect-resilience") : undefined
+    const call = this.closed
+      ? Effect.interrupt
+      : protect(engineOptions(given, enclosing), { signal, asyncContext, holdAbandonedFor })
+    const effect = starting ? Effect.andThen(starting, call) : call
+    return runToPromise(policy.name, effect as Effect.Effect<A, unknown>, enclosing?.context ?? context, signal)
+  }
+
+  private check(work: unknown, { signal, deadline, fallback }: CallOptions<unknown>): Effect.Effect<never> | undefined {
+    const { name } = this.policy
+    if (typeof work !== "function") return Options.badArgument(name, "work", work, "a function that starts the call")
+    if (signal && typeof signal.addEventListener !== "function") {
+      return Options.badArgument(name, "signal", signal, "an AbortSignal, such as a controller's `signal`")
+    }
+    if (deadline !== undefined && Options.readMillis(deadline) === undefined) {
+      return Options.badArgument(name, "deadline", deadline, 'milliseconds, or a duration such as "2 seconds"')
+    }
+    return fallback === undefined || typeof fallback === "function"
+      ? undefined
+      : Options.badArgument(name, "fallback", fallback, "a function from the error to an answer")
+  }
+}
+
+const engineOptions = (given: CallOptions<unknown>, enclosing: Enclosing | undefined): EngineOptions => ({
+  key: given.key,
+  idempotent: given.idempotent,
+  cost: given.cost,
+  coalesce: given.coalesce,
+  priority: given.priority ?? (enclosing && Pattern.priorities[enclosing.call.rank]),
+  tenant: given.tenant ?? enclosing?.call.tenant,
+  deadline: given.deadline === undefined ? undefined : Options.readMillis(given.deadline),
+  fallback: given.fallback && fallbackOf(given.fallback)
+})

@@ -1,0 +1,63 @@
+// From plain options to something that runs, with nothing to await.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Result from "effect/Result"
+import * as Scope from "effect/Scope"
+import { InvalidPolicy } from "../../../src/Errors.ts"
+import { type Adapter, Options } from "../../../src/extend/index.ts"
+import type { PatternOptions, PromiseOptions } from "../options.ts"
+import { withOwnClock } from "./clock.ts"
+import { settledResult } from "./plain.ts"
+import type { Environment } from "./Runner.ts"
+import { runToPromise } from "./run.ts"
+
+export const defaultEnvironment: Environment = { context: withOwnClock(Context.empty()) }
+
+/** Long enough for slow work to end, and short enough that a bulkhead recovers from promises that never settle. */
+const defaultHoldMillis = 30_000
+
+const ownFields = Options.group({ holdAbandonedFor: Options.duration("of 0 or more", "finite") })
+
+export interface PromiseSettings {
+  readonly holdAbandonedFor: number
+}
+
+export const promiseSettings = (name: string, { holdAbandonedFor }: PromiseOptions): PromiseSettings => {
+  const given = Options.checkOptions(name, ownFields, holdAbandonedFor === undefined ? {} : { holdAbandonedFor })
+  return { holdAbandonedFor: defaultHoldMillis, ...Result.getOrThrow(given) }
+}
+
+export const requireObject = (maker: string, options: unknown): void => {
+  if (typeof options === "object" && options !== null) return
+  throw new InvalidPolicy({ policy: maker, problems: [Options.problem("options", options, "an object")] })
+}
+
+/** Anything but a function is left for the core to refuse. */
+const onExits = (callback: PatternOptions["classify"] | NonNullable<PatternOptions["retry"]>["when"]): unknown =>
+  typeof callback === "function" ? (exit: Adapter.AnyExit) => callback(settledResult(exit)) : callback
+
+/** The core checks these at run time, as it does a file's. */
+export const coreOptions = ({ holdAbandonedFor, ...options }: PatternOptions & PromiseOptions): never =>
+  ({
+    ...options,
+    classify: onExits(options.classify),
+    retry: options.retry?.when ? { ...options.retry, when: onExits(options.retry.when) } : options.retry
+  }) as never
+
+export interface Opened<A> {
+  readonly value: A
+  close(): Promise<void>
+}
+
+/** Throws what `make` fails with, having freed what it took. */
+export const open = <A>(
+  make: Effect.Effect<A, unknown, Scope.Scope>,
+  context: Context.Context<never>,
+  parent?: Scope.Scope
+): Opened<A> => {
+  const scope = parent ? Scope.forkUnsafe(parent) : Scope.makeUnsafe()
+  const close = Scope.close(scope, Exit.void)
+  const value = Effect.runSyncWith(context)(Effect.onError(Scope.provide(make, scope), () => close))
+  return { value, close: () => runToPromise("close", close, context) }
+}

@@ -1,0 +1,44 @@
+// Effect's values, as code that knows nothing of Effect is to see them.
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Exit from "effect/Exit"
+import { isResilienceError } from "../../../src/Errors.ts"
+import { Adapter, Pattern } from "../../../src/extend/index.ts"
+import type { PolicyEvent } from "../reports.ts"
+
+const inspect = Symbol.for("nodejs.util.inspect.custom")
+
+const hidden = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true })
+
+/** Gives an error of ours what code without Effect looks for. Any other error is returned as it is. */
+export const plainError = (error: unknown): unknown => {
+  if (!isResilienceError(error) || Object.hasOwn(error, "retryAfterMs")) return error
+  // The engine gives one refusal to many calls, and frameworks and loggers write on what they catch.
+  const own = Adapter.isLocalRefusal(error)
+    ? Pattern.refuse(Object.assign(Object.create(Object.getPrototypeOf(error)), error)).error
+    : error
+  const { name, message, retryAfter } = error
+  return Object.defineProperties(own, {
+    retryAfterMs: { ...hidden(retryAfter && Duration.toMillis(retryAfter)), enumerable: true },
+    message: hidden(message),
+    stack: hidden(error.stack ?? `${name}: ${message}`),
+    // Effect's own way of printing leaves the message out.
+    [inspect]: hidden(undefined)
+  })
+}
+
+export const errorOf = (cause: Cause.Cause<unknown>): unknown => plainError(Cause.squash(cause))
+
+export const settledResult = (exit: Adapter.AnyExit): PromiseSettledResult<unknown> =>
+  Exit.isSuccess(exit)
+    ? { status: "fulfilled", value: exit.value }
+    : { status: "rejected", reason: errorOf(exit.cause) }
+
+const plainField = ([name, value]: [string, unknown]): [string, unknown] => {
+  if (name === "_tag") return ["type", value]
+  if (Duration.isDuration(value)) return [`${name}Ms`, Duration.toMillis(value)]
+  return Exit.isExit(value) ? ["result", settledResult(value)] : [name, plainError(value)]
+}
+
+export const plainEvent = (event: Pattern.Event): PolicyEvent =>
+  Object.fromEntries(Object.entries(event).map(plainField)) as PolicyEvent

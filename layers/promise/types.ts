@@ -1,0 +1,52 @@
+import type { CallOptions } from "./options.ts"
+import type { BreakerState, PolicyEvent, Snapshot } from "./reports.ts"
+
+/** What the work is given, each time that it runs. */
+export interface Attempt {
+  /** From 1. */
+  readonly attempt: number
+  /** Aborts when nobody wants this attempt's result any more. It is made when it is first read. */
+  readonly signal: AbortSignal
+  /** Until this attempt is abandoned. Infinity if it has no limit. */
+  readonly remainingMs: number
+}
+
+/** With no key, `state` is that of calls which have none, and the rest act on every key. */
+export interface BreakerControls {
+  state(key?: string): BreakerState
+  /** Refuses every call until `reset`. */
+  forceOpen(key?: string): void
+  /** Lets every call through until `reset`. */
+  disable(key?: string): void
+  reset(key?: string): void
+}
+
+/** What policies and balancers have in common. Every function works apart from its object. */
+export interface Controls {
+  readonly name: string
+  readonly circuitBreaker: BreakerControls | undefined
+  snapshot(): Snapshot
+  /** The listener runs in a microtask. If it fails, that is logged and calls go on. Returns the way to stop. */
+  subscribe(listener: (event: PolicyEvent) => unknown): () => void
+  /** Running calls finish. Queued and new ones reject with `PolicyClosed`. */
+  close(): Promise<void>
+}
+
+export interface Policy extends Controls {
+  run<A, Substitute = never>(
+    work: (attempt: Attempt) => A | PromiseLike<A>,
+    options?: CallOptions<Substitute>
+  ): Promise<A | Substitute>
+  /** The same function, protected. It can find its signal with `currentAttempt()`. */
+  wrap<This, Args extends ReadonlyArray<unknown>, A, Substitute = never>(
+    work: (this: This, ...args: Args) => A | PromiseLike<A>,
+    options?: CallOptions<Substitute> | ((...args: NoInfer<Args>) => CallOptions<Substitute>)
+  ): (this: This, ...args: Args) => Promise<A | Substitute>
+}
+
+/** A policy from the root entry's `Policy.make`, `Policy.Service` or `Policy.Configured`. */
+export interface EffectPolicy {
+  readonly name: string
+  readonly protect: unknown
+  readonly snapshot: unknown
+}
