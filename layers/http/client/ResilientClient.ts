@@ -6,12 +6,12 @@ import * as HttpClientError from "effect/http/HttpClientError"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { type InvalidPolicy, isResilienceError } from "../../../src/Errors.ts"
-import { engineOf } from "../../../src/engine/handle.ts"
-import { type PolicyOrService, resolvePolicy } from "../../../src/internal/policyOrService.ts"
+import * as Adapter from "../../../src/extend/Adapter.ts"
+import type { PolicyOrService } from "../../../src/Policy.ts"
 import { Exchange } from "./Exchange.ts"
 import { type CallOptions, CurrentCallOptions, type Options, type Settings, settingsOf } from "./options.ts"
 
-export { replayable } from "./repetition.ts"
+export { replayable } from "./replayable.ts"
 export type { CallOptions, Options }
 
 type Client<E, R> = HttpClient.HttpClient.With<E, R>
@@ -22,13 +22,12 @@ const protect = <E, R, Failure, Needs>(
   settings: Settings
 ): Client<E | Failure, R | Needs> => {
   const plain = client as Client<unknown, unknown>
-  const transport = { plain, scoped: HttpClient.withScope(plain), settings }
-  const resolved = resolvePolicy(given)
+  const resolved = Adapter.resolve(given)
   // The request is prepared once, outside the policy, and only its sending is repeated.
   const resilient = HttpClient.makeWith(
     Effect.flatMap((request) =>
       Effect.flatMap(resolved, (policy) =>
-        Effect.withFiber((fiber) => new Exchange(transport, engineOf(policy), request, fiber).run())
+        Effect.withFiber((fiber) => new Exchange(plain, settings, request, fiber).run(policy))
       )
     ),
     plain.preprocess
@@ -78,7 +77,7 @@ export const layer = <Failure, Needs = never>(
     HttpClient.HttpClient,
     Effect.gen(function* () {
       const settings = yield* Effect.fromResult(settingsOf(options))
-      const resolved = yield* resolvePolicy(policy)
+      const resolved = yield* Adapter.resolve(policy)
       const client = protect<HttpClientError.HttpClientError, never, Failure, never>(
         yield* HttpClient.HttpClient,
         resolved,

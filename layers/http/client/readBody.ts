@@ -3,10 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { HttpClientError } from "effect/http/HttpClientError"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
-import { httpReasonOf } from "../../../schedules/internal/failures.ts"
-import { firstError } from "../../../src/internal/errors.ts"
+import { firstError } from "../../../src/extend/Adapter.ts"
+import { hasTag } from "../../../src/Outcome.ts"
 
 type Receive = (chunks: ReadonlyArray<Uint8Array>) => Effect.Effect<void>
 
@@ -21,7 +20,7 @@ const readInPieces = (response: HttpClientResponse, receive: Receive): Effect.Ef
   })
   return Effect.flatMap(Effect.exit(pieces), (exit) => {
     // `fetch` fails the stream of a response that has no body, such as a 204.
-    if (Predicate.isTagged(httpReasonOf(firstError(exit)), "EmptyBodyError")) return Effect.void
+    if (hasTag(firstError(exit), "EmptyBodyError")) return Effect.void
     if (!empty || Exit.hasFails(exit)) return exit
     // A client inside this one may have read the body, and then only the response's copy of it is left.
     return Effect.matchCauseEffect(response.arrayBuffer, {

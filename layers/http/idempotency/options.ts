@@ -3,7 +3,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import * as F from "../../../src/internal/options/fields.ts"
+import * as F from "../../../src/extend/Options.ts"
 import { byteSize, readOptions, span } from "../../internal/options.ts"
 import type { Store } from "./Store.ts"
 

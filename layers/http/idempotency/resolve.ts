@@ -2,7 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { nowOf } from "../../../schedules/internal/time.ts"
+import { nowOf } from "../../../src/extend/Adapter.ts"
 import type { Problem } from "../Problem.ts"
 import * as Problems from "./problems.ts"
 import { asReplay } from "./response.ts"

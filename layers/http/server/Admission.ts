@@ -5,73 +5,74 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
-import type { AdapterOptions } from "../../../src/engine/adapter.ts"
-import type { Call } from "../../../src/engine/Call.ts"
-import type { Engine } from "../../../src/engine/Engine.ts"
+import * as Adapter from "../../../src/extend/Adapter.ts"
 import type { Problem } from "../Problem.ts"
 import { problemOf, refuse } from "./answer.ts"
 import { afterHandler } from "./detachedHandlers.ts"
 
-type ReleasePermit = () => Effect.Effect<void> | undefined
+type Handler<E, R> = Effect.Effect<HttpServerResponse, E, R>
 
-/** One request's passage through a bulkhead or a rate limiter. A permit outlives the handler, until `release`. */
-export class Admission implements AdapterOptions {
-  readonly key: string | undefined
-  readonly cost: number | undefined
+/** Runs the handler under a bulkhead or a rate limiter, or answers its refusal. The handler's own failures pass untouched. */
+export const runOrRefuse = <E, R>(
+  pattern: Adapter.Protector<ResilienceError>,
+  handler: (attempt: Adapter.Attempt) => Handler<E, R>,
+  options: Adapter.CallOptions | undefined,
+  describe: (refusal: ResilienceError) => Problem = problemOf
+): Handler<E, R> => {
+  let started = false
+  const start = (attempt: Adapter.Attempt): Handler<E, R> => {
+    started = true
+    return handler(attempt)
+  }
+  return Effect.catchCause(Adapter.run(pattern, start, options), (cause) => {
+    const refusal = started ? undefined : Cause.squash(cause)
+    return isResilienceError(refusal) ? refuse(describe(refusal)) : Effect.failCause(cause as Cause.Cause<E>)
+  })
+}
+
+/** One request's passage through a bulkhead. Its permit outlives the handler, until `release`. */
+export class Admission {
   /** Called once, by `release`. */
   onRelease: (() => void) | undefined = undefined
-  private started = false
   private released = false
-  private releasePermit: ReleasePermit | undefined = undefined
-
-  constructor(key?: string, cost?: number) {
-    this.key = key
-    this.cost = cost
-  }
+  private hold: Adapter.Hold | undefined = undefined
 
   /** One that lasts as long as its request: until the body has been sent, or the client has left. */
-  static untilSent(key?: string): Effect.Effect<Admission, never, Scope.Scope> {
+  static untilSent(): Effect.Effect<Admission, never, Scope.Scope> {
     return Effect.withFiber((fiber) => {
       const request = Context.getOrUndefined(fiber.context, HttpServerRequest)
       return Effect.acquireRelease(
-        Effect.sync(() => new Admission(key)),
+        Effect.sync(() => new Admission()),
         (admission) => (request ? admission.releaseAfter(request) : admission.release())
       )
     })
   }
 
-  /** Runs the handler, or answers the pattern's refusal. The handler's own failures pass untouched. */
+  /** `runOrRefuse`, keeping the permit. */
   run<E, R>(
-    engine: Engine,
-    handler: Effect.Effect<HttpServerResponse, E, R>,
-    describe: (refusal: ResilienceError) => Problem = problemOf
-  ): Effect.Effect<HttpServerResponse, E, R> {
-    return Effect.catchCause(engine.run(handler, this), (cause) => {
-      const refusal = this.started ? undefined : Cause.squash(cause)
-      return isResilienceError(refusal) ? refuse(describe(refusal)) : Effect.failCause(cause)
-    })
+    bulkhead: Adapter.Protector<ResilienceError>,
+    handler: (attempt: Adapter.Attempt) => Handler<E, R>,
+    describe?: (refusal: ResilienceError) => Problem,
+    options?: Adapter.CallOptions
+  ): Handler<E, R> {
+    const start = (attempt: Adapter.Attempt): Handler<E, R> => {
+      if (!this.released) this.hold = attempt.hold()
+      return handler(attempt)
+    }
+    return runOrRefuse(bulkhead, start, options, describe)
   }
 
   /** Call it where nothing can interrupt, as in a finalizer. It does nothing the second time. */
   release(): Effect.Effect<void> {
-    const { releasePermit, onRelease } = this
+    const { hold, onRelease } = this
     this.released = true
-    this.releasePermit = this.onRelease = undefined
+    this.hold = this.onRelease = undefined
     onRelease?.()
-    return releasePermit?.() ?? Effect.void
+    return hold?.close() ?? Effect.void
   }
 
   /** `release`, for a request that is over. A handler that has outlived it keeps the permit until it ends. */
   releaseAfter(request: HttpServerRequest): Effect.Effect<void> {
     return afterHandler(request, () => this.release())
-  }
-
-  readonly onAttempt = (): void => {
-    this.started = true
-  }
-
-  readonly takePermit = (_: Call, releasePermit: ReleasePermit): boolean => {
-    if (!this.released) this.releasePermit = releasePermit
-    return !this.released
   }
 }

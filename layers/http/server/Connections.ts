@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { SocketAddress } from "effect/net/NetAddress"
 import type * as Scope from "effect/Scope"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { fieldOf } from "../fieldOf.ts"
 import { findNodeServer, type NodeServer } from "./findNodeServer.ts"
 
 interface NodeSocket {

@@ -7,8 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Bulkhead from "../../../src/Bulkhead.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { engineOf } from "../../../src/engine/handle.ts"
-import * as F from "../../../src/internal/options/fields.ts"
+import * as F from "../../../src/extend/Options.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import { keepingKey } from "../idempotency/allowRetry.ts"
 import { Admission } from "./Admission.ts"
@@ -59,7 +58,6 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
   function* ({ name = "events", ...options }: Options = {}) {
     const { maxConnections = 1_000, reserve, ...pacing } = yield* readOptions(name, options, fields)
     const bulkhead = yield* Bulkhead.make({ name, maxConcurrent: maxConnections })
-    const connections = engineOf(bulkhead)
     const shares = new CallerShares(bulkhead, reserve)
 
     const open = Effect.fnUntraced(function* <E, R>(events: Stream.Stream<Event, E, R>) {
@@ -74,7 +72,11 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
         // The handler may have written something before it responds.
         keepingKey(open(events), (opening) =>
           Effect.flatMap(Admission.untilSent(), (admission) =>
-            shares.admit(admission, admission.run(connections, opening), opening)
+            shares.admit(
+              admission,
+              admission.run(bulkhead, () => opening),
+              opening
+            )
           )
         )
     } satisfies EventStream

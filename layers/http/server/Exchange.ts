@@ -5,7 +5,7 @@ import type * as Fiber from "effect/Fiber"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
 import { DeadlineExceeded } from "../../../src/Errors.ts"
-import { type Report, ReportListener } from "../../../src/internal/retryReport.ts"
+import { type Report, ReportListener } from "../../../src/extend/Adapter.ts"
 import { addCorrelationId } from "../correlationContext.ts"
 import { CurrentRetryNote, type RetryNote } from "../spentRetries.ts"
 import { readCorrelationId } from "../WireHeaders.ts"
@@ -23,6 +23,7 @@ export class Exchange implements RetryNote, InFlight {
   /** Closes once the response has been sent, or the client has left. */
   readonly scope: Scope.Scope
   spent = false
+  index = 0
   /** Holds the server-wide guard's permit. */
   readonly admission: Admission = new Admission()
   private readonly request: HttpServerRequest
@@ -72,10 +73,10 @@ export class Exchange implements RetryNote, InFlight {
 
   /** Makes a shutdown wait for the response, and gives the permit back once that has been sent. */
   track(): Effect.Effect<void> {
-    const place = this.lifecycle.enter(this)
+    this.lifecycle.enter(this)
     return Scope.addFinalizerExit(this.scope, () => {
       this.upload?.stop()
-      this.lifecycle.leave(place)
+      this.lifecycle.leave(this)
       return this.admission.releaseAfter(this.request)
     })
   }

@@ -1,12 +1,13 @@
 // The server's shutdown: which phase it is in, and what it must wait for.
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { Line, type Place } from "../../../src/internal/collections/Line.ts"
 import { Connections } from "./Connections.ts"
 import type { Jobs } from "./jobs.ts"
 
 /** Work that a shutdown waits for. */
 export interface InFlight {
+  /** Its place in the list of such work. */
+  index: number
   /** Stops it, when the grace period is over. */
   abort(): Effect.Effect<void>
 }
@@ -25,18 +26,22 @@ export class Lifecycle {
   phase: "Serving" | "Unready" | "Draining" = "Serving"
   readonly draining: Latch.Latch = Latch.makeUnsafe()
   readonly connections: Connections = new Connections()
-  // A linked list, since V8 keeps a Set's old hash tables for a while, and they would keep finished requests in memory.
-  private readonly inFlight = new Line<InFlight>()
+  // Not a Set, since V8 keeps a Set's old hash tables for a while, and they would keep finished requests in memory.
+  private readonly inFlight: Array<InFlight> = []
   private readonly idle = Latch.makeUnsafe(true)
 
-  enter(work: InFlight): Place<InFlight> {
+  enter(work: InFlight): void {
     this.idle.closeUnsafe()
-    return this.inFlight.join(work)
+    work.index = this.inFlight.push(work) - 1
   }
 
-  leave(place: Place<InFlight>): void {
-    this.inFlight.leave(place)
-    if (this.inFlight.size === 0) this.idle.openUnsafe()
+  leave(work: InFlight): void {
+    const last = this.inFlight.pop()
+    if (last && last !== work) {
+      last.index = work.index
+      this.inFlight[work.index] = last
+    }
+    if (this.inFlight.length === 0) this.idle.openUnsafe()
   }
 
   shutDown({ pauseMillis, graceMillis, jobs }: ShutdownPlan): Effect.Effect<void> {
@@ -57,7 +62,7 @@ export class Lifecycle {
   }
 
   private abortAll(cancelJobs: Effect.Effect<void>): Effect.Effect<void> {
-    const unfinished = this.inFlight.toArray()
+    const unfinished = [...this.inFlight]
     return Effect.logWarning("The shutdown's grace period is over", { interrupted: unfinished.length }).pipe(
       Effect.andThen(Effect.forEach(unfinished, (work) => work.abort())),
       Effect.andThen(Effect.timeoutOption(Effect.andThen(cancelJobs, this.idle.await), timeForFinalizers)),

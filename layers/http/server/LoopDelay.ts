@@ -1,7 +1,4 @@
-import type * as Clock from "effect/Clock"
-import type * as Fiber from "effect/Fiber"
-import { nowOf } from "../../../schedules/internal/time.ts"
-import { makeTimer, Timers } from "../../../src/internal/time/Timers.ts"
+import { type Call, makeTimer, nowOf } from "../../../src/extend/Pattern.ts"
 
 const probeMillis = 10
 /** One long pause, such as a garbage collection, is not overload. */
@@ -19,11 +16,11 @@ export class LoopDelay {
 
   readonly isLate = (): boolean => this.late >= lateInARow
 
-  watch(clock: Clock.Clock, fiber: Fiber.Fiber<unknown, unknown>): void {
-    if (!this.probing) this.probe(clock, Timers.of(clock, fiber))
+  watch({ clock, timers }: Call): void {
+    if (!this.probing) this.probe(clock, timers)
   }
 
-  private probe(clock: Clock.Clock, timers: Timers): void {
+  private probe(clock: Call["clock"], timers: Call["timers"]): void {
     const now = nowOf(clock)
     const timer = makeTimer(() => {
       this.late = nowOf(clock) - now - probeMillis > this.maxMillis ? this.late + 1 : 0

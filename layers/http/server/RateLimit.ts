@@ -4,11 +4,10 @@ import * as HttpEffect from "effect/http/HttpEffect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { engineOf } from "../../../src/engine/handle.ts"
-import * as F from "../../../src/internal/options/fields.ts"
+import * as F from "../../../src/extend/Options.ts"
 import * as RateLimiter from "../../../src/RateLimiter.ts"
 import { readOptions } from "../../internal/options.ts"
-import { Admission } from "./Admission.ts"
+import { runOrRefuse } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
 import { forHandlers, forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
 import { withQuotas } from "./quotaHeaders.ts"
@@ -33,7 +32,6 @@ const build = <E, R>({
   Effect.gen(function* () {
     yield* readOptions(name, { by, cost }, fields)
     const limiter = yield* RateLimiter.make({ ...options, name })
-    const engine = engineOf(limiter)
 
     return (handler) =>
       withCallerKey(by, (key) =>
@@ -45,7 +43,7 @@ const build = <E, R>({
             return handler
           })
           return HttpEffect.withPreResponseHandler(
-            new Admission(key, cost?.(request)).run(engine, counted),
+            runOrRefuse(limiter, () => counted, { key, cost: cost?.(request) }),
             (_, response) =>
               Effect.map(admitted ? Effect.succeed(admitted) : limiter.quotas(key), (quotas) =>
                 withQuotas(response, quotas)

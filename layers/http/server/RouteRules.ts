@@ -11,10 +11,10 @@ const methods = ["*", "GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY
 export type RouteName = `${(typeof methods)[number]} /${string}`
 
 export interface RouteRule {
-  readonly deadline?: number
-  readonly guard?: false
-  readonly maxBodySize?: number
-  readonly priority?: Priority
+  readonly deadline?: number | undefined
+  readonly guard?: false | undefined
+  readonly maxBodySize?: number | undefined
+  readonly priority?: Priority | undefined
 }
 
 interface Route {

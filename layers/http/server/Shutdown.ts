@@ -24,10 +24,10 @@ export const waitFor = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A,
   Effect.withFiber((fiber) => {
     const lifecycle = Exchange.of(fiber.context)?.lifecycle
     if (lifecycle === undefined) return work
-    const job = { abort: () => Effect.sync(() => fiber.interruptUnsafe()) }
+    const job = { index: 0, abort: () => Effect.sync(() => fiber.interruptUnsafe()) }
     return Effect.acquireUseRelease(
       Effect.sync(() => lifecycle.enter(job)),
       () => work,
-      (place) => Effect.sync(() => lifecycle.leave(place))
+      () => Effect.sync(() => lifecycle.leave(job))
     )
   })

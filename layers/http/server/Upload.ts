@@ -1,7 +1,7 @@
 // Watches a request's body arrive on Node, however the handler reads it. The timer is real under any Clock, as the
 // socket is.
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { fieldOf } from "../fieldOf.ts"
 
 interface IncomingMessage {
   readonly complete: boolean

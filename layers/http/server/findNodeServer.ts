@@ -5,7 +5,7 @@ import * as Equal from "effect/Equal"
 import * as NetAddress from "effect/net/NetAddress"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
-import { fieldOf } from "../../../schedules/internal/failures.ts"
+import { fieldOf } from "../fieldOf.ts"
 
 export interface NodeServer {
   readonly listening: boolean

@@ -2,8 +2,10 @@
 // its requests closes them.
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { type Registry, registry } from "../../../src/internal/Registry.ts"
+import { registry } from "../../../src/extend/Extension.ts"
 import { Workers } from "../../../src/internal/workQueue/Workers.ts"
+
+type Registry = Effect.Success<typeof registry>
 
 /** Call either one only when the server's requests can submit nothing more. */
 export interface Jobs {

@@ -13,9 +13,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { checkOptions } from "../../../src/internal/options/check.ts"
-import * as F from "../../../src/internal/options/fields.ts"
-import { isSection, merge, type Written } from "../../../src/internal/options/merge.ts"
+import * as F from "../../../src/extend/Options.ts"
 import * as Priority from "../../../src/Priority.ts"
 import { byteSize } from "../../internal/options.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
@@ -90,7 +88,7 @@ export interface Settings {
   readonly health: HealthSettings | undefined
 }
 
-const optional = Schema.optionalKey
+const optional = Schema.optional
 const Struct = Schema.Struct
 
 const timeLimit = F.field('a duration above 0, such as "2 seconds", or false', false, (input) =>
@@ -133,7 +131,7 @@ const Routes = Schema.Record(
 
 const Server = Struct({
   deadline: optional(timeLimit),
-  guard: optional(F.field("a section of options", false, (input) => (isSection(input) ? input : undefined))),
+  guard: optional(F.field("a section of options", false, (input) => (F.isSection(input) ? input : undefined))),
   routes: optional(Routes),
   priority: optional(F.callback("a function of the request")),
   tenant: optional(F.callback("a function of the request")),
@@ -156,9 +154,8 @@ const wait = F.duration("of 0 or more", "finite")
 
 const Shutdown = Struct({ shutdown: Struct({ pause: optional(wait), grace: optional(wait), jobs: optional(effect) }) })
 
-/** Merging drops the options that are `undefined`, at any depth. */
-const check = <A>(schema: F.Field<A>, written: Written): Effect.Effect<A, InvalidPolicy> =>
-  Effect.fromResult(checkOptions("server", schema, merge({}, written)))
+const check = <A>(schema: F.Field<A>, written: F.Written): Effect.Effect<A, InvalidPolicy> =>
+  Effect.fromResult(F.checkOptions("server", schema, written))
 
 const unlessOff = <A>(section: A | false): A | undefined => (section === false ? undefined : section)
 
@@ -173,7 +170,7 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
       readIdleTimeout = 30_000,
       writeIdleTimeout = 30_000,
       maxResponseSize,
-      health
+      health: { live = "/health/live", ready = "/health/ready", dependencies = {}, checkTimeout = 1_000 } = {}
     }) => ({
       deadline,
       routes,
@@ -181,10 +178,7 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
       maxBodySize,
       readIdleTimeout,
       writes: { idleMillis: writeIdleTimeout, maxBytes: maxResponseSize ?? Number.POSITIVE_INFINITY },
-      health:
-        options.health === false
-          ? undefined
-          : { live: "/health/live", ready: "/health/ready", dependencies: {}, checkTimeout: 1_000, ...health }
+      health: options.health === false ? undefined : { live, ready, dependencies, checkTimeout }
     })
   )
 

@@ -1,5 +1,4 @@
 // The overload guard, as both `Guard` and the server-wide middleware use it.
-import * as Clock from "effect/Clock"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
@@ -8,9 +7,9 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Bulkhead from "../../../src/Bulkhead.ts"
 import type { InvalidPolicy, ResilienceError } from "../../../src/Errors.ts"
-import { engineOf } from "../../../src/engine/handle.ts"
-import * as F from "../../../src/internal/options/fields.ts"
-import type { Compartment } from "../../../src/patterns/bulkhead/Compartment.ts"
+import * as Adapter from "../../../src/extend/Adapter.ts"
+import * as F from "../../../src/extend/Options.ts"
+import { bulkhead as bulkheadPattern } from "../../../src/patterns/bulkhead/index.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import type { Problem } from "../Problem.ts"
 import { Admission } from "./Admission.ts"
@@ -57,23 +56,20 @@ const limitTotal = (
   maxLoopDelay: number,
   reserve: number | undefined
 ): OverloadGuard<never, never> => {
-  const engine = engineOf(bulkhead)
-  const compartment = engine.patterns.bulkhead as Compartment
+  const running = Adapter.inspect(bulkhead).find(bulkheadPattern)
   const loopDelay = new LoopDelay(maxLoopDelay)
-  compartment.strained = loopDelay.isLate
-
-  // A handler that only computes ends before Node reads the next request, so the bulkhead would see one at a time however
-  // many were waiting. Starting on the event loop's next turn lets it count, order and shed all that have arrived.
-  const nextTurn = Effect.withFiber((fiber) => {
-    loopDelay.watch(fiber.getRef(Clock.Clock), fiber)
-    return Effect.yieldNow
-  })
-
+  if (running) running.strained = loopDelay.isLate
   const shares = new CallerShares(bulkhead, reserve)
 
   return (handler, admission) => {
-    const work = compartment.settings.adaptive ? Effect.andThen(nextTurn, handler) : handler
-    return shares.admit(admission, admission.run(engine, work, describeCapacity), work)
+    const start = (attempt: Adapter.Attempt): typeof handler => {
+      if (!running?.settings.adaptive) return handler
+      loopDelay.watch(attempt)
+      // A handler that only computes ends before Node reads the next request, so the bulkhead would see one at a time however
+      // many were waiting. Starting on the event loop's next turn lets it count, order and shed all that have arrived.
+      return Effect.andThen(Effect.yieldNow, handler)
+    }
+    return shares.admit(admission, admission.run(bulkhead, start, describeCapacity), handler)
   }
 }
 
@@ -95,12 +91,12 @@ export const makeOverloadGuard = <E2, R2>({
     if (perCaller === undefined) return total
 
     const { by = "address", ...share } = perCaller
-    const perCallerEngine = engineOf(yield* Bulkhead.make({ ...share, name: `${options.name}-per-caller` }))
+    const eachCaller = yield* Bulkhead.make({ ...share, name: `${options.name}-per-caller` })
     // The share comes first, so that one caller cannot fill the queue either.
     return (handler, admission) =>
       withCallerKey(by, (key) =>
-        Effect.flatMap(Admission.untilSent(key), (share) =>
-          share.run(perCallerEngine, total(handler, admission), describeShare)
+        Effect.flatMap(Admission.untilSent(), (share) =>
+          share.run(eachCaller, () => total(handler, admission), describeShare, { key })
         )
       )
   })

@@ -9,14 +9,14 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
+import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
-import { CurrentCaller } from "../../../src/internal/caller.ts"
 import * as Priority from "../../../src/Priority.ts"
+import * as Tenant from "../../../src/Tenant.ts"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
 import { maxKeyLength } from "./callers.ts"
-import { withinDeadline } from "./deadline.ts"
 import { Exchange } from "./Exchange.ts"
 import { FailureLog } from "./FailureLog.ts"
 import { finish } from "./finish.ts"
@@ -28,6 +28,10 @@ import { makeOverloadGuard } from "./overloadGuard.ts"
 import * as problems from "./problems.ts"
 import { makeRefusalLog } from "./RefusalLog.ts"
 import { RouteRules } from "./RouteRules.ts"
+
+/** Any caller may ask for less than its due. Only the `priority` option can grant more. */
+const lowered = ({ headers }: HttpServerRequest): "low" | undefined =>
+  headers[WireHeaders.priority] === "low" ? "low" : undefined
 
 export const makePipeline: (
   options: Options,
@@ -60,13 +64,14 @@ export const makePipeline: (
         const own = rule.deadline ?? settings.deadline
         const millis = Math.min(own, WireHeaders.readTimeout(request.headers) ?? own)
         const guarded = guard && rule.guard !== false ? guard(routed, exchange.admission) : routed
-        const timed = Effect.interruptible(withinDeadline(guarded, millis))
+        const timed = Effect.interruptible(Deadline.within(guarded, millis))
         const asked = options.priority?.(request)
-        const priority = asked !== undefined && Priority.all.includes(asked) ? asked : rule.priority
+        const priority =
+          asked !== undefined && Priority.all.includes(asked) ? asked : (lowered(request) ?? rule.priority)
         const tenant = options.tenant?.(request)
         if (priority === undefined && tenant === undefined) return timed
         if (tenant !== undefined && tenant.length > maxKeyLength) return refuse(problems.keyTooLong)
-        return Effect.provideService(timed, CurrentCaller, { priority: priority ?? "normal", tenant })
+        return Tenant.set(Priority.set(timed, priority ?? "normal"), tenant)
       }
 
       const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {

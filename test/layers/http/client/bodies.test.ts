@@ -3,10 +3,10 @@ import type { ServerResponse } from "node:http"
 import { join } from "node:path"
 import { promisify } from "node:util"
 import { describe, expect, it } from "@effect/vitest"
-import { ByteSize, Cause, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
+import { ByteSize, Cause, Deferred, Effect, Fiber, Scheduler, type Scope, Stream } from "effect"
 import { Cookies, HttpBody, HttpClient, HttpClientResponse, HttpIncomingMessage, UrlParams } from "effect/http"
 import { TestClock } from "effect/testing"
-import { Deadline, Policy } from "effect-resilience"
+import { Deadline, Outcome, Policy } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
 import { clientWith, eventually, hang, inFlight, peer, reply, stall, transports } from "./peer.ts"
 
@@ -89,9 +89,12 @@ describe.each(transports)("over $name", (transport) => {
     Effect.gen(function* () {
       const { url, closed } = yield* slowPeer
       const { client, policy } = yield* clientWith(touchy)
-      const response = yield* Deadline.within(client.get(url), 100)
+      const answered = yield* Deferred.make<unknown>()
+      const read = Effect.flatMap(client.get(url), ({ text }) => Effect.andThen(Deferred.succeed(answered, 0), text))
+      const reading = yield* Effect.forkChild(Effect.flip(Deadline.within(read, 100)))
+      yield* Deferred.await(answered)
       yield* TestClock.adjust(100)
-      expect(yield* Effect.flip(response.text)).toMatchObject({ cause: { _tag: "DeadlineExceeded" } })
+      expect(Outcome.hasTag(yield* Fiber.join(reading), "DeadlineExceeded")).toBe(true)
       expect(yield* breakerOf(policy)).toBe("Closed")
       yield* closed
     }))

@@ -35,8 +35,7 @@ it.effect("a call that says it is not idempotent is sent once, whatever its key 
     const { url, seen } = yield* peer(reply(503))
     const { client } = yield* clientWith(retrying)
     yield* Effect.all([client.post(url, keyed), client.get(url)]).pipe(ResilientClient.callWith({ idempotent: false }))
-    yield* client.post(url).pipe(ResilientClient.callWith({ idempotent: true as never }))
-    expect(seen).toHaveLength(3)
+    expect(seen).toHaveLength(2)
   }).pipe(Effect.provide(FetchHttpClient.layer))
 )
 

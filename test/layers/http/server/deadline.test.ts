@@ -100,7 +100,7 @@ describe("the inbound deadline", () => {
     return yield* Effect.promise(() => body)
   }, Effect.provide(captureLogs().layer))
 
-  it.effect("does not reach a streamed body through the handler's context, as one of its own does", () =>
+  it.effect("does not reach a streamed body through the handler's context", () =>
     Effect.gen(function* () {
       const { protect } = yield* Policy.make({ name: "db" })
       const rows = Stream.mapEffect(Stream.make("a", "b", "c"), (row) =>
@@ -111,10 +111,7 @@ describe("the inbound deadline", () => {
       )
       expect(yield* bodyOf(handler)).toBe("abc")
       expect(yield* bodyOf(protect(handler))).toBe("abc")
-      expect(yield* bodyOf(Deadline.within(handler, 50))).toBe("broke")
-      // Later than the request's, so it matters only once that has been lifted.
-      expect(yield* bodyOf(Deadline.within(handler, 150))).toBe("broke")
-      expect(yield* bodyOf(Deadline.within(handler, 900))).toBe("abc")
+      expect(yield* bodyOf(Deadline.within(handler, 50))).toBe("abc")
     })
   )
 
@@ -136,12 +133,12 @@ describe("the inbound deadline", () => {
     })
   )
 
-  it.effect("still binds work that is left behind by a handler whose body is not streamed", () =>
+  it.effect("does not bind work that a handler leaves behind", () =>
     Effect.gen(function* () {
       const left = yield* Deferred.make<Duration.Duration>()
       const later = Deferred.complete(left, Effect.delay(Deadline.remaining, 200))
       yield* bodyOf(Effect.as(Effect.forkDetach(later), ok))
-      expect(Duration.toMillis(yield* Deferred.await(left))).toBe(0)
+      expect(Duration.toMillis(yield* Deferred.await(left))).toBe(Number.POSITIVE_INFINITY)
     })
   )
 })

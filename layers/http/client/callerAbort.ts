@@ -1,17 +1,6 @@
-// Under `HttpClient.withScope`, each request that a transport sends leaves one finalizer in the scope, which aborts it.
-// Effect does not promise that number, but has no other way to count the requests of a client that wraps the transport.
-// The tests of "a POST is not repeated" fail if it changes: run them before widening the range of Effect's versions.
 import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
-import type * as Scope from "effect/Scope"
-
-/**
- * A second request is a redirect or a retry underneath. Any state but the one expected gives false, which costs an abort
- * or a retry, and never repeats a write.
- */
-export const holdsOneRequest = ({ state }: Scope.Scope): boolean =>
-  state._tag === "Open" && state.finalizer !== undefined && state.finalizers === undefined
 
 const nowhere = HttpClientRequest.get("about:blank")
 

@@ -1,0 +1,122 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as HttpClient from "effect/http/HttpClient"
+import * as HttpClientError from "effect/http/HttpClientError"
+import type { HttpClientRequest } from "effect/http/HttpClientRequest"
+import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import * as Scope from "effect/Scope"
+import * as Adapter from "../../../src/extend/Adapter.ts"
+import { redactQueries } from "../redactedQueries.ts"
+import { Download } from "./Download.ts"
+import { GuardedResponse } from "./GuardedResponse.ts"
+import { supervise } from "./supervise.ts"
+import { failedToConnect } from "./unsent.ts"
+
+export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
+export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
+
+/**
+ * The node:http transport stops its upload's fiber when the connection closes, and that can be all that it reports.
+ * Our own interruption never reaches a failure handler, and `Effect.interrupt` names its fiber.
+ */
+const isStrayInterruption = (cause: Cause.Cause<unknown>): boolean =>
+  Cause.hasInterruptsOnly(cause) && Cause.interruptors(cause).size === 0
+
+const connectionClosed = (request: HttpClientRequest): HttpClientError.HttpClientError =>
+  new HttpClientError.HttpClientError({
+    reason: new HttpClientError.TransportError({ request, description: "the connection closed" })
+  })
+
+/** An upgraded connection belongs to the caller, and must outlive the attempt. */
+const uploadMayOutlastResponse = ({ body, headers }: HttpClientRequest): boolean =>
+  body._tag !== "Empty" && body._tag !== "Uint8Array" && headers.upgrade === undefined
+
+/**
+ * One attempt at a request. Most end with their whole response in memory, and leave nothing behind. One whose body is
+ * still arriving holds its attempt open.
+ */
+export class Transmission {
+  readonly attempt: Adapter.Attempt
+  /** Its error, if that proves that the request never left. */
+  unsent: unknown = undefined
+  hold: Adapter.Hold | undefined = undefined
+  private readonly request: HttpClientRequest
+  private readonly idleTimeout: number | undefined
+  /** Closing it aborts a streamed upload. Any other request is aborted by interrupting it, or the read of its body. */
+  private readonly upload: Scope.Closeable | undefined
+  private response: HttpClientResponse | undefined = undefined
+  private download: Download | undefined = undefined
+  /** How often the client has asked for the request. One that makes retries of its own asks for each. */
+  private sends = 0
+
+  constructor(attempt: Adapter.Attempt, request: HttpClientRequest, idleTimeout: number | undefined) {
+    this.attempt = attempt
+    this.request = request
+    this.idleTimeout = idleTimeout
+    this.upload = uploadMayOutlastResponse(request) ? Scope.makeUnsafe() : undefined
+  }
+
+  send(client: AnyClient): Sending {
+    const { upload } = this
+    const request = Effect.sync(() => {
+      this.sends++
+      return this.request
+    })
+    const sending = upload
+      ? Scope.provide(HttpClient.withScope(client).postprocess(request), upload)
+      : client.postprocess(request)
+    const answered = Effect.matchCauseEffect(Effect.updateContext(sending, redactQueries<unknown>), {
+      onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response)),
+      onFailure: (cause) => this.failed(cause)
+    })
+    return Effect.onExitPrimitive(answered, (exit) => this.ended(exit))
+  }
+
+  /** The call is over, and its caller gets `kept`. */
+  handOver(kept: HttpClientResponse | undefined): Effect.Effect<void> {
+    const { hold, download } = this
+    if (hold === undefined || hold.closed) return Effect.void
+    return download && this.response === kept ? supervise(download, this.attempt, this.idleTimeout) : hold.close()
+  }
+
+  private guard(source: HttpClientResponse): Effect.Effect<HttpClientResponse> {
+    return Effect.withFiber((fiber) => {
+      this.download = new Download(source, fiber, this.idleTimeout !== undefined)
+      this.response = new GuardedResponse(source, this.download)
+      // A resilient client inside this one may have spent its retries on the response.
+      const report = source instanceof GuardedResponse && Adapter.reportOfExit(Exit.succeed(source))
+      if (report) Adapter.shareReport(report, this.response, Context.empty())
+      // Most bodies are here already. Taking them now frees the permit before the caller goes on, even if it never reads.
+      return this.download.catchUp(Effect.succeed(this.response))
+    })
+  }
+
+  private failed(cause: Cause.Cause<unknown>): Sending {
+    if (isStrayInterruption(cause)) return Effect.fail(connectionClosed(this.request))
+    const error = Cause.squash(cause)
+    if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
+    if (this.sends === 1 && failedToConnect(this.request, error, this.attempt.context)) this.unsent = error
+    const { reason } = error
+    if (reason._tag !== "StatusCodeError") return Effect.failCause(cause)
+    return Effect.flatMap(this.guard(reason.response), (response) => {
+      // In place, since a copy would lose what Effect knows of the error's URL that must be redacted.
+      Object.assign(reason, { response })
+      return Effect.failCause(cause)
+    })
+  }
+
+  private ended(exit: Adapter.AnyExit): Effect.Effect<void> | undefined {
+    const { download, upload } = this
+    if (download?.complete) return upload && Scope.close(upload, exit)
+    if (download === undefined || Exit.hasInterrupts(exit)) return this.disconnect(exit)
+    this.hold = this.attempt.hold((exit) => this.disconnect(exit))
+    return undefined
+  }
+
+  private disconnect(exit: Adapter.AnyExit): Effect.Effect<void> {
+    const { download, upload } = this
+    return Effect.andThen(download?.abandon ?? Effect.void, upload ? Scope.close(upload, exit) : Effect.void)
+  }
+}
