@@ -20,9 +20,12 @@ export interface Options<A, E = never, R = never> extends Adapter.CallOptions {
    * other is. Every run counts towards the policy's `maxAttempts`.
    */
   readonly resume?: ((last: A) => Stream.Stream<A, E, R>) | undefined
-  /** A run that lasted this long starts the count of attempts, and the backoff, again. Default: never. */
+  /** A run that lasted this long starts the count of attempts, and the backoff, again. Default: 1 minute. */
   readonly resetAfter?: Duration.Input | undefined
 }
+
+/** Otherwise a subscription that runs for days would end at its third break, however long ago the second was. */
+const defaultResetAfter = 60_000
 
 const schema = Schema.Struct({
   idleTimeout: Schema.optional(duration("above 0", "or Infinity")),
@@ -61,7 +64,13 @@ export const protect: {
     // A pipeable has no Layer to fail in, so a bad option is a defect.
     if (Result.isFailure(checked)) return Stream.die(checked.failure)
     const times = checked.success
-    const plan = { stream, call, resume, idleTimeout: times.idleTimeout, resetAfter: times.resetAfter ?? Infinity }
+    const plan = {
+      stream,
+      call,
+      resume,
+      idleTimeout: times.idleTimeout,
+      resetAfter: times.resetAfter ?? defaultResetAfter
+    }
     return Stream.fromChannel(
       Channel.fromTransform((_, scope) =>
         Effect.flatMap(Adapter.resolve(given), (policy) => {
