@@ -9,7 +9,7 @@ import { type Caller, type Enclosing, RunningAttempt } from "./RunningAttempt.ts
 import { runToPromise } from "./run.ts"
 
 export interface EngineOptions extends Adapter.Options {
-  readonly fallback: Fallback.Fallback<never, unknown, unknown> | undefined
+  readonly fallback: Fallback.Fallback<unknown, unknown, unknown> | undefined
 }
 
 /** Makes the Effect of one call. */

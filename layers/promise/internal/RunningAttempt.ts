@@ -3,7 +3,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { Adapter } from "../../../src/extend/index.ts"
+import { Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import type { Attempt } from "../types.ts"
 
@@ -38,13 +38,12 @@ export class RunningAttempt implements Attempt {
   #onSettled: ((exit: Adapter.AnyExit) => void) | undefined
 
   static current(): Attempt | undefined {
-    const attempt = current.getStore()
-    return attempt && attempt.#running && attempt
+    return RunningAttempt.enclosing() && current.getStore()
   }
 
   static enclosing(): Enclosing | undefined {
     const attempt = current.getStore()
-    return attempt && attempt.#running
+    return attempt === undefined ? undefined : attempt.#running
   }
 
   /** The work as one attempt of `call`. Interrupting it aborts the signal, and does not wait for the promise. */
@@ -112,12 +111,12 @@ export class RunningAttempt implements Attempt {
     const hold = call.hold()
     hold.keepOpen()
     const release = (): void => {
-      clearTimeout(timer)
+      call.timers.cancel(timer)
       this.#onSettled = undefined
       Effect.runForkWith(call.context)(hold.close())
     }
-    const timer = setTimeout(release, this.#caller.holdAbandonedFor)
-    timer.unref?.()
+    const timer = Pattern.makeTimer(release)
+    call.timers.set(timer, call.now() + this.#caller.holdAbandonedFor, call.now())
     this.#onSettled = release
   }
 }

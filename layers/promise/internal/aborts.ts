@@ -11,7 +11,10 @@ function interruptAll(this: AbortSignal): void {
 
 /** Leaves nothing on the signal once its last fiber has ended. */
 export const interruptOnAbort = (fiber: AnyFiber, signal: AbortSignal): void => {
-  if (signal.aborted) return fiber.interruptUnsafe()
+  if (signal.aborted) {
+    fiber.interruptUnsafe()
+    return
+  }
   const fibers = fibersBySignal.get(signal) ?? new Set()
   if (fibers.size === 0) {
     fibersBySignal.set(signal, fibers)

@@ -31,7 +31,9 @@ export const policyOver = (
     wrap: (work, options) =>
       function (...args) {
         try {
-          return run(() => work.call(this, ...args), typeof options === "function" ? options(...args) : options)
+          // `run` refuses work that is no function.
+          const bound = typeof work === "function" ? () => work.call(this, ...args) : work
+          return run(bound, typeof options === "function" ? options(...args) : options)
         } catch (error) {
           return Promise.reject(error)
         }

@@ -1,0 +1,53 @@
+import { setImmediate } from "node:timers/promises"
+import { Effect, Exit, Scope } from "effect"
+import { TestClock } from "effect/testing"
+import { Policy as Core } from "effect-resilience"
+import { createPolicy, type Policy, type PolicyOptions } from "effect-resilience/promise"
+import { onTestFinished } from "vitest"
+
+export const never = (): Promise<never> => new Promise(() => {})
+
+export const atOnce = { backoff: { initial: 0 } } as const
+
+/** What the promise rejects with. */
+export const rejection = (promise: Promise<unknown>): Promise<any> =>
+  promise.then(
+    (value) => Promise.reject(new Error(`It resolved with ${value}`)),
+    (error) => error
+  )
+
+/** Lets the scheduler's tasks, and those that they queue, run. */
+export const settle = async (): Promise<void> => {
+  for (let turn = 0; turn < 5; turn++) await setImmediate()
+}
+
+export const policyOf = (options: Partial<PolicyOptions> = {}): Policy => {
+  const policy = createPolicy({ name: "test", ...options })
+  onTestFinished(policy.close)
+  return policy
+}
+
+/** Policies on one `TestClock`. */
+export const virtualTime = async () => {
+  const scope = Scope.makeUnsafe()
+  onTestFinished(() => Effect.runPromise(Scope.close(scope, Exit.void)))
+  const context = await Effect.runPromise(
+    Scope.provide(Effect.provide(Effect.context<never>(), TestClock.layer()), scope)
+  )
+  const run = <A>(effect: Effect.Effect<A, unknown, Scope.Scope>) =>
+    Effect.runPromiseWith(context)(Scope.provide(effect, scope))
+  return {
+    run,
+    context,
+    policy: async ({ holdAbandonedFor, ...options }: Partial<PolicyOptions>) =>
+      createPolicy(await run(Core.make({ name: "test", ...options } as { name: string })), {
+        context,
+        holdAbandonedFor
+      }),
+    advance: async (millis: number) => {
+      await settle()
+      await run(TestClock.adjust(millis))
+      await settle()
+    }
+  }
+}
