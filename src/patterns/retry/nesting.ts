@@ -9,6 +9,12 @@ class InnerRetries {
   /** Calls that have retried, and have neither succeeded nor failed. */
   unsettled = 0
   readonly gaveUpOn = new WeakSet<object>()
+  /** A `WeakSet` cannot hold a string or a number, so of those only the latest is kept. */
+  lastPrimitive: unknown = undefined
+
+  hasGivenUpOn(error: unknown): boolean {
+    return this.gaveUpOn.has(error as object) || (error !== undefined && error === this.lastPrimitive)
+  }
 }
 
 const byAttempt = new WeakMap<Call, InnerRetries>()
@@ -17,7 +23,7 @@ const byAttempt = new WeakMap<Call, InnerRetries>()
 export const hasRetriedInside = ({ call, exit }: Result): boolean => {
   const inner = byAttempt.get(call)
   if (inner === undefined) return false
-  return inner.unsettled > 0 || chainOf(firstError(exit)).some((error) => inner.gaveUpOn.has(error as object))
+  return inner.unsettled > 0 || chainOf(firstError(exit)).some((error) => inner.hasGivenUpOn(error))
 }
 
 /** Tells every attempt that encloses this call that it retries. Returns the way to say how it settled. */
@@ -34,6 +40,7 @@ export const markEnclosing = (call: Call): ((error?: unknown) => void) | undefin
     for (const inner of marked) {
       inner.unsettled--
       if (Predicate.isObjectKeyword(error)) inner.gaveUpOn.add(error)
+      else inner.lastPrimitive = error ?? inner.lastPrimitive
     }
   }
 }
