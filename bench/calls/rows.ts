@@ -1,6 +1,7 @@
 import { Effect, Schedule, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Deadline, Policy, RateLimiter, Retry, Timeout } from "effect-resilience"
-import { call, type Setup, withEffect } from "./contestant.ts"
+import { createPolicy } from "effect-resilience/promise"
+import { call, dependency, type Setup, withEffect, withPromises } from "./contestant.ts"
 import { floor } from "./floors.ts"
 import { cockatiel, effect, opossum, permits, rateLimiterFlexible } from "./peers.ts"
 
@@ -35,6 +36,15 @@ const stacks = {
   Floor: floor.timed
 }
 
+const promiseStacks = {
+  ours: async () => {
+    const policy = createPolicy({ name: "stack", ...fourPatterns })
+    return withPromises(() => policy.run(dependency))
+  },
+  cockatiel: cockatiel.stack,
+  opossum: opossum.stack
+}
+
 /** The rows that the package's speed goals are stated for. */
 export const core: ReadonlyArray<Row> = [
   {
@@ -64,7 +74,9 @@ export const core: ReadonlyArray<Row> = [
     }
   },
   { title: "Bulkhead, breaker, retry, timeout", contestants: stacks },
-  { title: "The same, 1,000 in flight", inFlight: 1_000, contestants: stacks }
+  { title: "The same, 1,000 in flight", inFlight: 1_000, contestants: stacks },
+  { title: "Four patterns through `promise`", contestants: promiseStacks },
+  { title: "Through `promise`, 1,000 in flight", inFlight: 1_000, contestants: promiseStacks }
 ]
 
 const cycling = (count: number): (() => string) => {

@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Adapter, type Pattern } from "../../../src/extend/index.ts"
@@ -15,7 +16,9 @@ export const deferred =
     void Promise.resolve(plainEvent(event))
       .then(listener)
       .catch((error) =>
-        Effect.runForkWith(context)(Effect.logError(`${event.policy}: a listener failed`, Adapter.redact(error)))
+        Effect.runForkWith(context)(
+          Effect.logError(`${event.policy}: a listener failed`, Adapter.withoutSecrets(Cause.die(error)))
+        )
       )
 
 const breakerControls = (

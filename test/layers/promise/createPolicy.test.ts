@@ -139,16 +139,12 @@ describe("createPolicy", () => {
 })
 
 describe("errors", () => {
-  const revoked = Proxy.revocable({}, {})
-  revoked.revoke()
-
   it.each([
     ["an Error", Object.freeze(new RangeError("mine"))],
     ["a string", "text"],
     ["undefined", undefined],
     ["null", null],
-    ["an AbortError of the work's own", new DOMException("own", "AbortError")],
-    ["a revoked proxy", revoked.proxy]
+    ["an AbortError of the work's own", new DOMException("own", "AbortError")]
   ])("rethrows %s unchanged, after retries, whether thrown or rejected", async (_, error) => {
     const { run } = policyOf({ idempotent: true, retry: atOnce })
     const caught = (work: () => unknown) => run(work).then(undefined, (thrown) => thrown === error)

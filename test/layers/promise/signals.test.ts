@@ -34,7 +34,13 @@ describe("the caller's signal", () => {
     let own: AbortSignal | undefined
     const calls = [
       run(() => Promise.reject(new Error("down")), { signal }),
-      run((attempt) => untilAborted({ ...attempt, signal: (own = attempt.signal) }), { signal }),
+      run(
+        (attempt) => {
+          own = attempt.signal
+          return untilAborted(attempt)
+        },
+        { signal }
+      ),
       run(queued, { signal })
     ].map(rejection)
     await settle()
@@ -111,7 +117,7 @@ describe("an attempt's signal", () => {
       })
     )
     expect(made).not.toHaveBeenCalled()
-    expect([kept?.signal.aborted, kept?.signal === kept?.signal, kept?.remainingMs]).toEqual([true, true, 0])
+    expect([kept?.signal.aborted, kept?.signal.reason.name, kept?.remainingMs]).toEqual([true, "TimeoutError", 0])
     expect(made).toHaveBeenCalledOnce()
   })
 })

@@ -9,7 +9,7 @@ export const never = (): Promise<never> => new Promise(() => {})
 
 export const atOnce = { backoff: { initial: 0 } } as const
 
-/** What the promise rejects with. */
+// biome-ignore lint/suspicious/noExplicitAny: as the reason in a `catch` is
 export const rejection = (promise: Promise<unknown>): Promise<any> =>
   promise.then(
     (value) => Promise.reject(new Error(`It resolved with ${value}`)),
