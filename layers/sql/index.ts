@@ -1,2 +1,3 @@
-/** State that lives in the application's own database, through `effect/sql`: SQLite or PostgreSQL. */
+/** SQLite and PostgreSQL, through `effect/sql`: protected transactions, and state in the application's own database. */
 export * as SqlIdempotency from "./idempotency.ts"
+export * as ResilientSql from "./ResilientSql.ts"
