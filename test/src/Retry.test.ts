@@ -129,6 +129,10 @@ describe("the budget", () => {
     expect(yield* attemptsOf(yield* make({ ...eager, budget: false }), 1_000)).toBe(4_000)
   })
 
+  test("conflicts do not spend it", function* () {
+    expect(yield* attemptsOf(yield* make({ ...eager, classify: () => "conflict" }), 100)).toBe(400)
+  })
+
   test("a lone failure on an idle client is retried, also after an outage", function* () {
     const retry = yield* make(eager)
     expect(yield* attemptsOf(retry, 1)).toBe(4)

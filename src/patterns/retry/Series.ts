@@ -112,7 +112,8 @@ export class Series {
   private retryAfter(result: Result, millis: number): Ending {
     const { call, counts, progress } = this
     if (millis >= call.remaining()) return this.stop(result, "Deadline")
-    if (call.policy.find(budget)?.trySpend(call) === false) {
+    // The budget spares a dependency that is failing, and one that reports a conflict is not.
+    if (result.outcome !== "conflict" && call.policy.find(budget)?.trySpend(call) === false) {
       counts.budgetSpent++
       return this.stop(result, "BudgetSpent")
     }
