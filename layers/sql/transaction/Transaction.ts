@@ -10,6 +10,7 @@ import { isSqlError, SqlError, UnknownError } from "effect/sql/SqlError"
 import * as Deadline from "../../../src/Deadline.ts"
 import type { Adapter } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
+import { timeLeft } from "./timeLeft.ts"
 
 /** How long COMMIT or ROLLBACK may go on once the time is up. The PostgreSQL client gives a cancelled query as long. */
 const graceMillis = 5_000
@@ -86,7 +87,7 @@ export class Transaction {
   private commit<A, E>(fiber: Fiber.Fiber<A, E>, mayCommit: Deferred.Deferred<void>): Effect.Effect<A, E | SqlError> {
     this.enter("committing")
     Deferred.doneUnsafe(mayCommit, Exit.void)
-    const limit = Math.max(0, this.attempt.remaining()) + graceMillis
+    const limit = timeLeft(this.attempt) + graceMillis
     return Effect.flatMap(this.awaitEnd(fiber, limit), (exit): Effect.Effect<A, E | SqlError> => {
       if (exit === undefined) return Effect.fail(inDoubt(new Cause.TimeoutError("COMMIT got no answer in time")))
       if (Exit.isSuccess(exit) || this.phase === "committed") return exit

@@ -5,9 +5,13 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { Adapter } from "../../../src/extend/index.ts"
+import { timeLeft } from "./timeLeft.ts"
 
 /** Each setting's share of the time left. A wait for a lock ends first, so that it reads as a conflict, not as slowness. */
 const shares = { statement_timeout: 1, lock_timeout: 0.9 }
+
+/** Enough for ROLLBACK, which is under the same limit. To PostgreSQL, 0 would mean no limit. */
+const minMillis = 20
 
 /** The largest value that PostgreSQL takes. */
 const maxMillis = 2 ** 31 - 1
@@ -54,12 +58,12 @@ const readSessionLimits = (
  * and SET, since after a query such as `SELECT set_config(…)` the body could no longer choose its isolation level.
  */
 export const setTimeouts = Effect.fnUntraced(function* (sql: SqlClient, attempt: Adapter.Attempt) {
-  if (attempt.remaining() > maxMillis) return
+  if (timeLeft(attempt) > maxMillis) return
   const [connection] = yield* sql.transactionService
   const session = yield* readSessionLimits(sql, connection, attempt.now())
-  const remaining = attempt.remaining()
+  const remaining = timeLeft(attempt)
   const statements = Object.entries(shares).flatMap(([name, share], index) => {
-    const millis = Math.max(1, Math.floor(remaining * share))
+    const millis = Math.max(minMillis, Math.floor(remaining * share))
     return millis < (session[index] ?? maxMillis) ? `SET LOCAL ${name} = ${millis}` : []
   })
   if (statements.length > 0) yield* executeAll(connection, statements)
@@ -70,6 +74,6 @@ export const setTimeouts = Effect.fnUntraced(function* (sql: SqlClient, attempt:
  * way, and a short deadline is not held against the database.
  */
 export const deferToOwnTimeout = (error: unknown, attempt: Adapter.Attempt): Effect.Effect<void> =>
-  isSqlError(error) && error.reason._tag === "StatementTimeoutError" && attempt.remaining() < skewMillis
+  isSqlError(error) && error.reason._tag === "StatementTimeoutError" && timeLeft(attempt) < skewMillis
     ? Effect.sleep(2 * skewMillis)
     : Effect.void

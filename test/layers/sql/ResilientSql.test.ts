@@ -28,7 +28,7 @@ const retry = { backoff: H.fixed(0) }
 const makePolicy = (options: Policy.Options = {}) =>
   Policy.make({ name: "db", idempotent: false, timeout: 10_000, retry, circuitBreaker: {}, ...options })
 const failedCalls = (policy: Policy.Policy<unknown>) =>
-  Effect.map(policy.snapshot, ({ circuitBreaker }) => circuitBreaker?.calls.failed)
+  Effect.map(policy.snapshot, ({ circuitBreaker }) => circuitBreaker?.failed)
 
 /** A body that counts its runs. */
 const counted = <A, E, R>(body: (run: number) => Effect.Effect<A, E, R>) => {
@@ -227,10 +227,11 @@ function onPostgres(postgres: () => PostgresServer) {
       const held = proxy.arm(statement, "hold")
       const call = yield* Effect.forkChild(Effect.flip(transaction(Effect.andThen(add(), ending), policy)))
       yield* held
-      yield* H.advance(15_000)
+      yield* Effect.andThen(H.advance(10_000), H.advance(5_000))
       expect(mayHaveCommitted(yield* Fiber.join(call))).toBe(statement === "COMMIT")
     }
     expect([yield* count(), yield* failedCalls(policy)]).toEqual([1, 2])
+    yield* proxy.cutAll
   })
 
   test("a caller who leaves during COMMIT does not cut it", function* (proxy) {

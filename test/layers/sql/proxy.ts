@@ -27,7 +27,7 @@ export const startProxy = Effect.fnUntraced(function* (url: string) {
       if (pending === undefined) return void client.write(chunk)
       if (pending.fault === "cutAfter") return void cut()
       upstream.pause()
-      const release = () => void (client.write(chunk), upstream.resume())
+      const release = () => void client.write(chunk, () => upstream.resume())
       Deferred.doneUnsafe(pending.struck, Exit.succeed(release))
       pending = undefined
     })
