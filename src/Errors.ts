@@ -104,6 +104,13 @@ export class Throttled extends Schema.TaggedError<Throttled>()("Throttled", comm
   }
 }
 
+/** A balancer's list of targets is empty. No attempt started. */
+export class NoTargets extends Schema.TaggedError<NoTargets>()("NoTargets", common, { httpApiStatus: 503 }) {
+  override get message(): string {
+    return `${this.policy}: there is no target to call`
+  }
+}
+
 /** Options that cannot work. It lists every wrong one. */
 export class InvalidPolicy extends Schema.TaggedError<InvalidPolicy>()("InvalidPolicy", {
   policy: Schema.String,
@@ -116,7 +123,7 @@ export class InvalidPolicy extends Schema.TaggedError<InvalidPolicy>()("InvalidP
 }
 
 /** Errors that promise that no attempt started. */
-export type Refusal = CircuitOpen | BulkheadFull | RateLimited | Throttled
+export type Refusal = CircuitOpen | BulkheadFull | RateLimited | Throttled | NoTargets
 
 /** Every error that a protected call can gain. */
 export type ResilienceError = TimedOut | DeadlineExceeded | Refusal
@@ -125,7 +132,8 @@ export const isRefusal = (error: unknown): error is Refusal =>
   error instanceof CircuitOpen ||
   error instanceof BulkheadFull ||
   error instanceof RateLimited ||
-  error instanceof Throttled
+  error instanceof Throttled ||
+  error instanceof NoTargets
 
 export const isResilienceError = (error: unknown): error is ResilienceError =>
   isRefusal(error) || error instanceof TimedOut || error instanceof DeadlineExceeded

@@ -110,7 +110,7 @@ export type ErrorsOf<Given> =
  * Refuses a misspelt option, and repeating a call without saying whether that is safe. TypeScript first checks options
  * that hold an unannotated callback against the whole of `Shape`, which must pass.
  */
-type Checked<Given, Shape> = Given &
+export type Checked<Given, Shape> = Given &
   NoInfer<NoExtras<Given, Shape> & (Repeats<Given> extends true ? Declared : unknown)>
 
 type Repeats<Given> = Given extends { readonly retry: object } | { readonly hedge: object } ? true : false

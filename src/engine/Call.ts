@@ -44,7 +44,7 @@ export class Call implements Contract.Attempt {
   readonly siblings: Attempts | undefined
   /** The innermost frame of the passage that it was started from, which it does not leave. */
   readonly base: Frame | undefined
-  private readonly root: Call
+  readonly root: Call
 
   /** The innermost stage that it has entered and not left. */
   top: Frame | undefined

@@ -14,6 +14,9 @@ export const Position = {
   retry: 400,
   breakerWithinRetries: 500,
   hedge: 600,
+  /** Patterns further in see the target as the call's key. */
+  balancer: 650,
+  breakerPerTarget: 675,
   /** Once for each attempt, before it takes a permit or is charged to a rate limit. */
   attempt: 700,
   throttle: 800,

@@ -75,6 +75,8 @@ export interface Protocol {
 export interface Call extends Origin {
   readonly policy: RunningPolicy
   readonly options: RunOptions
+  /** The whole call: the same object for all of its attempts. */
+  readonly root: Call
   /** The caller's key, unless a driver has chosen another for this attempt. */
   readonly key: string | undefined
   readonly tenant: string | undefined

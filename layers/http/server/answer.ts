@@ -26,6 +26,7 @@ const kindOf = (error: ResilienceError): Problem.Problem => {
       return problems.deadlineExceeded
     case "CircuitOpen":
     case "Throttled":
+    case "NoTargets":
       return problems.dependencyUnavailable
     case "BulkheadFull":
       return problems.overloaded

@@ -7,8 +7,10 @@ import type { BreakerSnapshot } from "./snapshot.ts"
 export const circuitBreaker: Definition<BreakerSettings, Breaker, BreakerSnapshot> = {
   name: options.name,
   options,
-  position: ({ settings }) =>
-    settings.order === "retry-outside" ? Position.breakerWithinRetries : Position.breakerAroundRetries,
+  position: (policy) => {
+    if (policy.has("balancer")) return Position.breakerPerTarget
+    return policy.settings.order === "retry-outside" ? Position.breakerWithinRetries : Position.breakerAroundRetries
+  },
   metrics,
   make: (self) => new Breaker(self)
 }

@@ -1,0 +1,58 @@
+import type { Call, Guard, Permit, Result } from "../../extend/Pattern.ts"
+import { isFailure } from "../../Outcome.ts"
+import type { Health } from "./Health.ts"
+import type { Target } from "./Target.ts"
+import type { TargetList } from "./TargetList.ts"
+
+/** By the attempt that the work sees. */
+export const choices: WeakMap<Call, Choice> = new WeakMap()
+
+/** One attempt's target. As its outermost permit, it learns when the attempt starts, is answered and ends. */
+export class Choice implements Guard, Permit {
+  readonly target: Target
+  result: Result | undefined = undefined
+  private readonly health: Health
+  private readonly targets: TargetList
+  private wasEjected = false
+  private isProbe = false
+  private sent = false
+
+  constructor(target: Target, health: Health, targets: TargetList) {
+    this.target = target
+    this.health = health
+    this.targets = targets
+  }
+
+  enter(call: Call): Permit {
+    const { target } = this
+    target.inFlight++
+    this.wasEjected = target.ejected
+    this.isProbe = target.index >= 0 && target.at <= call.now()
+    if (this.isProbe) this.targets.probes.delete(target)
+    return this
+  }
+
+  start(attempt: Call): void {
+    choices.set(attempt, this)
+    if (!this.sent) this.target.sent(attempt.now())
+    this.sent = true
+  }
+
+  observe(result: Result): void {
+    const { target, health } = this
+    this.result = result
+    if (this.sent) {
+      target.answered(result.call.now())
+      health.observe(target, result)
+    }
+    if (this.wasEjected) health.probed(target, result, this.isProbe)
+  }
+
+  leave(result: Result): void {
+    const { target } = this
+    if (this.result?.outcome === "success" && isFailure(result.outcome)) this.health.judge(target, result)
+    this.result = result
+    target.inFlight--
+    this.targets.dropIfGone(target)
+  }
+}

@@ -1,0 +1,117 @@
+import type { Call } from "../../extend/Pattern.ts"
+import { isFailure } from "../../Outcome.ts"
+import type { Choice } from "./Choice.ts"
+import { type Health, randomOf } from "./Health.ts"
+import type { Target } from "./Target.ts"
+import type { TargetList } from "./TargetList.ts"
+
+/** How well a target suits an attempt, before any cost is compared. Lower is better. */
+const Fit = {
+  fresh: 0,
+  /** In slow start, and not its turn. */
+  recovering: 1,
+  /** Another attempt of the call went there, and has not failed. */
+  tried: 2,
+  failing: 3,
+  /** And one more for each further attempt of the call that failed there. */
+  failed: 4
+} as const
+
+/** Reached by three failures in a row. */
+const failingRate = 0.45
+/** Latencies within this ratio are taken as equal. Otherwise noise would starve one of several equal targets. */
+const tolerance = Math.log(1.3)
+/** Latency counts squared against calls in flight, or a slow target would get calls whenever the rest were busy. */
+const latencyPower = 2
+/** A target this many times slower than usual is not one of the two, or two bad ones would often be the only choice. */
+const slowRatio = Math.log(2)
+/** Bounds the work of a pick. */
+const maxDraws = 8
+
+interface Candidate {
+  readonly target: Target
+  readonly fit: number
+  /** The logarithm of the time to a success. */
+  readonly latency: number
+}
+
+const isBetter = (a: Candidate, b: Candidate | undefined): boolean => {
+  if (b === undefined || a.fit !== b.fit) return b === undefined || a.fit < b.fit
+  const gap = a.latency - b.latency
+  const slower = Math.sign(gap) * Math.max(0, Math.abs(gap) - tolerance)
+  return latencyPower * slower + Math.log((a.target.inFlight + 1) / (b.target.inFlight + 1)) < 0
+}
+
+/** Picks the better of two targets at random. Always taking the best would send every client to the same one. */
+export class Picker {
+  private readonly targets: TargetList
+  private readonly health: Health
+
+  constructor(targets: TargetList, health: Health) {
+    this.targets = targets
+    this.health = health
+  }
+
+  /** `earlier` are the call's other attempts. No target in `skipped` is picked. */
+  pick(call: Call, earlier: ReadonlyArray<Choice>, skipped: ReadonlyArray<Target>): Target | undefined {
+    const { targets } = this
+    const now = call.now()
+    const due = targets.probes.first
+    if (due && due.at <= now && earlier.length === 0 && skipped.length === 0) return due
+    let best = this.draw(targets.primaries, call, now, earlier, skipped)
+    if (best?.fit === Fit.fresh || best?.fit === Fit.tried) return best.target
+    const standby = this.draw(targets.standbys, call, now, earlier, skipped)
+    if (standby && (best === undefined || standby.fit < best.fit)) best = standby
+    // An ejected target is the last resort when the rest fail, but not when they are merely full.
+    const allFail = best ? this.isFailing(best.target) : skipped.every((target) => this.isFailing(target))
+    const ejected = allFail && !call.speculative ? this.draw(targets.ejected, call, now, earlier, skipped) : undefined
+    return ejected && isBetter(ejected, best) ? ejected.target : best?.target
+  }
+
+  private isFailing(target: Target): boolean {
+    return target.ejected || target.expectedFailures(this.health) > failingRate
+  }
+
+  /** Shuffles the front of the array as it goes, so that it never draws a target twice. */
+  private draw(
+    from: Array<Target>,
+    call: Call,
+    now: number,
+    earlier: ReadonlyArray<Choice>,
+    skipped: ReadonlyArray<Target>
+  ): Candidate | undefined {
+    const { health } = this
+    const draws = maxDraws + earlier.length + skipped.length
+    let best: Candidate | undefined
+    for (let index = 0, sound = 0; index < Math.min(draws, from.length) && sound < 2; index++) {
+      const drawn = index + Math.floor(randomOf(call) * (from.length - index))
+      const target = from[drawn] as Target
+      from[drawn] = from[index] as Target
+      from[index] = target
+      if (target.evidence) health.review(target, call)
+      // The review has ejected it, and the next one has taken its place.
+      if (from[index] !== target) index--
+      else if (!skipped.includes(target)) {
+        const latency = target.expectedLatency(health, now) - Math.log1p(-0.99 * target.expectedFailures(health))
+        const candidate = { target, latency, fit: this.fitOf(target, call, now, earlier) }
+        if (candidate.fit === Fit.fresh && latency < health.latency + slowRatio) sound++
+        if (isBetter(candidate, best)) best = candidate
+      }
+    }
+    return best
+  }
+
+  private fitOf(target: Target, call: Call, now: number, earlier: ReadonlyArray<Choice>): number {
+    let tried = false
+    let failures = 0
+    for (const { target: other, result } of earlier) {
+      tried ||= other === target
+      if (other === target && result && isFailure(result.outcome)) failures++
+    }
+    if (failures > 0) return Fit.failed + failures - 1
+    if (this.isFailing(target)) return tried ? Fit.failed : Fit.failing
+    if (tried) return Fit.tried
+    const share = this.health.shareOf(target, now)
+    return share < 1 && randomOf(call) >= share ? Fit.recovering : Fit.fresh
+  }
+}

@@ -1,0 +1,92 @@
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import { DeadlineExceeded, NoTargets, RateLimited } from "../../Errors.ts"
+import {
+  type Call,
+  type Drive,
+  type Driver,
+  firstError,
+  makeError,
+  type Next,
+  type Refusal,
+  type Result,
+  refuse,
+  type Self
+} from "../../extend/Pattern.ts"
+import { isLocalRefusal } from "../../internal/errors.ts"
+import { Choice, choices } from "./Choice.ts"
+import { Health } from "./Health.ts"
+import type { BalancerSettings } from "./options.ts"
+import { Picker } from "./Picker.ts"
+import { type BalancerSnapshot, snapshotOf } from "./snapshot.ts"
+import type { Target } from "./Target.ts"
+import { TargetList } from "./TargetList.ts"
+
+/** Under overload every target refuses, and a call must not ask a thousand. */
+const maxPassedOver = 16
+
+/** Whether another target might take an attempt that ended so. A rate limit and a deadline are the same for all. */
+const canPassOver = (result: Result): boolean => {
+  const { call, started, outcome } = result
+  if (started) return outcome === "exhausted" && call.idempotent && !call.options.protocol?.forbidsRetry?.(result)
+  const error = firstError(result.exit)
+  return isLocalRefusal(error) && !(error instanceof RateLimited || error instanceof DeadlineExceeded)
+}
+
+/** Sends each attempt to a target, whose label becomes the key of the patterns further in. */
+export class Router implements Driver<NoTargets> {
+  readonly targets: TargetList
+  /** Closed while a stream has yet to give its first list. */
+  readonly listed: Latch.Latch = Latch.makeUnsafe(true)
+  private readonly health: Health
+  private readonly picker: Picker
+  private readonly noTargets: Refusal<NoTargets>
+  /** By the whole call. */
+  private readonly earlier = new WeakMap<Call, Array<Choice>>()
+
+  constructor(self: Self<BalancerSettings>) {
+    this.targets = new TargetList(() => {})
+    this.health = new Health(self, this.targets)
+    this.picker = new Picker(this.targets, this.health)
+    this.noTargets = refuse(makeError(NoTargets, { _tag: "NoTargets", policy: self.policy.name }))
+  }
+
+  run(call: Call, next: Next): Drive<NoTargets> {
+    const route = (): Drive<NoTargets> => this.route(call, next, this.earlierOf(call), [])
+    if (this.listed.isOpen()) return Effect.suspend(route)
+    return Effect.flatMap(Effect.timeoutOption(this.listed.await, Math.min(call.timeout, call.remaining())), route)
+  }
+
+  snapshot(now: number): BalancerSnapshot {
+    return snapshotOf(this.targets, this.health, now)
+  }
+
+  /** `last` is how the attempt ended at the last of the `skipped` targets. */
+  private route(
+    call: Call,
+    next: Next,
+    earlier: Array<Choice>,
+    skipped: Array<Target>,
+    last?: Result
+  ): Drive<NoTargets> {
+    const target = skipped.length < maxPassedOver ? this.picker.pick(call, earlier, skipped) : undefined
+    if (target === undefined) return Effect.succeed(last ?? this.noTargets)
+    const choice = new Choice(target, this.health, this.targets)
+    earlier.push(choice)
+    return Effect.flatMap(next(call, { key: target.label, guard: choice }), (result) => {
+      if (!canPassOver(result)) return Effect.succeed(result)
+      skipped.push(target)
+      return this.route(call, next, earlier, skipped, result)
+    })
+  }
+
+  private earlierOf({ root, options, policy }: Call): Array<Choice> {
+    let earlier = this.earlier.get(root)
+    if (earlier === undefined) {
+      const broken = options.resume && choices.get(options.resume.attempt)
+      earlier = broken ? [broken] : []
+      if (policy.settings.repeats) this.earlier.set(root, earlier)
+    }
+    return earlier
+  }
+}
