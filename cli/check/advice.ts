@@ -84,7 +84,7 @@ const manyProbes: Rule = ({ settings: { circuitBreaker } }) => {
   }
 }
 
-const minimumOutOfReach: Rule = ({ settings, written, traffic: { rps = Infinity } }) => {
+const minimumOutOfReach: Rule = ({ settings, written, migrated, traffic: { rps = Infinity } }) => {
   if (settings.circuitBreaker === undefined) return undefined
   const { window, minimumCalls } = settings.circuitBreaker
   const option = "circuitBreaker.minimumCalls"
@@ -101,7 +101,8 @@ const minimumOutOfReach: Rule = ({ settings, written, traffic: { rps = Infinity 
       }
     }
   }
-  if (minimum === minimumCalls || valueAt(written, option) === undefined) return undefined
+  // A Resilience4j file has had this warning from its loader, unless the minimum is only the default.
+  if (migrated || minimum === minimumCalls || valueAt(written, option) === undefined) return undefined
   return {
     option,
     text: `a window of ${minimum} calls never reaches the minimum of ${minimumCalls}, so ${minimum} applies; lower the minimum, or raise window.calls`

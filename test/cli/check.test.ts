@@ -232,6 +232,14 @@ describe("the command", () => {
     })
   })
 
+  it("knows the user's own patterns from --patterns", () => {
+    const file = write({ "p.yml": own("pause: { on: true }") })
+    expect(run(file, "--patterns", "test/layers/config/pause.ts")).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/pause +on: true\s+wait: 5s/)
+    })
+  })
+
   it("refuses a bad flag", () => {
     expect(run(risky(), "--rps", "0")).toMatchObject({ status: 1, stderr: expect.stringContaining("a number above 0") })
   })

@@ -55,7 +55,8 @@ export const breakerOptions = (block: Block, findings: Findings): Written => {
   }
   return {
     window: byTime ? { time: size * 1000 } : { calls: size },
-    minimumCalls: Math.min(minimum ?? 100, byTime ? Infinity : size),
+    // Not capped at the window's size, since it also says how many probes a verdict needs.
+    minimumCalls: minimum ?? 100,
     failureRate: fraction(block.get("failureRateThreshold") ?? 50),
     slowCall: {
       after: block.get("slowCallDurationThreshold") ?? defaultSlowCall.after,

@@ -42,6 +42,22 @@ const reloadWith = (path: string, text: string) =>
   })
 
 describe("start-up", () => {
+  it.effect("judges a Resilience4j breaker by all of its probes, though its window is smaller", () => {
+    const breaker = "slidingWindowSize: 3, permittedNumberOfCallsInHalfOpenState: 7, waitDurationInOpenState: 4s"
+    return under(fileOf(instance("circuitbreaker", breaker)), () =>
+      Effect.gen(function* () {
+        const { protect, circuitBreaker } = yield* Shop
+        const failThrice = Effect.replicateEffect(Effect.exit(protect(Effect.fail("down"))), 3)
+        yield* failThrice
+        expect(yield* circuitBreaker.state).toBe("Open")
+        yield* TestClock.adjust("4 seconds")
+        yield* failThrice
+        yield* Effect.replicateEffect(protect(Effect.void), 4)
+        expect(yield* circuitBreaker.state).toBe("Closed")
+      })
+    )
+  })
+
   it.effect("lays the environment over the file, over the code, over the built-in values", () =>
     under(fileOf("resilience.shop: { timeout: 2s, deadline: 3s }"), () =>
       Effect.map(settings, (found) =>

@@ -55,12 +55,6 @@ describe("sections", () => {
     expect(await warningsOf(text)).toMatch(/500ns limits nothing/)
   })
 
-  it("caps the minimum at the size of a count window", async () => {
-    expect((await shop(instance("circuitbreaker", "slidingWindowSize: 8")))?.circuitBreaker).toMatchObject({
-      minimumCalls: 8
-    })
-  })
-
   it("makes a thread pool a bulkhead with a queue, unless there is a plain one", async () => {
     const pool = instance("thread-pool-bulkhead", "maxThreadPoolSize: 6, coreThreadPoolSize: 2, queueCapacity: 3")
     const timed = pool + instance("timelimiter", "timeoutDuration: 4s")
