@@ -39,7 +39,8 @@ export const markEnclosing = (call: Call): ((error?: unknown) => void) | undefin
   return (error) => {
     for (const inner of marked) {
       inner.unsettled--
-      if (Predicate.isObjectKeyword(error)) inner.gaveUpOn.add(error)
+      // The work may fail with only the error's cause.
+      if (Predicate.isObjectKeyword(error)) for (const link of chainOf(error)) inner.gaveUpOn.add(link as object)
       else inner.lastPrimitive = error ?? inner.lastPrimitive
     }
   }
