@@ -107,10 +107,24 @@ export type PatternOptions = Optional<{
   patterns: ReadonlyArray<{ readonly definition: object }>
 }>
 
+export type FetchOptions = Optional<{
+  /** Gives each origin, or each key that the function returns, its own breaker and limits. Default: one state. */
+  key: "origin" | ((request: { readonly url: string; readonly method: string }) => string | undefined)
+  /** `true` says that even a POST is safe to repeat. Default: only one with an `Idempotency-Key` is. */
+  idempotent: boolean
+  /** Gives each POST or PATCH an `Idempotency-Key`, so that it is retried. Only for a server that honours it. */
+  idempotencyKey: "generate"
+  /** Tells the server how long it has, in `x-timeout-ms`, and the priority. */
+  sendDeadline: boolean | Optional<{ margin: Time }>
+  /** For streams and long downloads: the timeout ends at the headers, and the body fails after a silence this long. */
+  idleTimeout: Time
+}>
+
 /** Those that only the Promise entry has. */
 export type PromiseOptions = Optional<{
   /** The longest that work which ignores its aborted signal keeps its bulkhead permit. Default: 30 s. */
   holdAbandonedFor: Time
+  fetch: FetchOptions
 }>
 
 export interface PolicyOptions extends PatternOptions, PromiseOptions {

@@ -32,11 +32,15 @@ export interface Controls {
   close(): Promise<void>
 }
 
+export type FetchCallOptions = Pick<CallOptions, "key" | "priority" | "tenant" | "idempotent" | "cost">
+
 export interface Policy extends Controls {
   run<A, Substitute = never>(
     work: (attempt: Attempt) => A | PromiseLike<A>,
     options?: CallOptions<Substitute>
   ): Promise<A | Substitute>
+  /** `fetch` under the policy. It repeats only what is safe to repeat, and its time limits and permit cover the body. */
+  fetch(input: string | URL | Request, init?: RequestInit, options?: FetchCallOptions): Promise<Response>
   /** The same function, protected. It can find its signal with `currentAttempt()`. */
   wrap<This, Args extends ReadonlyArray<unknown>, A, Substitute = never>(
     work: (this: This, ...args: Args) => A | PromiseLike<A>,

@@ -50,7 +50,8 @@ export class Download {
   paused = false
   /** Called when bytes arrive, and when `paused` or `reader` changes. */
   onProgress: (() => void) | undefined = undefined
-  private readonly pump: Fiber.Fiber<void, Failure>
+  /** It ends with the download, and interrupting it abandons the body. */
+  readonly pump: Fiber.Fiber<void, Failure>
   private readonly response: HttpClientResponse
   /** What the reader waits on when the buffer is empty, and the pump when it is full. */
   private arrived: Latch.Latch | undefined = undefined

@@ -22,7 +22,7 @@ export class GuardedResponse extends Inspectable.Class implements HttpClientResp
   readonly [HttpClientResponse.TypeId]: typeof HttpClientResponse.TypeId = HttpClientResponse.TypeId
   readonly [HttpIncomingMessage.TypeId]: typeof HttpIncomingMessage.TypeId = HttpIncomingMessage.TypeId
   private readonly source: HttpClientResponse.HttpClientResponse
-  private readonly download: Download
+  readonly download: Download
 
   constructor(source: HttpClientResponse.HttpClientResponse, download: Download) {
     super()

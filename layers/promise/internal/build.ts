@@ -6,9 +6,10 @@ import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { InvalidPolicy } from "../../../src/Errors.ts"
 import { type Adapter, Options } from "../../../src/extend/index.ts"
-import type { PatternOptions, PromiseOptions } from "../options.ts"
+import * as Client from "../../http/client/options.ts"
+import type { FetchOptions, PatternOptions, PromiseOptions } from "../options.ts"
 import { withOwnClock } from "./clock.ts"
-import { settledResult } from "./plain.ts"
+import { plainError, settledResult } from "./plain.ts"
 import type { Environment } from "./Runner.ts"
 import { runToPromise } from "./run.ts"
 
@@ -21,11 +22,18 @@ const ownFields = Options.group({ holdAbandonedFor: Options.duration("of 0 or mo
 
 export interface PromiseSettings {
   readonly holdAbandonedFor: number
+  readonly fetch: Client.Settings
 }
 
-export const promiseSettings = (name: string, { holdAbandonedFor }: PromiseOptions): PromiseSettings => {
-  const given = Options.checkOptions(name, ownFields, holdAbandonedFor === undefined ? {} : { holdAbandonedFor })
-  return { holdAbandonedFor: defaultHoldMillis, ...Result.getOrThrow(given) }
+const fetchSettings = (policy: string, options: FetchOptions = {}): Client.Settings =>
+  Result.getOrThrowWith(Client.settingsOf(options as Client.Options), ({ problems }) => {
+    const named = problems.map((problem) => ({ ...problem, option: `fetch.${problem.option}` }))
+    return new InvalidPolicy({ policy, problems: named })
+  })
+
+export const promiseSettings = (name: unknown, { holdAbandonedFor, fetch }: PromiseOptions): PromiseSettings => {
+  const given = Options.checkOptions(`${name}`, ownFields, holdAbandonedFor === undefined ? {} : { holdAbandonedFor })
+  return { holdAbandonedFor: defaultHoldMillis, ...Result.getOrThrow(given), fetch: fetchSettings(`${name}`, fetch) }
 }
 
 export const requireObject = (maker: string, options: unknown): void => {
@@ -38,9 +46,15 @@ const onExits = (callback: PatternOptions["classify"] | NonNullable<PatternOptio
   typeof callback === "function" ? (exit: Adapter.AnyExit) => callback(settledResult(exit)) : callback
 
 /** The core checks these at run time, as it does a file's. */
-export const coreOptions = ({ holdAbandonedFor, ...options }: PatternOptions & PromiseOptions): never =>
+export const coreOptions = ({
+  holdAbandonedFor,
+  fetch,
+  expected,
+  ...options
+}: PatternOptions & PromiseOptions): never =>
   ({
     ...options,
+    expected: typeof expected === "function" ? (error: unknown) => expected(plainError(error)) : expected,
     classify: onExits(options.classify),
     retry: options.retry?.when ? { ...options.retry, when: onExits(options.retry.when) } : options.retry
   }) as never

@@ -4,14 +4,30 @@ import * as Duration from "effect/Duration"
 import * as Exit from "effect/Exit"
 import { isResilienceError } from "../../../src/Errors.ts"
 import { Adapter, Pattern } from "../../../src/extend/index.ts"
+import { GuardedResponse } from "../../http/client/GuardedResponse.ts"
 import type { PolicyEvent } from "../reports.ts"
 
 const inspect = Symbol.for("nodejs.util.inspect.custom")
 
 const hidden = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true })
 
+/** What `fetch` gave, by the error or the response's headers that the client made of it. */
+const originals = new WeakMap<object, unknown>()
+
+export const standsFor = <A extends object>(wrapper: A, original: unknown): A => {
+  originals.set(wrapper, original)
+  return wrapper
+}
+
+export const plainValue = (value: unknown): unknown =>
+  value instanceof GuardedResponse ? (originals.get(value.headers) ?? value) : value
+
+/** Those of our errors that ended a call which must not be retried further out. */
+export const spentRetries: WeakSet<object> = new WeakSet()
+
 /** Gives an error of ours what code without Effect looks for. Any other error is returned as it is. */
 export const plainError = (error: unknown): unknown => {
+  if (originals.has(error as object)) return originals.get(error as object)
   if (!isResilienceError(error) || Object.hasOwn(error, "retryAfterMs")) return error
   // The engine gives one refusal to many calls, and frameworks and loggers write on what they catch.
   const own = Adapter.isLocalRefusal(error)
@@ -27,11 +43,15 @@ export const plainError = (error: unknown): unknown => {
   })
 }
 
-export const errorOf = (cause: Cause.Cause<unknown>): unknown => plainError(Cause.squash(cause))
+export const errorOf = (cause: Cause.Cause<unknown>): unknown => {
+  const error = plainError(Cause.squash(cause))
+  if (isResilienceError(error) && Adapter.reportOf(cause)?.spent) spentRetries.add(error)
+  return error
+}
 
 export const settledResult = (exit: Adapter.AnyExit): PromiseSettledResult<unknown> =>
   Exit.isSuccess(exit)
-    ? { status: "fulfilled", value: exit.value }
+    ? { status: "fulfilled", value: plainValue(exit.value) }
     : { status: "rejected", reason: errorOf(exit.cause) }
 
 const plainField = ([name, value]: [string, unknown]): [string, unknown] => {

@@ -4,6 +4,7 @@ import type { CallOptions, PolicyOptions } from "../options.ts"
 import type { Attempt, Policy } from "../types.ts"
 import { coreOptions, type Opened, open, type PromiseSettings, promiseSettings, requireObject } from "./build.ts"
 import { withControls } from "./controls.ts"
+import { makeFetch } from "./fetch.ts"
 import { type Environment, Runner } from "./Runner.ts"
 import { RunningAttempt } from "./RunningAttempt.ts"
 
@@ -26,8 +27,9 @@ export const policyOver = (
         : Adapter.run(policy, attempt, options)
     })
 
-  const calls: Pick<Policy, "run" | "wrap" | "close"> = {
+  const calls: Pick<Policy, "run" | "fetch" | "wrap" | "close"> = {
     run,
+    fetch: makeFetch(policy, runner, settings.fetch),
     wrap: (work, options) =>
       function (...args) {
         try {

@@ -1,0 +1,65 @@
+// The arguments of `fetch`, checked and fixed when it is called, since they may be sent later and more than once.
+import { constVoid } from "effect/Function"
+import { isInMemory } from "../../http/client/rules.ts"
+
+export interface FetchRequest {
+  readonly method: string
+  readonly url: string
+  readonly headers: Headers
+  readonly redirect: RequestRedirect
+  readonly signal: AbortSignal | null | undefined
+  /** Whether the body can be sent only once. */
+  readonly oneShot: boolean
+  /** The first argument for one attempt. */
+  input(): string | Request
+  readonly init: RequestInit
+}
+
+const copyOf = (body: BodyInit | null): BodyInit | null => {
+  if (body instanceof ArrayBuffer) return body.slice(0)
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice()
+  if (body instanceof URLSearchParams) return new URLSearchParams(body)
+  if (!(body instanceof FormData)) return body
+  const form = new FormData()
+  for (const [name, value] of body) form.append(name, value)
+  return form
+}
+
+/** Every body of a `Request` reads as a stream. The Fetch standard refuses `no-cors` for those that were made from one. */
+const hasStreamedBody = (request: Request): boolean => {
+  const copy = request.clone()
+  try {
+    new Request(copy, { method: "POST", mode: "no-cors", signal: null })
+    return false
+  } catch {
+    copy.body?.cancel().catch(constVoid)
+    return true
+  }
+}
+
+/** Throws the `TypeError` that `fetch` would, so that a caller's mistake never counts against the dependency. */
+export const readRequest = (input: string | URL | Request, given: RequestInit): FetchRequest => {
+  const base = input instanceof Request ? input : undefined
+  const { body = null, method = base?.method, headers = base?.headers, redirect = base?.redirect } = given
+  const inMemory = isInMemory(body)
+  const checked = new Request(base?.url ?? input, {
+    ...given,
+    method,
+    redirect,
+    signal: null,
+    // An empty body is checked as any other is, and is not encoded in vain.
+    body: body !== null && inMemory ? "" : body
+  } as RequestInit)
+  const usesBase = base !== undefined && body === null && base.body !== null
+  const oneShot = usesBase ? hasStreamedBody(base) : !inMemory
+  return {
+    method: checked.method.toUpperCase(),
+    url: checked.url,
+    headers: new Headers(headers),
+    redirect: checked.redirect,
+    signal: given.signal === undefined ? base?.signal : given.signal,
+    oneShot,
+    input: () => (usesBase && !oneShot ? base.clone() : (base ?? checked.url)),
+    init: body === null ? { ...given } : { ...given, body: copyOf(body) }
+  }
+}

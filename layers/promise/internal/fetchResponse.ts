@@ -1,0 +1,71 @@
+// The client's response, as the `Response` that `fetch` would have given.
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type { HttpClientError } from "effect/http/HttpClientError"
+import * as Stream from "effect/Stream"
+import { Adapter } from "../../../src/extend/index.ts"
+import type { Download } from "../../http/client/Download.ts"
+import type { GuardedResponse } from "../../http/client/GuardedResponse.ts"
+import * as WireHeaders from "../../http/WireHeaders.ts"
+import { interruptOnAbort } from "./aborts.ts"
+import { plainError, plainValue } from "./plain.ts"
+
+/** As with `fetch`, a body that is dropped half read is closed when it is collected. */
+const dropped = new FinalizationRegistry<Download>(({ pump }) => pump.interruptUnsafe())
+
+const streamOf = (download: Download, context: Context.Context<never>, signal?: AbortSignal): ReadableStream => {
+  // It is made at the first read, since until then the client keeps the time limit of a body that nobody reads.
+  let reader: ReadableStreamDefaultReader<Uint8Array> | undefined
+  const read = async (): Promise<Uint8Array<ArrayBuffer> | undefined> => {
+    reader ??= Stream.toReadableStreamWith(download.stream, context).getReader()
+    try {
+      signal?.throwIfAborted()
+      const { value } = await reader.read()
+      return value?.length === 0 ? read() : (value as Uint8Array<ArrayBuffer> | undefined)
+    } catch (error) {
+      throw signal?.aborted ? signal.reason : plainError((error as HttpClientError).reason?.cause ?? error)
+    }
+  }
+  const stream = new ReadableStream({
+    type: "bytes",
+    pull: async (controller) => {
+      const chunk = await read()
+      // Enqueuing takes the buffer away, and another chunk may be a view of the same one.
+      if (chunk) return controller.enqueue(chunk.length === chunk.buffer.byteLength ? chunk : new Uint8Array(chunk))
+      controller.close()
+      controller.byobRequest?.respond(0)
+    },
+    cancel: () => Effect.runPromiseWith(context)(download.abandon)
+  })
+  dropped.register(stream, download)
+  if (signal) interruptOnAbort(download.pump, signal)
+  return stream
+}
+
+/** Gives the response, and its clones, what the constructor cannot set. */
+const resemble = (response: Response, native: Response): Response => {
+  const { url, redirected, type, status, ok } = native
+  const clone = (): Response => resemble(Response.prototype.clone.call(response), native)
+  for (const [name, value] of Object.entries({ url, redirected, type, status, ok, clone })) {
+    Object.defineProperty(response, name, { value, configurable: true })
+  }
+  return response
+}
+
+export const toFetchResponse = (guarded: GuardedResponse, signal?: AbortSignal): Effect.Effect<Response, unknown> =>
+  Effect.contextWith((context: Context.Context<never>) => {
+    const native = plainValue(guarded) as Response
+    const { download } = guarded
+    if (native.body === null) return Effect.succeed(native)
+    const body = download.complete ? download.bytes : Effect.succeed(streamOf(download, context, signal))
+    return Effect.map(body, (body) => {
+      const { status, statusText, headers } = native
+      // The constructor takes no status above 599, though servers send them.
+      const response = new Response(body as BodyInit, { status: Math.min(status, 599), statusText, headers })
+      // SDKs that retry by themselves heed this, so that their attempts do not multiply ours.
+      const spent = status >= 400 && Adapter.reportOfExit(Exit.succeed(guarded))?.spent
+      if (spent) response.headers.set(WireHeaders.shouldRetry, "false")
+      return resemble(response, native)
+    })
+  })
