@@ -8,6 +8,7 @@ import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
 import * as Scope from "effect/Scope"
 import * as Adapter from "../../../src/extend/Adapter.ts"
+import * as Outcome from "../../../src/Outcome.ts"
 import { redactQueries } from "../redactedQueries.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
@@ -24,10 +25,11 @@ export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
 const isStrayInterruption = (cause: Cause.Cause<unknown>): boolean =>
   Cause.hasInterruptsOnly(cause) && Cause.interruptors(cause).size === 0
 
-const connectionClosed = (request: HttpClientRequest): HttpClientError.HttpClientError =>
-  new HttpClientError.HttpClientError({
-    reason: new HttpClientError.TransportError({ request, description: "the connection closed" })
-  })
+const transportError = (
+  request: HttpClientRequest,
+  why: { readonly description?: string; readonly cause?: unknown }
+): HttpClientError.HttpClientError =>
+  new HttpClientError.HttpClientError({ reason: new HttpClientError.TransportError({ request, ...why }) })
 
 /** An upgraded connection belongs to the caller, and must outlive the attempt. */
 const uploadMayOutlastResponse = ({ body, headers }: HttpClientRequest): boolean =>
@@ -94,9 +96,14 @@ export class Transmission {
   }
 
   private failed(cause: Cause.Cause<unknown>): Sending {
-    if (isStrayInterruption(cause)) return Effect.fail(connectionClosed(this.request))
+    if (isStrayInterruption(cause))
+      return Effect.fail(transportError(this.request, { description: "the connection closed" }))
     const error = Cause.squash(cause)
-    if (!HttpClientError.isHttpClientError(error)) return Effect.failCause(cause)
+    if (!HttpClientError.isHttpClientError(error)) {
+      // The node:http transport throws for a header or a URL that it cannot send, where the others fail.
+      const unbuilt = Cause.hasDies(cause) && error instanceof TypeError && Outcome.ofError(error) === "ignored"
+      return unbuilt ? Effect.fail(transportError(this.request, { cause: error })) : Effect.failCause(cause)
+    }
     if (this.sends === 1 && failedToConnect(this.request, error, this.attempt.context)) this.unsent = error
     const { reason } = error
     if (reason._tag !== "StatusCodeError") return Effect.failCause(cause)

@@ -6,8 +6,10 @@ import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
 import * as Adapter from "../../../src/extend/Adapter.ts"
+import type { CallerShares } from "../../internal/CallerShares.ts"
 import type { Problem } from "../Problem.ts"
 import { problemOf, refuse } from "./answer.ts"
+import { clientKey } from "./clientAddress.ts"
 import { afterHandler } from "./detachedHandlers.ts"
 
 type Handler<E, R> = Effect.Effect<HttpServerResponse, E, R>
@@ -32,8 +34,7 @@ export const runOrRefuse = <E, R>(
 
 /** One request's passage through a bulkhead. Its permit outlives the handler, until `release`. */
 export class Admission {
-  /** Called once, by `release`. */
-  onRelease: (() => void) | undefined = undefined
+  private onRelease: (() => void) | undefined = undefined
   private released = false
   private hold: Adapter.Hold | undefined = undefined
 
@@ -60,6 +61,21 @@ export class Admission {
       return handler(attempt)
     }
     return runOrRefuse(bulkhead, start, options, describe)
+  }
+
+  /** `run`, in the bulkhead or its reserve. */
+  runShared<E, R>(
+    shares: CallerShares,
+    handler: (attempt: Adapter.Attempt) => Handler<E, R>,
+    describe?: (refusal: ResilienceError) => Problem
+  ): Handler<E, R> {
+    return Effect.withFiber(({ context }) => {
+      const request = Context.getOrUndefined(context, HttpServerRequest)
+      return shares.admit(request ? clientKey(request) : "", (bulkhead, leave) => {
+        this.onRelease = leave
+        return this.run(bulkhead, handler, describe)
+      })
+    })
   }
 
   /** Call it where nothing can interrupt, as in a finalizer. It does nothing the second time. */

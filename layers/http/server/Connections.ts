@@ -5,20 +5,15 @@ import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { SocketAddress } from "effect/net/NetAddress"
 import type * as Scope from "effect/Scope"
 import { fieldOf } from "../fieldOf.ts"
-import { findNodeServer, type NodeServer } from "./findNodeServer.ts"
-
-interface NodeSocket {
-  readonly destroyed: boolean
-  readonly writableLength: number
-  readonly server?: NodeServer
-  readonly readableEnded: boolean
-  once(event: "close" | "end", listener: () => void): unknown
-  off(event: "close" | "end", listener: () => void): unknown
-}
+import { addressKey } from "./clientAddress.ts"
+import { findNodeServer, type NodeServer, type NodeSocket } from "./findNodeServer.ts"
 
 export interface Connection {
   /** How many requests have arrived on it. A client may send the next before the last is answered. */
   requests: number
+  inProgress: number
+  /** What `requests` was at the last look for idle connections. */
+  seen: number
   /** A response has said `Connection: close`, so no later one would be sent. */
   closing: boolean
 }
@@ -30,6 +25,9 @@ const keepAliveMillis = 75_000
 
 /** Lets a client whose request was refused in the last moments read the answer. */
 const lingerMillis = 500
+
+/** A connection is closed only if it was idle at two looks in a row, so that one whose request is on its way is spared. */
+const idleCheckMillis = 1_000
 
 const nextPoll = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 10)))
 
@@ -51,13 +49,15 @@ export const clientGone = (request: HttpServerRequest): Effect.Effect<void> =>
   })
 
 export class Connections {
+  maxIdlePerAddress: number = Number.POSITIVE_INFINITY
+  private idleCheck: ReturnType<typeof setTimeout> | undefined = undefined
   private readonly open = new Map<NodeSocket, Connection>()
   private server: NodeServer | undefined = undefined
   private longestDeadline = 0
 
   /** Finds Node's server at its first connection, so that `closeRemaining` works even if no request ever comes. */
   watch(address: SocketAddress): Effect.Effect<void, never, Scope.Scope> {
-    return findNodeServer(address, (server) => this.adopt(server))
+    return findNodeServer(address, (socket) => this.add(socket))
   }
 
   /** Keeps Node's `requestTimeout`, which holds for all routes alike, from ending a request before this deadline. */
@@ -68,6 +68,7 @@ export class Connections {
 
   private adopt(server: NodeServer | undefined): void {
     if (server === undefined) return
+    if (this.server === undefined) server.on("connection", (socket) => this.add(socket))
     this.server ??= server
     // Any other value is the program's own choice.
     if (server.keepAliveTimeout === nodeKeepAliveMillis) server.keepAliveTimeout = keepAliveMillis
@@ -76,15 +77,40 @@ export class Connections {
 
   of(request: HttpServerRequest): Connection {
     const socket = socketOf(request)
-    const known = socket && this.open.get(socket)
-    if (known) return known
-    const connection = { requests: 0, closing: false }
-    if (socket?.destroyed === false) {
+    return (socket && this.open.get(socket)) ?? this.add(socket)
+  }
+
+  private add(socket: NodeSocket | undefined): Connection {
+    const connection = { requests: 0, inProgress: 0, seen: -1, closing: false }
+    if (socket?.destroyed === false && !this.open.has(socket)) {
       this.open.set(socket, connection)
       this.adopt(socket.server)
       socket.once("close", () => this.open.delete(socket))
+      this.watchIdle()
     }
     return connection
+  }
+
+  private watchIdle(): void {
+    if (this.open.size > this.maxIdlePerAddress) {
+      this.idleCheck ??= setTimeout(() => this.closeExcessIdle(), idleCheckMillis).unref()
+    }
+  }
+
+  /** Each address keeps its oldest. */
+  private closeExcessIdle(): void {
+    const idle = new Map<string, number>()
+    for (const [socket, connection] of this.open) {
+      const quiet = connection.seen === connection.requests && connection.inProgress === 0
+      connection.seen = connection.inProgress === 0 ? connection.requests : -1
+      if (!quiet || !socket.parser || socket.writableLength > 0 || socket.remoteAddress === undefined) continue
+      const address = addressKey(socket.remoteAddress)
+      const count = (idle.get(address) ?? 0) + 1
+      idle.set(address, count)
+      if (count > this.maxIdlePerAddress) socket.destroy()
+    }
+    this.idleCheck = undefined
+    this.watchIdle()
   }
 
   /** Waits for bytes that Node has not yet written and for pipelined responses, both of which closing would lose. */

@@ -8,10 +8,10 @@ import * as Stream from "effect/Stream"
 import * as Bulkhead from "../../../src/Bulkhead.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import * as F from "../../../src/extend/Options.ts"
+import { CallerShares } from "../../internal/CallerShares.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import { keepingKey } from "../idempotency/allowRetry.ts"
 import { Admission } from "./Admission.ts"
-import { CallerShares } from "./CallerShares.ts"
 import { Exchange } from "./Exchange.ts"
 import { type Event, eventBody } from "./eventBody.ts"
 
@@ -58,7 +58,7 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
   function* ({ name = "events", ...options }: Options = {}) {
     const { maxConnections = 1_000, reserve, ...pacing } = yield* readOptions(name, options, fields)
     const bulkhead = yield* Bulkhead.make({ name, maxConcurrent: maxConnections })
-    const shares = new CallerShares(bulkhead, reserve)
+    const shares = yield* CallerShares.make(bulkhead, reserve)
 
     const open = Effect.fnUntraced(function* <E, R>(events: Stream.Stream<Event, E, R>) {
       const context = yield* Effect.context<R>()
@@ -71,13 +71,7 @@ export const make: (options?: Options) => Effect.Effect<EventStream, InvalidPoli
       respond: (events) =>
         // The handler may have written something before it responds.
         keepingKey(open(events), (opening) =>
-          Effect.flatMap(Admission.untilSent(), (admission) =>
-            shares.admit(
-              admission,
-              admission.run(bulkhead, () => opening),
-              opening
-            )
-          )
+          Effect.flatMap(Admission.untilSent(), (admission) => admission.runShared(shares, () => opening))
         )
     } satisfies EventStream
   }

@@ -7,19 +7,31 @@ import * as Scope from "effect/Scope"
 import { DeadlineExceeded } from "../../../src/Errors.ts"
 import { type Report, ReportListener } from "../../../src/extend/Adapter.ts"
 import { addCorrelationId } from "../correlationContext.ts"
+import type { Problem } from "../Problem.ts"
 import { CurrentRetryNote, type RetryNote } from "../spentRetries.ts"
 import { readCorrelationId } from "../WireHeaders.ts"
 import { Admission } from "./Admission.ts"
+import type { BufferedBodies } from "./BufferedBodies.ts"
 import type { Connection } from "./Connections.ts"
+import { clientKey } from "./clientAddress.ts"
 import { disconnect } from "./disconnect.ts"
+import type { FailureLog } from "./FailureLog.ts"
 import type { InFlight, Lifecycle } from "./Lifecycle.ts"
-import { mayHaveBody, withBodyLimit } from "./requestBody.ts"
+import * as problems from "./problems.ts"
+import { type BodyCounter, mayHaveBody, withBodyLimit } from "./requestBody.ts"
 import { Upload } from "./Upload.ts"
 
-/** One request and its response, as the server's middleware sees them. */
-export class Exchange implements RetryNote, InFlight {
-  readonly correlationId: string
+/** What the requests of one server have in common. */
+export interface ServerState {
   readonly lifecycle: Lifecycle
+  readonly bodies: BufferedBodies
+  readonly failures: FailureLog
+}
+
+/** One request and its response, as the server's middleware sees them. */
+export class Exchange implements RetryNote, InFlight, BodyCounter {
+  readonly correlationId: string
+  readonly server: ServerState
   /** Closes once the response has been sent, or the client has left. */
   readonly scope: Scope.Scope
   spent = false
@@ -31,7 +43,10 @@ export class Exchange implements RetryNote, InFlight {
   /** Its number among the requests of its connection. */
   private readonly position: number
   private upload: Upload | undefined = undefined
-  private uploadStalled = false
+  /** Why the server has stopped reading the body. */
+  private uploadProblem: Problem | undefined = undefined
+  private bufferedBytes = 0
+  private ended = false
   private readonly fiber: Fiber.Fiber<unknown, unknown>
 
   /** The current request's. It is kept under the retry note's key, since each key in the context costs every request time. */
@@ -40,12 +55,12 @@ export class Exchange implements RetryNote, InFlight {
     return note instanceof Exchange ? note : undefined
   }
 
-  constructor(request: HttpServerRequest, lifecycle: Lifecycle, fiber: Fiber.Fiber<unknown, unknown>) {
+  constructor(request: HttpServerRequest, server: ServerState, fiber: Fiber.Fiber<unknown, unknown>) {
     this.correlationId = readCorrelationId(request.headers) ?? crypto.randomUUID()
-    this.connection = lifecycle.connections.of(request)
+    this.connection = server.lifecycle.connections.of(request)
     this.position = ++this.connection.requests
     this.request = request
-    this.lifecycle = lifecycle
+    this.server = server
     this.fiber = fiber
     this.scope = Context.getUnsafe(fiber.context, Scope.Scope)
   }
@@ -57,7 +72,7 @@ export class Exchange implements RetryNote, InFlight {
 
   /** Whether it must be refused: the server is draining, or its response could never be sent. */
   get mustBeRefused(): boolean {
-    return this.lifecycle.phase === "Draining" || this.connection.closing
+    return this.server.lifecycle.phase === "Draining" || this.connection.closing
   }
 
   /**
@@ -66,17 +81,22 @@ export class Exchange implements RetryNote, InFlight {
    */
   endConnection(): boolean {
     const ends =
-      (this.lifecycle.phase !== "Serving" || this.uploadStalled) && this.position === this.connection.requests
+      (this.server.lifecycle.phase !== "Serving" || this.uploadProblem !== undefined) &&
+      this.position === this.connection.requests
     if (ends) this.connection.closing = true
     return ends
   }
 
   /** Makes a shutdown wait for the response, and gives the permit back once that has been sent. */
   track(): Effect.Effect<void> {
-    this.lifecycle.enter(this)
+    this.server.lifecycle.enter(this)
+    this.connection.inProgress++
     return Scope.addFinalizerExit(this.scope, () => {
+      this.ended = true
+      this.connection.inProgress--
       this.upload?.stop()
-      this.lifecycle.leave(this)
+      if (this.bufferedBytes > 0) this.server.bodies.remove(clientKey(this.request), this.bufferedBytes)
+      this.server.lifecycle.leave(this)
       return this.admission.releaseAfter(this.request)
     })
   }
@@ -85,17 +105,27 @@ export class Exchange implements RetryNote, InFlight {
   limitBody(maxBytes: number, idleMillis: number): void {
     const { request, fiber } = this
     if (!mayHaveBody(request)) return
-    fiber.setContext(Context.add(fiber.context, HttpServerRequest, withBodyLimit(request, maxBytes)))
-    this.upload = Upload.of(request, idleMillis, () => {
-      this.uploadStalled = true
-      fiber.interruptUnsafe()
-    })
+    fiber.setContext(Context.add(fiber.context, HttpServerRequest, withBodyLimit(request, maxBytes, this)))
+    this.upload = Upload.of(request, idleMillis, () => this.stopUpload(problems.uploadStalled))
   }
 
-  /** Whether this failure is the client's doing: its upload stalled, or was still awaited when the deadline passed. */
-  failedForUpload(cause: Cause.Cause<unknown>): boolean {
-    this.uploadStalled ||= this.upload?.awaitsClient === true && Cause.squash(cause) instanceof DeadlineExceeded
-    return this.uploadStalled
+  countWholeBody(): void {
+    this.upload?.count((bytes) => this.countBytes(bytes))
+  }
+
+  countBytes(bytes: number): void {
+    if (this.ended) return
+    this.bufferedBytes += bytes
+    const fits = this.server.bodies.add(clientKey(this.request), bytes, this.bufferedBytes)
+    if (!fits && this.uploadProblem === undefined) this.stopUpload(problems.tooManyAtOnce)
+  }
+
+  /** The answer, if this failure is the upload's doing: it was stopped, or was still awaited when the deadline passed. */
+  blameUpload(cause: Cause.Cause<unknown>): Problem | undefined {
+    if (this.upload?.awaitsClient && Cause.squash(cause) instanceof DeadlineExceeded) {
+      this.uploadProblem ??= problems.uploadStalled
+    }
+    return this.uploadProblem
   }
 
   abort(): Effect.Effect<void> {
@@ -105,6 +135,11 @@ export class Exchange implements RetryNote, InFlight {
   /** Gives the server-wide guard's permit back early, for a long response that has a cap of its own. */
   leaveGuard(): Effect.Effect<void> {
     return Effect.uninterruptible(Effect.suspend(() => this.admission.release()))
+  }
+
+  private stopUpload(problem: Problem): void {
+    this.uploadProblem = problem
+    this.fiber.interruptUnsafe()
   }
 
   private readonly onRetryStopped = (report: Report): void => {

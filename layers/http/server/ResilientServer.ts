@@ -1,4 +1,6 @@
 /** Overload control, deadlines, one error contract, health routes and a graceful shutdown, for a whole server. */
+
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as HttpMiddleware from "effect/http/HttpMiddleware"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -7,9 +9,12 @@ import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import { type InvalidPolicy, isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
+import { withoutSecrets } from "../../../src/extend/Adapter.ts"
 import type { OptionsOr } from "../../../src/index.ts"
+import { dependencyFailure, isRpcFailure, type RpcFailure } from "../../internal/dependencyFailure.ts"
 import * as Problem from "../Problem.ts"
-import { problemOf } from "./answer.ts"
+import { problemOf, problemOfDependency } from "./answer.ts"
+import { Exchange } from "./Exchange.ts"
 import { Lifecycle } from "./Lifecycle.ts"
 import { type Options, planOf, rejectUnused, type ShutdownOptions } from "./options.ts"
 import { makePipeline } from "./pipeline.ts"
@@ -110,15 +115,22 @@ export const layer = <E = never, R = never>(
   )
 
 /**
- * Turns resilience errors into their problem responses, and takes them out of the type. An `HttpApi` handler needs it,
- * since it may fail only as its endpoint declares. For `HttpRouter` routes the server does this by itself.
+ * Turns resilience errors and failed RPCs into their problem responses, and takes them out of the type. An `HttpApi`
+ * handler needs it, since it may fail only as its endpoint declares. For `HttpRouter` routes the server does this itself.
  *
  * @example
  * handlers.handle("decision", ({ params }) => decide(params.id).pipe(ResilientServer.answerErrors))
  */
 export const answerErrors = <A, E, R>(
   self: Effect.Effect<A, E, R>
-): Effect.Effect<A | HttpServerResponse, Exclude<E, ResilienceError>, R> =>
-  Effect.catch(self, (error) =>
-    isResilienceError(error) ? Problem.respond(problemOf(error)) : Effect.fail(error as Exclude<E, ResilienceError>)
-  )
+): Effect.Effect<A | HttpServerResponse, Exclude<E, ResilienceError | RpcFailure>, R> =>
+  Effect.catch(self, (error) => {
+    if (isResilienceError(error)) return Problem.respond(problemOf(error))
+    const failure = isRpcFailure(error) ? dependencyFailure(error) : undefined
+    if (failure === undefined) return Effect.fail(error as Exclude<E, ResilienceError | RpcFailure>)
+    const problem = problemOfDependency(failure)
+    return Effect.withFiber(({ context }) => {
+      const logged = Exchange.of(context)?.server.failures.add(problem, withoutSecrets(Cause.fail(error)))
+      return Effect.andThen(logged ?? Effect.void, Problem.respond(problem))
+    })
+  })

@@ -10,7 +10,7 @@ import { Exchange } from "./Exchange.ts"
  * HttpServerResponse.stream(ticks.pipe(Stream.interruptWhen(Shutdown.draining)))
  */
 export const draining: Effect.Effect<void> = Effect.withFiber(
-  (fiber) => Exchange.of(fiber.context)?.lifecycle.draining.await ?? Effect.never
+  (fiber) => Exchange.of(fiber.context)?.server.lifecycle.draining.await ?? Effect.never
 )
 
 /**
@@ -22,7 +22,7 @@ export const draining: Effect.Effect<void> = Effect.withFiber(
  */
 export const waitFor = <A, E, R>(work: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.withFiber((fiber) => {
-    const lifecycle = Exchange.of(fiber.context)?.lifecycle
+    const lifecycle = Exchange.of(fiber.context)?.server.lifecycle
     if (lifecycle === undefined) return work
     const job = { index: 0, abort: () => Effect.sync(() => fiber.interruptUnsafe()) }
     return Effect.acquireUseRelease(

@@ -9,6 +9,7 @@ interface IncomingMessage {
   readonly readableLength: number
   readonly readableFlowing: boolean | null
   readonly socket: { readonly bytesRead: number; destroy(): unknown }
+  prependListener(event: "data", listener: (chunk: { readonly length: number }) => void): unknown
 }
 
 /** A stall is noticed at most this fraction of the idle time late. */
@@ -19,6 +20,7 @@ export class Upload {
   private readonly timer: ReturnType<typeof setInterval> | undefined
   private bytesRead: number
   private idleChecks = 0
+  private counting = false
 
   /** `undefined` on other platforms. `onStall` must end the request, or its connection is closed as long again later. */
   static of({ source }: HttpServerRequest, idleMillis: number, onStall: () => void): Upload | undefined {
@@ -37,6 +39,12 @@ export class Upload {
   get awaitsClient(): boolean {
     const { complete, readableDidRead, readableFlowing, readableLength } = this.message
     return !complete && (readableDidRead || readableFlowing !== null) && readableLength === 0
+  }
+
+  /** Reports each piece that is read from now on. Unlike `on`, `prependListener` does not start the flow. */
+  count(onBytes: (bytes: number) => void): void {
+    if (!this.counting) this.message.prependListener("data", (chunk) => onBytes(chunk.length))
+    this.counting = true
   }
 
   stop(): void {

@@ -2,13 +2,13 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpServerError from "effect/http/HttpServerError"
 import * as HttpServerRespondable from "effect/http/HttpServerRespondable"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Schema from "effect/Schema"
 import { isResilienceError, type ResilienceError } from "../../../src/Errors.ts"
 import { carriedError, isLocalRefusal, reportOf, withoutSecrets } from "../../../src/extend/Adapter.ts"
+import { type DependencyFailure, dependencyFailure } from "../../internal/dependencyFailure.ts"
 import { allowRetry } from "../idempotency/allowRetry.ts"
 import * as Problem from "../Problem.ts"
 import { noteRetriesSpent, retriesWereSpent } from "../spentRetries.ts"
@@ -41,6 +41,11 @@ const kindOf = (error: ResilienceError): Problem.Problem => {
 export const problemOf = (error: ResilienceError): Problem.Problem => ({
   ...kindOf(error),
   retryAfter: error.retryAfter
+})
+
+export const problemOfDependency = ({ timedOut, retryable }: DependencyFailure): Problem.Problem => ({
+  ...(timedOut ? problems.dependencyTimedOut : problems.dependencyFailed),
+  retryable
 })
 
 /** Answers a request whose handler never started. */
@@ -77,7 +82,9 @@ const problemOfCause = (cause: Cause.Cause<unknown>, context: Context.Context<ne
   if (errors.length === 0) return problems.interrupted
   const ours = errors.find(isResilienceError)
   if (ours) return problemOf(ours)
-  return retried || errors.some(HttpClientError.isHttpClientError) ? problems.dependencyFailed : problems.internal
+  const failed = errors.map(dependencyFailure).find((failure) => failure !== undefined)
+  if (failed) return problemOfDependency(failed)
+  return retried ? problems.dependencyFailed : problems.internal
 }
 
 /** An error of the program's that gives its own response. Effect's errors hold no query, but this one may. */

@@ -13,6 +13,20 @@ export interface NodeServer {
   requestTimeout?: number
   address(): { readonly address: string; readonly port: number } | string | null
   closeAllConnections?(): void
+  on(event: "connection", listener: (socket: NodeSocket) => void): unknown
+}
+
+export interface NodeSocket {
+  readonly destroyed: boolean
+  readonly writableLength: number
+  readonly server?: NodeServer
+  readonly readableEnded: boolean
+  readonly remoteAddress?: string
+  /** Node's HTTP parser, which an upgrade takes away. */
+  readonly parser?: unknown
+  destroy(): unknown
+  once(event: "close" | "end", listener: () => void): unknown
+  off(event: "close" | "end", listener: () => void): unknown
 }
 
 const newConnections = "net.server.socket"
@@ -28,7 +42,7 @@ const addressOf = (server: NodeServer): NetAddress.SocketAddress | undefined => 
 /** Calls `found` at the next connection to that address, if a Node server accepts it before the scope closes. */
 export const findNodeServer = (
   address: NetAddress.SocketAddress,
-  found: (server: NodeServer) => void
+  found: (socket: NodeSocket) => void
 ): Effect.Effect<void, never, Scope.Scope> =>
   Effect.suspend(() => {
     // An import would keep this entry out of browsers.
@@ -36,9 +50,9 @@ export const findNodeServer = (
     if (channels === undefined) return Effect.void
     const stop = (): void => void channels.unsubscribe(newConnections, onConnection)
     const onConnection = (message: unknown): void => {
-      const server = fieldOf(fieldOf(message, "socket"), "server") as NodeServer | undefined
-      if (!server || !Equal.equals(addressOf(server), address)) return
-      found(server)
+      const socket = fieldOf(message, "socket") as NodeSocket | undefined
+      if (!socket?.server || !Equal.equals(addressOf(socket.server), address)) return
+      found(socket)
       // Some versions of Node skip the next subscriber if one leaves while they publish.
       queueMicrotask(stop)
     }

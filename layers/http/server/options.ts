@@ -68,6 +68,10 @@ export interface Options {
   readonly trustedProxies?: ReadonlyArray<string> | undefined
   /** The most of a request that a handler may read whole, past which it is 413. Streams are free. Default: 4 MiB. */
   readonly maxBodySize?: ByteSize.Input | false | undefined
+  /** The most that one address may have in memory, over all its bodies that are read whole. Then 429. Default: 256 MiB. */
+  readonly maxBufferedPerAddress?: ByteSize.Input | false | undefined
+  /** The most connections with no request in progress that one address may keep. The rest are closed. Default: 2,000. */
+  readonly maxIdlePerAddress?: number | undefined
   /** A client that sends no more of a body for this long, while a handler waits for it, gets 408. Default: 30 s. */
   readonly readIdleTimeout?: Duration.Input | false | undefined
   /** A client that takes no more of a response for this long is disconnected. Default: 30 s. */
@@ -83,6 +87,8 @@ export interface Settings {
   readonly routes: Readonly<Record<string, RouteRule>>
   readonly trustedProxies: ReadonlyArray<IpNetwork.IpNetwork>
   readonly maxBodySize: number
+  readonly maxBufferedPerAddress: number
+  readonly maxIdlePerAddress: number
   readonly readIdleTimeout: number
   readonly writes: WriteLimits
   readonly health: HealthSettings | undefined
@@ -99,8 +105,14 @@ const sizeLimit = F.field('a size above 0, such as "2 MiB", or false', false, (i
   input === false ? Number.POSITIVE_INFINITY : Option.getOrUndefined(Schema.decodeUnknownOption(byteSize)(input))
 )
 
-/** Ample for JSON, while a full guard of such bodies still takes only a few gigabytes. */
+/** Ample for JSON. */
 const defaultMaxBodySize = 4 * 1024 * 1024
+
+/** 64 bodies of the largest size at once, which a small container can still hold. */
+const defaultMaxBuffered = 64 * defaultMaxBodySize
+
+/** Twice the guard's limit, so that a proxy which can fill the guard never has its pool cut. */
+const defaultMaxIdle = 2_000
 
 const path = F.field("a path that starts with /", false, (input) =>
   Predicate.isString(input) && input.startsWith("/") ? input : undefined
@@ -137,6 +149,8 @@ const Server = Struct({
   tenant: optional(F.callback("a function of the request")),
   trustedProxies: optional(Schema.Array(network)),
   maxBodySize: optional(sizeLimit),
+  maxBufferedPerAddress: optional(sizeLimit),
+  maxIdlePerAddress: optional(F.whole(1)),
   readIdleTimeout: optional(timeLimit),
   writeIdleTimeout: optional(timeLimit),
   maxResponseSize: optional(byteSize),
@@ -167,6 +181,8 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
       routes = {},
       trustedProxies = [],
       maxBodySize = defaultMaxBodySize,
+      maxBufferedPerAddress = defaultMaxBuffered,
+      maxIdlePerAddress = defaultMaxIdle,
       readIdleTimeout = 30_000,
       writeIdleTimeout = 30_000,
       maxResponseSize,
@@ -176,6 +192,8 @@ export const settingsOf = (options: Options): Effect.Effect<Settings, InvalidPol
       routes,
       trustedProxies,
       maxBodySize,
+      maxBufferedPerAddress,
+      maxIdlePerAddress,
       readIdleTimeout,
       writes: { idleMillis: writeIdleTimeout, maxBytes: maxResponseSize ?? Number.POSITIVE_INFINITY },
       health: options.health === false ? undefined : { live, ready, dependencies, checkTimeout }

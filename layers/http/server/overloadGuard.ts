@@ -10,10 +10,10 @@ import type { InvalidPolicy, ResilienceError } from "../../../src/Errors.ts"
 import * as Adapter from "../../../src/extend/Adapter.ts"
 import * as F from "../../../src/extend/Options.ts"
 import { bulkhead as bulkheadPattern } from "../../../src/patterns/bulkhead/index.ts"
+import { CallerShares } from "../../internal/CallerShares.ts"
 import { readOptions, span } from "../../internal/options.ts"
 import type { Problem } from "../Problem.ts"
 import { Admission } from "./Admission.ts"
-import { CallerShares } from "./CallerShares.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
 import { LoopDelay } from "./LoopDelay.ts"
 import * as problems from "./problems.ts"
@@ -53,13 +53,12 @@ const describeShare = (refusal: ResilienceError): Problem =>
 
 const limitTotal = (
   bulkhead: Bulkhead.Bulkhead,
-  maxLoopDelay: number,
-  reserve: number | undefined
+  shares: CallerShares,
+  maxLoopDelay: number
 ): OverloadGuard<never, never> => {
   const running = Adapter.inspect(bulkhead).find(bulkheadPattern)
   const loopDelay = new LoopDelay(maxLoopDelay)
   if (running) running.strained = loopDelay.isLate
-  const shares = new CallerShares(bulkhead, reserve)
 
   return (handler, admission) => {
     const start = (attempt: Adapter.Attempt): typeof handler => {
@@ -69,7 +68,7 @@ const limitTotal = (
       // many were waiting. Starting on the event loop's next turn lets it count, order and shed all that have arrived.
       return Effect.andThen(Effect.yieldNow, handler)
     }
-    return shares.admit(admission, admission.run(bulkhead, start, describeCapacity), handler)
+    return admission.runShared(shares, start, describeCapacity)
   }
 }
 
@@ -87,7 +86,8 @@ export const makeOverloadGuard = <E2, R2>({
   Effect.gen(function* () {
     const own = yield* readOptions(options.name, { perCaller, maxEventLoopDelay, reserve }, fields)
     const bulkhead = yield* Bulkhead.make({ ...options, maxConcurrent })
-    const total = limitTotal(bulkhead, own.maxEventLoopDelay ?? 50, own.reserve ?? (perCaller && 0))
+    const shares = yield* CallerShares.make(bulkhead, own.reserve ?? (perCaller && 0))
+    const total = limitTotal(bulkhead, shares, own.maxEventLoopDelay ?? 50)
     if (perCaller === undefined) return total
 
     const { by = "address", ...share } = perCaller

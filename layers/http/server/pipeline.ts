@@ -16,6 +16,7 @@ import * as Tenant from "../../../src/Tenant.ts"
 import * as Problem from "../Problem.ts"
 import * as WireHeaders from "../WireHeaders.ts"
 import { answer, refuse } from "./answer.ts"
+import { BufferedBodies } from "./BufferedBodies.ts"
 import { maxKeyLength } from "./callers.ts"
 import { Exchange } from "./Exchange.ts"
 import { FailureLog } from "./FailureLog.ts"
@@ -47,6 +48,8 @@ export const makePipeline: (
         : yield* makeOverloadGuard({ ...options.guard, name: options.guard?.name ?? "server" })
     const { trustedProxies } = settings
     const failures = new FailureLog()
+    const server = { lifecycle, failures, bodies: new BufferedBodies(settings.maxBufferedPerAddress) }
+    lifecycle.connections.maxIdlePerAddress = settings.maxIdlePerAddress
     const refusals = yield* makeRefusalLog
     const deadlines = Object.values(settings.routes).map(({ deadline }) => deadline ?? 0)
     lifecycle.connections.allowRequestsOf(Math.max(settings.deadline, ...deadlines))
@@ -76,7 +79,7 @@ export const makePipeline: (
 
       const serve = Effect.withFiber<HttpServerResponse, E, R | HttpServerRequest | Scope.Scope>((fiber) => {
         const request = Context.getUnsafe(fiber.context, HttpServerRequest)
-        const exchange = new Exchange(request, lifecycle, fiber)
+        const exchange = new Exchange(request, server, fiber)
         // Not restored when we return, since a streamed body and the access log run later and need the correlation id.
         fiber.setContext(exchange.addTo(fiber.context))
         HttpEffect.appendPreResponseHandlerUnsafe(fiber.context, (request, response) =>
@@ -87,11 +90,12 @@ export const makePipeline: (
         if (exchange.mustBeRefused) return refuse(problems.shuttingDown)
         return Effect.catchCause(
           Effect.flatMap(exchange.track(), () => handle(request, exchange)),
-          (cause) =>
-            exchange.failedForUpload(cause)
-              ? Problem.respond(problems.uploadStalled)
-              : // The cast holds because `answer` turns the deadline's error into a response.
-                (answer(cause, fiber.context, failures) as Effect.Effect<HttpServerResponse, E>)
+          (cause) => {
+            const problem = exchange.blameUpload(cause)
+            if (problem) return Problem.respond(problem)
+            // The cast holds because `answer` turns the deadline's error into a response.
+            return answer(cause, fiber.context, failures) as Effect.Effect<HttpServerResponse, E>
+          }
         )
       })
 

@@ -20,34 +20,45 @@ export const mayHaveBody = ({ method, headers }: Request): boolean =>
 export const isBodyTooLarge = (error: unknown): boolean =>
   isHttpServerError(error) && error.reason._tag === "RequestParseError" && error.reason.reason === "BodyTooLarge"
 
+/** Is told as a body is read into memory. */
+export interface BodyCounter {
+  /** The platform's own reader is about to take the whole body. */
+  countWholeBody(): void
+  countBytes(bytes: number): void
+}
+
 const readWhole = <A>(
   request: Request,
   read: Effect.Effect<A, HttpServerError>,
-  maxBytes: number
+  maxBytes: number,
+  counter: BodyCounter
 ): Effect.Effect<A, HttpServerError> =>
   Effect.withFiber((fiber) => {
     const limit = fiber.getRef(MaxBodySize) ?? (Number.isFinite(maxBytes) ? ByteSize.bytes(maxBytes) : undefined)
     if (limit !== undefined && Number(request.headers["content-length"]) > limit) {
       return Effect.fail(new HttpServerError({ reason: new RequestParseError({ request, reason: "BodyTooLarge" }) }))
     }
+    counter.countWholeBody()
     // On a fiber of its own: Effect destroys the connection if this read is interrupted, and then no 408 could be sent.
     return Fiber.join(Effect.runForkWith(Context.add(fiber.context, MaxBodySize, limit))(read))
   })
 
 /** A form's files go to disk, but its fields stay in memory. */
-const readForm = (request: Request, maxBytes: number): Request["multipart"] =>
+const readForm = (request: Request, maxBytes: number, counter: BodyCounter): Request["multipart"] =>
   Effect.withFiber((fiber) => {
     if (fiber.getRef(MaxBodySize) !== undefined) return request.multipart
     let size = 0
     const parts = Stream.tap(request.multipartStream, (part) => {
-      size += part.key.length + (Multipart.isField(part) ? part.value.length : part.name.length)
+      const bytes = part.key.length + (Multipart.isField(part) ? part.value.length : part.name.length)
+      size += bytes
+      counter.countBytes(bytes)
       return size > maxBytes ? Effect.fail(Multipart.MultipartError.fromReason("BodyTooLarge")) : Effect.void
     })
     return Multipart.toPersisted(parts)
   })
 
 /** The request, with each way of reading it whole held to `maxBytes`, or to a `MaxBodySize` that the reader has set. */
-export const withBodyLimit = (request: Request, maxBytes: number): Request => {
+export const withBodyLimit = (request: Request, maxBytes: number, counter: BodyCounter): Request => {
   let form: Request["multipart"] | undefined
   // A proxy, since each platform's request has members of its own, which its helpers read.
   return new Proxy(request, {
@@ -57,12 +68,13 @@ export const withBodyLimit = (request: Request, maxBytes: number): Request => {
         case "text":
         case "json":
         case "urlParamsBody":
-          return readWhole<unknown>(request, request[member], maxBytes)
+          return readWhole<unknown>(request, request[member], maxBytes, counter)
         case "multipart":
-          form ??= Effect.runSync(Effect.cached(readForm(request, maxBytes)))
+          form ??= Effect.runSync(Effect.cached(readForm(request, maxBytes, counter)))
           return form
         case "modify":
-          return (changes: Parameters<Request["modify"]>[0]) => withBodyLimit(request.modify(changes), maxBytes)
+          return (changes: Parameters<Request["modify"]>[0]) =>
+            withBodyLimit(request.modify(changes), maxBytes, counter)
         default:
           return request[member as keyof Request]
       }

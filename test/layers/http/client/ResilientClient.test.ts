@@ -44,6 +44,8 @@ describe("Retry-After", () => {
     ["60", [0, 60_000]],
     ["Thu, 01 Jan 1970 00:00:07 GMT", [0, 7000]],
     ["Thu Jan  1 00:00:07 1970", [0, 7000]],
+    ["Thursday, 01-Jan-70 00:00:07 GMT", [0, 7000]],
+    ["1.5", [0, 100]],
     ["0", [0, 100]],
     ["-5", [0, 100]],
     ["soon", [0, 100]],
@@ -58,6 +60,14 @@ describe("Retry-After", () => {
       const response = yield* later(client.get(url))
       expect(sent.map(({ at }) => at)).toEqual(times)
       expect(response.headers["retry-after"]).toBe(times.length === 1 ? header : undefined)
+    }).pipe(provided)
+  })
+
+  it.effect("gives way to retry-after-ms", () => {
+    const { sent, provided } = scripted({ status: 429, headers: { "retry-after": "2", "retry-after-ms": "250" } })
+    return Effect.gen(function* () {
+      yield* later((yield* clientWith(steady)).client.get(url))
+      expect(sent.map(({ at }) => at)).toEqual([0, 250, 500])
     }).pipe(provided)
   })
 

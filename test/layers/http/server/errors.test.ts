@@ -28,6 +28,20 @@ const carrying = (cause: unknown) =>
 const threeAttempts = Policy.make({ name: policy, idempotent: true, retry: { backoff: { initial: 0 } } })
 
 describe("the error contract", () => {
+  const sdkError = (status: number, headers = {}) => Object.assign(new Error("sdk"), { status, headers })
+
+  it.effect.each([
+    { of: "an SDK's 500", error: sdkError(500), status: 502, retryable: true },
+    { of: "an SDK's 504", error: new Error("wrapped", { cause: sdkError(504) }), status: 504, retryable: true },
+    { of: "a final 503", error: sdkError(503, { "x-should-retry": "false" }), status: 502, retryable: false },
+    { of: "a transport's timeout", error: carrying({ code: "UND_ERR_HEADERS_TIMEOUT" }), status: 504, retryable: true },
+    { of: "the program's own status", error: { status: 503 }, status: 500, retryable: false }
+  ])("answers $of with $status", ({ error, status, retryable }) =>
+    Effect.gen(function* () {
+      expect(yield* json(yield* answerTo(Effect.fail(error)))).toMatchObject({ status, retryable })
+    }).pipe(Effect.provide(captureLogs().layer))
+  )
+
   it.effect.each([
     { error: new TimedOut({ policy }), status: 504, code: "dependency-timed-out", wait: null },
     { error: new DeadlineExceeded({ policy }), status: 504, code: "deadline-exceeded", wait: null },

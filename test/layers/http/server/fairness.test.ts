@@ -2,8 +2,9 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Latch, Layer, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
+import { Extension } from "effect-resilience/extend"
 import { EventStream, Guard, type ResilientServer } from "effect-resilience/layers/http"
-import { get, inMemory, ok, onSocket, partialPost, settle, until } from "./support.ts"
+import { get, inMemory, ok, onSocket, partialPost, received, settle, until } from "./support.ts"
 
 const [greedy, other] = ["127.0.0.2", "127.0.0.3"]
 
@@ -69,7 +70,49 @@ describe("while one address holds every permit, others are served", () => {
   )
 })
 
+it.live("an address whose bodies fill its share of memory gets 429 for more, until they have gone", () =>
+  Effect.gen(function* () {
+    const { raw, statusFrom } = yield* serving({ maxBufferedPerAddress: "300 KiB" })
+    const upload = (size: number, from: string, extra = 0) =>
+      raw(partialPost("/upload", size + 2 + extra, "Connection: close\r\n") + "x".repeat(size), from)
+    const statusOf = (size: number, from: string) =>
+      Effect.map(Effect.flatMap(upload(size, from), received), (text) => text.slice(9, 12))
+    expect(yield* statusOf(1_000_000, greedy)).toBe("200")
+    const stalled = yield* upload(400_000, greedy, 1)
+    yield* until(Effect.map(statusOf(70_000, greedy), (status) => status === "429"))
+    expect([yield* statusOf(1_000, greedy), yield* statusOf(70_000, other)]).toEqual(["200", "200"])
+    expect(yield* statusFrom(greedy, "/quick")).toBe(200)
+    stalled.destroy()
+    yield* until(Effect.map(statusOf(70_000, greedy), (status) => status === "200"))
+  })
+)
+
+it.live("an address keeps only so many idle connections, and its busy ones stay", () =>
+  Effect.gen(function* () {
+    const { raw } = yield* serving({ maxIdlePerAddress: 2 })
+    const open = (bytes: string, from: string) => Effect.map(raw(bytes, from), (socket) => socket.resume())
+    const idle = yield* Effect.forEach(["", "GET /qu", get("/quick"), "", get("/quick")], (bytes) =>
+      open(bytes, greedy)
+    )
+    const spared = [yield* open(get("/slow"), greedy), yield* open("", other)]
+    yield* until(Effect.sync(() => idle.filter(({ closed }) => closed).length === 3))
+    expect(spared.map(({ closed }) => closed)).toEqual([false, false])
+  })
+)
+
 describe("the reserve", () => {
+  it.effect("is a bulkhead of its own to those who watch policies", () =>
+    Effect.gen(function* () {
+      const { begin } = yield* inMemory(HttpRouter.add("GET", "/", Effect.never), { guard: { maxConcurrent: 2 } })
+      yield* Effect.forEach("aab", (peer) => begin("/", { headers: { peer } }))
+      const watched = (yield* Extension.registry).members.filter(Extension.isPolicy)
+      expect(watched.map((policy) => policy.snapshot(0))).toMatchObject([
+        { name: "server", bulkhead: { inFlight: 2 } },
+        { name: "server-reserve", bulkhead: { inFlight: 1, limit: 1 } }
+      ])
+    }).pipe(Effect.provide(Extension.registryLayer))
+  )
+
   const heldBy = Effect.fnUntraced(function* (guard: Guard.Options, peers: string) {
     const latch = yield* Latch.make()
     let running = 0
