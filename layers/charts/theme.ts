@@ -2,7 +2,7 @@
 export const theme: string = `
 :root {
   color-scheme: light dark;
-  --page: #f4f5f7; --card: #ffffff; --line: #e4e7ec; --text: #1a2029; --muted: #636d7c;
+  --page: #f4f5f7; --card: #ffffff; --line: #e4e7ec; --text: #1a2029; --muted: #5d6675;
   --green: #12915a; --red: #dc3545; --amber: #c77c02; --blue: #2a6fdb; --purple: #8250df; --teal: #0d8f9e; --grey: #7d8795;
 }
 @media screen and (prefers-color-scheme: dark) {
@@ -25,7 +25,7 @@ body {
 .card, .chart { background: var(--card); border: 1px solid var(--line); border-radius: 8px }
 .badge {
   padding: 2px 9px; border-radius: 99px; font-size: 11px; font-weight: 600; white-space: nowrap;
-  color: color-mix(in srgb, var(--tone) 65%, var(--text)); background: color-mix(in srgb, var(--tone) 14%, transparent);
+  color: color-mix(in srgb, var(--tone) 58%, var(--text)); background: color-mix(in srgb, var(--tone) 14%, transparent);
 }
 table { width: 100%; border-collapse: collapse }
 th, td { padding: 6px 12px; text-align: left }

@@ -8,7 +8,7 @@ import type * as Layer from "effect/Layer"
 import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Redacted from "effect/Redacted"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import * as F from "../../src/internal/options/fields.ts"
+import { Options as Fields } from "../../src/extend/index.ts"
 import { readOptions, text } from "../internal/options.ts"
 import { force } from "./admin/force.ts"
 import { makeDashboard } from "./dashboard/Dashboard.ts"
@@ -29,11 +29,11 @@ export interface Options {
 }
 
 const fields = {
-  token: F.field("16 or more visible ASCII characters, with no spaces", false, (input) => {
+  token: Fields.field("16 or more visible ASCII characters, with no spaces", false, (input) => {
     const token = Redacted.isRedacted(input) ? Redacted.value(input) : undefined
     return typeof token === "string" && /^[!-~]{16,}$/.test(token) ? Redacted.make(token) : undefined
   }),
-  errorMessages: F.flag,
+  errorMessages: Fields.flag,
   path: text('a path such as "/admin"', /^(\/[\w.~-]+)*\/?$/),
   title: text("some text", /\S/)
 }
@@ -43,6 +43,7 @@ const headers = { "cache-control": "no-store", "x-content-type-options": "nosnif
 const json = (body: unknown) => HttpServerResponse.jsonUnsafe(body, { headers })
 
 const viewPath = "resilience/view"
+const forcePath = "resilience/force"
 
 const addRoutes = Effect.fnUntraced(function* (root: HttpRouter.HttpRouter, options: Options) {
   // Redacted first, so that the message about a bad token does not print it.
@@ -57,25 +58,37 @@ const addRoutes = Effect.fnUntraced(function* (root: HttpRouter.HttpRouter, opti
   const censor = (event: RecentEvent): RecentEvent =>
     errorMessages || event.error === undefined ? event : { ...event, error: { type: event.error.type } }
   const dashboard = yield* makeDashboard(observer, censor)
-  const page = yield* Effect.cached(Effect.sync(() => renderDashboard({ title, viewPath })))
+  const page = yield* Effect.cached(
+    Effect.sync(() => renderDashboard({ title, viewPath, forcePath, canForce: token !== undefined }))
+  )
 
-  const metrics = Effect.sync(() =>
-    HttpServerResponse.text(PrometheusMetrics.formatUnsafe(observer.settings.context), {
+  const metrics = Effect.sync(() => {
+    for (const { metrics } of observer.policies.values()) metrics?.update()
+    return HttpServerResponse.text(PrometheusMetrics.formatUnsafe(observer.settings.context), {
       contentType: "text/plain; version=0.0.4; charset=utf-8"
     })
-  )
-  const state = Effect.zipWith(service.state, service.recentEvents, ({ policies, components }, events) =>
+  })
+  const state = Effect.zipWith(service.state, service.recentEvents, ({ startedAt, policies, components }, events) =>
     json({
+      startedAt,
       policies: policies.map((policy) => ({ ...policy, events: policy.events.map(censor) })),
-      components,
+      components: components.map((component) => ({ ...component, events: component.events.map(censor) })),
       events: events.map(censor)
     })
   )
-  const view = HttpServerRequest.ParsedSearchParams.useSync(({ show, events }) =>
-    json(dashboard.view(typeof show === "string" ? show : undefined, events === "shown"))
+  const view = HttpServerRequest.ParsedSearchParams.useSync(({ show, events, changes }) =>
+    json(
+      dashboard.view({
+        id: typeof show === "string" ? show : undefined,
+        onlyItsEvents: events === "shown",
+        onlyChanges: changes === "only"
+      })
+    )
   )
+  // In another site's frame, the page could be dressed up to have the token typed in for something else.
+  const pageHeaders = token ? { ...headers, "content-security-policy": "frame-ancestors 'self'" } : headers
   const html = Effect.map(page, (body) =>
-    HttpServerResponse.text(body, { contentType: "text/html; charset=utf-8", headers })
+    HttpServerResponse.text(body, { contentType: "text/html; charset=utf-8", headers: pageHeaders })
   )
 
   yield* (path === "/" ? root : root.prefixed(path)).addAll([
@@ -85,7 +98,7 @@ const addRoutes = Effect.fnUntraced(function* (root: HttpRouter.HttpRouter, opti
     HttpRouter.route("GET", `/${viewPath}`, HttpMiddleware.withLoggerDisabled(view)),
     HttpRouter.route("GET", "/resilience", state),
     HttpRouter.route("GET", "/resilience/health", Effect.map(service.health, json)),
-    HttpRouter.route("POST", "/resilience/force", force(observer, token))
+    HttpRouter.route("POST", `/${forcePath}`, force(observer, token))
   ])
 })
 

@@ -6,8 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
 import * as Stream from "effect/Stream"
 import { InvalidPolicy } from "../../src/Errors.ts"
-import * as F from "../../src/internal/options/fields.ts"
-import { type Registry, registry, registryLayer } from "../../src/internal/Registry.ts"
+import { Extension, Options as Fields } from "../../src/extend/index.ts"
 import { readOptions, text } from "../internal/options.ts"
 import type { RecentEvent } from "./events/Journal.ts"
 import { observers } from "./watch/handle.ts"
@@ -35,7 +34,7 @@ export interface Service {
   /** Oldest first. Like events of one policy within 10 s are one entry, with a count. */
   readonly recentEvents: Effect.Effect<ReadonlyArray<RecentEvent>>
   readonly state: Effect.Effect<State>
-  /** Every breaker's state, for the details of a health check. */
+  /** What needs attention and why, as the dashboard says it, for the details of a health check. */
   readonly health: Effect.Effect<Health>
 }
 
@@ -46,20 +45,20 @@ const maxBuckets = 100
 
 const fields = {
   prefix: text("letters, digits and _, starting with a letter", /^[a-z]\w*$/i),
-  buckets: F.field(`a list of 1 to ${maxBuckets} durations above 0`, false, (input) => {
+  buckets: Fields.field(`a list of 1 to ${maxBuckets} durations above 0`, false, (input) => {
     if (!Array.isArray(input) || input.length === 0 || input.length > maxBuckets) return undefined
-    const millis = input.map(F.readPositiveMillis).filter((bound) => bound !== undefined)
+    const millis = input.map(Fields.readPositiveMillis).filter((bound) => bound !== undefined)
     return millis.length === input.length ? millis : undefined
   }),
-  recentEvents: F.whole(1, 10_000),
-  maxPolicies: F.whole(1),
-  logs: F.flag
+  recentEvents: Fields.whole(1, 10_000),
+  maxPolicies: Fields.whole(1),
+  logs: Fields.flag
 }
 
-const observed = new WeakSet<Registry>()
+const observed = new WeakSet<object>()
 
 /** A second observer would count and log everything twice. */
-const claim = (members: Registry) =>
+const claim = (members: object) =>
   Effect.acquireRelease(
     Effect.suspend(() => {
       if (!observed.has(members)) return Effect.succeed(observed.add(members))
@@ -94,7 +93,7 @@ const serviceOf = (observer: Observer): Service => {
 
 const make = Effect.fnUntraced(function* (options: Options) {
   const { buckets = defaultBuckets, ...given } = yield* readOptions("Observability", options, fields)
-  const members = yield* registry
+  const members = yield* Extension.registry
   yield* claim(members)
   const observer = new Observer({
     prefix: "resilience",
@@ -111,7 +110,7 @@ const make = Effect.fnUntraced(function* (options: Options) {
     context: yield* Effect.context<never>()
   })
   yield* Effect.addFinalizer(() => Effect.sync(() => observer.events.close()))
-  yield* observer.watchLoose(members.looseEvents)
+  yield* observer.watchWithoutPolicy(members.eventsWithoutPolicy)
   yield* members.extend((member) => observer.watch(member))
   return serviceOf(observer)
 })
@@ -125,4 +124,4 @@ const make = Effect.fnUntraced(function* (options: Options) {
  * ```
  */
 export const layer = (options: Options = {}): Layer.Layer<Observability, InvalidPolicy> =>
-  Layer.provideMerge(Layer.effect(Observability, make(options)), registryLayer)
+  Layer.provideMerge(Layer.effect(Observability, make(options)), Extension.registryLayer)

@@ -7,9 +7,9 @@ import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type { Breaker } from "../../../src/patterns/circuitBreaker/Breaker.ts"
-import { controlsOf } from "../../../src/patterns/circuitBreaker/controls.ts"
 import * as Problem from "../../http/Problem.ts"
+import { printable } from "../events/errors.ts"
+import { type Breaker, breakerOf, keyedControlsOf } from "../watch/breakers.ts"
 import type { Observer } from "../watch/Observer.ts"
 
 type Answer = Effect.Effect<HttpServerResponse.HttpServerResponse, never, ParsedSearchParams>
@@ -35,9 +35,11 @@ const hasToken = (request: HttpServerRequest, token: Redacted.Redacted<string>):
   )
 
 /** Whether some policy's calls all use one circuit of it, which an order for their key would not reach. */
-const ignoresKeys = (breaker: Breaker, { engines }: Observer): boolean =>
-  !breaker.perKey &&
-  [...engines].some((engine) => engine !== breaker.owner && engine.patterns.circuitBreaker === breaker)
+const ignoresKeys = (breaker: Breaker, { policies }: Observer): boolean =>
+  [...policies.keys()].some((policy) => {
+    const slot = policy.slots.get("circuitBreaker")
+    return slot?.instance === breaker && slot.policy !== policy && !slot.perKey
+  })
 
 /** Handles `POST …?name=risk&state=open`. The name is a breaker's, or that of a policy that uses one. */
 export const force = (
@@ -47,6 +49,10 @@ export const force = (
   Effect.fnUntraced(function* (request) {
     if (token === undefined) {
       return yield* refuse(403, "forcing-off", "Forcing breakers is off, because the admin routes were given no token")
+    }
+    // Another site's page cannot send the token without CORS, but a program may allow that for all of its routes.
+    if (/^(?:cross|same)-site$/.test(request.headers["sec-fetch-site"] ?? "")) {
+      return yield* refuse(403, "cross-site", "A breaker cannot be forced from another site's page")
     }
     if (!hasToken(request, token)) {
       const response = yield* refuse(401, "unauthorized", "Send the admin token as Authorization: Bearer TOKEN")
@@ -58,19 +64,19 @@ export const force = (
       return yield* refuse(400, "bad-query", "Give name, state (open, closed or automatic) and, for one key, key")
     }
     const { name, state, key } = query.success
-    const engines = [...observer.engines].filter((engine) => engine.name === name)
-    const breakers = new Set(engines.flatMap((engine) => engine.patterns.circuitBreaker ?? []))
+    const named = [...observer.policies.keys()].filter((policy) => policy.name === name)
+    const breakers = new Set(named.flatMap((policy) => breakerOf(policy) ?? []))
     if (breakers.size === 0) return yield* refuse(404, "no-such-breaker", "No policy of that name has a breaker")
     if (key !== undefined && [...breakers].some((breaker) => ignoresKeys(breaker, observer))) {
       return yield* refuse(409, "not-per-key", "That breaker is shared without perKey, so it cannot be set for one key")
     }
 
-    const controls = Array.from(breakers, (breaker) => controlsOf(breaker, key))
+    const controls = Array.from(breakers, keyedControlsOf).map((all) => (key === undefined ? all : all.forKey(key)))
     yield* Effect.forEach(controls, (control) => control[actions[state]], { discard: true })
     yield* Effect.annotateLogs(Effect.logWarning("Breaker set through the admin route"), {
       policy: name,
       state,
-      ...(key !== undefined && { key }),
+      ...(key !== undefined && { key: printable(key) }),
       remoteAddress: Option.getOrElse(request.remoteAddress, () => "unknown")
     })
     return HttpServerResponse.jsonUnsafe({ name, key, state: yield* controls[0]?.state ?? Effect.undefined })

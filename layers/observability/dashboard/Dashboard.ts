@@ -1,24 +1,38 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import { nowOf } from "../../../schedules/internal/time.ts"
-import type { Recent, RecentEvent } from "../events/Journal.ts"
-import type { Observer, Watched } from "../watch/Observer.ts"
-import type { Component, Components } from "../watch/readings.ts"
-import { keysNotClosed } from "../watch/state.ts"
+import type { Tone } from "../../charts/index.ts"
+import { isChange, type RecentEvent } from "../events/Journal.ts"
+import { type Diagnosis, evidenceMillis, type Level, levels, needsAttention } from "../health/Diagnosis.ts"
+import { circuitsNotClosed } from "../watch/breakers.ts"
+import type { Observer, WatchedComponent, WatchedPolicy } from "../watch/Observer.ts"
+import type { Components } from "../watch/readings.ts"
 import { componentPanels } from "./componentPanels.ts"
 import { Durations } from "./Durations.ts"
 import { lineOf } from "./eventLines.ts"
 import { History } from "./History.ts"
-import { LatestCalls } from "./LatestCalls.ts"
-import { policyPanel } from "./policyPanel.ts"
+import { policyPanel, type Reading } from "./policyPanel.ts"
 import type { View } from "./view.ts"
 
-const eventsShown = 50
-const keysNamed = 3
+export interface Query {
+  /** The row to show in detail. */
+  readonly id: string | undefined
+  readonly onlyItsEvents: boolean
+  readonly onlyChanges: boolean
+}
+
+/** Of what became of calls. Changes of state are all shown, however old. */
+const eventsShown = 30
+
+const tones: Record<Level, Tone> = { critical: "red", warning: "amber", notice: "blue", ok: "green", idle: "grey" }
+
+/** Healthy and idle rank alike, so that rows stay where they are as calls come and go. */
+const rankOf = ({ level }: Diagnosis): number => levels.indexOf(level === "idle" ? "ok" : level)
+
+type Subject = WatchedPolicy | WatchedComponent
 
 interface Entry {
-  readonly history: Pick<History<never>, "id" | "sample" | "row" | "detail">
-  readonly events?: Recent
+  readonly id: string
+  readonly history: Pick<History<never>, "sample" | "row" | "detail">
   readonly stop?: () => void
 }
 
@@ -26,7 +40,7 @@ interface Entry {
 class Dashboard {
   private readonly observer: Observer
   private readonly censor: (event: RecentEvent) => RecentEvent
-  private readonly entries = new Map<Watched | Component, Entry>()
+  private readonly entries = new Map<Subject, Entry>()
   private readonly ids = new Set<string>()
   private time = 0
 
@@ -36,27 +50,46 @@ class Dashboard {
   }
 
   sample(): void {
-    const { clock } = this.observer
-    const time = Math.max(this.time + 0.001, clock.currentTimeMillisUnsafe() / 1000)
-    for (const { history } of this.entries.values()) history.sample(nowOf(clock), time)
-    this.follow([...this.observer.policies.values(), ...this.observer.components])
-    this.time = time
+    const { policies, components } = this.observer
+    const moment = this.observer.moment()
+    this.time = Math.max(this.time + 0.001, moment.time / 1000)
+    for (const { history } of this.entries.values()) history.sample(moment.now, this.time)
+    // A component's trouble dates from when it was first looked at.
+    for (const { diagnose } of components) diagnose()
+    this.follow([...[...policies.values()].filter(({ metrics }) => metrics), ...components])
   }
 
-  /** `onlyItsEvents` leaves out those of other policies than the one that is shown. */
-  view(id: string | undefined, onlyItsEvents: boolean): View {
-    const rows = Array.from(this.entries.values(), (entry) => ({ entry, row: entry.history.row() })).sort(
-      (a, b) => b.row.status.severity - a.row.status.severity
-    )
-    const shown = (rows.find(({ row }) => row.id === id) ?? rows[0])?.entry
-    const events = (onlyItsEvents ? shown?.events : this.observer.recent)?.latest(eventsShown) ?? []
+  view({ id, onlyItsEvents, onlyChanges }: Query): View {
+    const { policies, components, recent, startedAt } = this.observer
+    const { now, time } = this.observer.moment()
+    const all = [...policies.values(), ...components].map((subject) => ({ subject, health: subject.diagnose() }))
+    const listed = all
+      .flatMap(({ subject, health }) => {
+        const entry = this.entries.get(subject)
+        const heading = { name: subject.name, status: { label: health.label, tone: tones[health.level] } }
+        return entry ? { ...entry, subject, health, heading: { id: entry.id, ...heading } } : []
+      })
+      .sort((a, b) => rankOf(a.health) - rankOf(b.health))
+    const shown = listed.find((entry) => entry.id === id) ?? listed[0]
+    const events = (onlyItsEvents ? shown?.subject.journal.own : recent)?.latest() ?? []
+    const others = new Set(onlyChanges ? [] : events.filter((event) => !isChange(event)).slice(-eventsShown))
+    const isForced = ({ state }: { readonly state: string }) => state === "ForcedOpen" || state === "Disabled"
     return {
-      time: this.time * 1000,
-      rows: rows.map(({ row }) => row),
-      detail: shown?.history.detail(this.time),
-      // Only up to the latest sample, so that they never contradict the state above them.
+      time,
+      startedAt,
+      troubled: all.filter(({ health }) => needsAttention(health)).length,
+      total: all.length,
+      forced: [...policies.keys()].flatMap((policy) =>
+        circuitsNotClosed(policy, now).some(isForced) ? policy.name : []
+      ),
+      rows: listed.map(({ heading, health, history }) => ({
+        ...heading,
+        trouble: needsAttention(health) ? health.what : undefined,
+        ...history.row()
+      })),
+      detail: shown && { ...shown.heading, health: shown.health, ...shown.history.detail(this.time) },
       events: events
-        .filter(({ time }) => time / 1000 <= this.time)
+        .filter((event) => isChange(event) || others.has(event))
         .map(this.censor)
         .map(lineOf)
         .reverse()
@@ -64,43 +97,40 @@ class Dashboard {
   }
 
   /** Keeps an entry for each of these, and for nothing else. */
-  follow(subjects: ReadonlyArray<Watched | Component>): void {
+  follow(subjects: ReadonlyArray<Subject>): void {
     const present = new Set(subjects)
-    for (const [subject, { history, stop }] of this.entries) {
+    for (const [subject, { id, stop }] of this.entries) {
       if (present.has(subject)) continue
       stop?.()
-      this.ids.delete(history.id)
+      this.ids.delete(id)
       this.entries.delete(subject)
     }
     for (const subject of subjects) {
       if (this.entries.has(subject)) continue
-      this.entries.set(subject, "watch" in subject ? this.policyEntry(subject) : this.componentEntry(subject))
+      const entry = "watch" in subject ? this.policyEntry(subject) : this.componentEntry(subject)
+      this.entries.set(subject, { id: this.claimId(subject.name), ...entry })
     }
   }
 
-  private policyEntry({ watch, journal }: Watched): Entry {
-    const { clock } = this.observer
-    const { name } = watch.engine
+  private policyEntry({ watch }: WatchedPolicy): Omit<Entry, "id"> {
     const durations = new Durations()
-    const latestCalls = new LatestCalls()
-    const take = () => {
+    const take = (): Reading => {
       const reading = watch.read()
-      const troubled = reading.circuitBreaker?.state === "Closed" ? [] : keysNotClosed(watch, nowOf(clock))
+      const declared = watch.patternSamples(reading)
       return {
         ...reading,
+        declared,
+        values: new Map(declared.flatMap(({ samples }) => samples.map(({ id, value }) => [id, value]))),
         latency: durations.take(),
-        lastFailures: latestCalls.note(reading.tally, nowOf(clock)),
-        troubledKeys: troubled.slice(0, keysNamed).map(({ key }) => key)
+        experience: watch.recent.experience(watch.now() - evidenceMillis)
       }
     }
-    const history = new History(this.claimId(name), name, policyPanel, take, nowOf(clock))
-    return { history, events: journal.own, stop: watch.onDuration(durations.add) }
+    return { history: new History(policyPanel, take, watch.now()), stop: watch.durations.listen(durations.add) }
   }
 
-  private componentEntry<Kind extends keyof Components>(component: Component<Kind>): Entry {
-    const { kind, name } = component
+  private componentEntry<Kind extends keyof Components>({ component }: WatchedComponent<Kind>): Omit<Entry, "id"> {
     const take = (): Components[Kind] => ({ ...component.read() })
-    return { history: new History(this.claimId(name), name, componentPanels[kind], take, nowOf(this.observer.clock)) }
+    return { history: new History(componentPanels[component.kind], take, this.observer.moment().now) }
   }
 
   /** The name itself where it is unique, so that a link to a policy outlives a restart. */

@@ -1,6 +1,6 @@
 import type { BreakerState } from "../../../src/Events.ts"
-import type { Series, Tone, Unit } from "../../charts/index.ts"
-import type { Fact, Status } from "./view.ts"
+import type { Series, Unit } from "../../charts/index.ts"
+import type { Fact, PatternFigures } from "./view.ts"
 
 /** Two readings, and the time between them. */
 export interface Interval<Reading> {
@@ -26,19 +26,13 @@ export interface Plot<Reading> {
   readonly traces: ReadonlyArray<Trace<Reading>>
 }
 
-export interface Summary {
-  readonly kind: string
-  readonly status: Status
-  readonly explanation: string
-  /** The first few also stand in the list. */
-  readonly facts: ReadonlyArray<Fact>
-}
-
 /** How one kind of thing is shown. The areas of the first plot also make the bar in the list. */
 export interface Panel<Reading> {
-  readonly plots: ReadonlyArray<Plot<Reading>>
-  /** Is given the last few seconds. */
-  readonly summarise: (interval: Interval<Reading>) => Summary
+  readonly kind: (reading: Reading) => string
+  readonly plots: (reading: Reading) => ReadonlyArray<Plot<Reading>>
+  /** Is given the last few seconds. The first two also stand in the list. */
+  readonly facts: (interval: Interval<Reading>) => ReadonlyArray<ReadonlyArray<Fact>>
+  readonly patterns?: (reading: Reading) => ReadonlyArray<PatternFigures>
   readonly state?: (reading: Reading) => BreakerState | undefined
 }
 
@@ -49,10 +43,6 @@ export const rate =
     const total = count(now)
     return total === undefined ? undefined : Math.max(0, total - (count(before) ?? 0)) / seconds
   }
-
-const severities: Partial<Record<Tone, number>> = { red: 3, purple: 2, amber: 1, blue: 1 }
-
-export const status = (label: string, tone: Tone): Status => ({ label, tone, severity: severities[tone] ?? 0 })
 
 /** No fact where there is no such thing to measure. */
 export const fact = (label: string, value: number | null | undefined, unit: Unit, outOf?: number): Array<Fact> =>

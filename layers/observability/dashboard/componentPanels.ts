@@ -1,8 +1,8 @@
 import type { Components } from "../watch/readings.ts"
-import { fact, type Panel, rate, status } from "./Panel.ts"
+import { fact, type Panel, rate } from "./Panel.ts"
 
 const workQueue: Panel<Components["WorkQueue"]> = {
-  plots: [
+  plots: () => [
     {
       title: "Jobs by outcome",
       unit: "perSecond",
@@ -23,26 +23,17 @@ const workQueue: Panel<Components["WorkQueue"]> = {
       ]
     }
   ],
-  summarise: ({ now, before }) => {
-    const full = now.refused > before.refused || now.running + now.queued >= now.workers + now.capacity
-    return {
-      kind: "work queue",
-      status: full ? status("Full", "amber") : now.running > 0 ? status("Working", "green") : status("Idle", "grey"),
-      explanation: full
-        ? "Every worker is busy and the queue is full, so new jobs are refused."
-        : "There is room for new jobs.",
-      facts: [
-        fact("Running", now.running, "count", now.workers),
-        fact("Waiting", now.queued, "count", now.capacity)
-      ].flat()
-    }
-  }
+  kind: () => "work queue",
+  facts: ({ now }) => [
+    fact("Running", now.running, "count", now.workers),
+    fact("Waiting", now.queued, "count", now.capacity),
+    fact("Refused in all", now.refused, "count"),
+    fact("Failed in all", now.failed, "count")
+  ]
 }
 
-const behindAfterMillis = 5_000
-
 const outbox: Panel<Components["Outbox"]> = {
-  plots: [
+  plots: () => [
     {
       title: "Writes",
       unit: "perSecond",
@@ -67,37 +58,21 @@ const outbox: Panel<Components["Outbox"]> = {
       traces: [{ label: "Oldest write", tone: "amber", measure: ({ now }) => now.oldestAgeMillis }]
     }
   ],
-  summarise: ({ now, before }) => {
-    const [state, explanation] =
-      now.depth + now.dead >= now.capacity || now.refused > before.refused
-        ? [status("Full", "red"), "The outbox is full, so new writes are refused."]
-        : now.dead > 0
-          ? [status("Dead letters", "amber"), "Some writes could not be delivered, and wait to be sent again."]
-          : now.oldestAgeMillis > behindAfterMillis
-            ? [status("Behind", "amber"), "Writes are stored, and waiting for the dependency."]
-            : [status("Up to date", "green"), "Writes are delivered as they come."]
-    const facts = [
-      fact("Waiting", now.depth, "count", now.capacity),
-      fact("Oldest", now.oldestAgeMillis, "millis"),
-      fact("Dead letters", now.dead, "count")
-    ]
-    return { kind: "outbox", status: state, explanation, facts: facts.flat() }
-  }
+  kind: () => "outbox",
+  facts: ({ now }) => [
+    fact("Waiting", now.depth, "count", now.capacity),
+    fact("Dead letters", now.dead, "count"),
+    fact("Oldest", now.oldestAgeMillis, "millis")
+  ]
 }
 
 type Redis = Components["Redis"]
-
-const whenAway: Record<Redis["whenAway"], string> = {
-  local: "each process keeps to its own share of the limits",
-  allow: "shared limits let every call through",
-  deny: "shared limits refuse every call"
-}
 
 const commands = rate<Redis>((r) => r.commands)
 const localDecisions = rate<Redis>((r) => r.localDecisions)
 
 const redis: Panel<Redis> = {
-  plots: [
+  plots: () => [
     {
       title: "Use of Redis",
       unit: "perSecond",
@@ -108,29 +83,17 @@ const redis: Panel<Redis> = {
       ]
     }
   ],
-  summarise: (interval) => ({
-    kind: "shared state",
-    status: interval.now.sharing ? status("Sharing", "green") : status("Not sharing", "red"),
-    explanation: interval.now.sharing
-      ? "Limits and breakers are shared with the other processes."
-      : `Redis is not answering, so ${whenAway[interval.now.whenAway]}. Sharing resumes by itself.`,
-    facts: [
-      fact("Commands", commands(interval), "perSecond"),
-      fact("Local", localDecisions(interval), "perSecond")
-    ].flat()
-  })
+  kind: () => "shared state",
+  facts: (interval) => [
+    fact("Commands", commands(interval), "perSecond"),
+    fact("Local", localDecisions(interval), "perSecond")
+  ]
 }
 
 const configuration: Panel<Components["Configuration"]> = {
-  plots: [],
-  summarise: ({ now }) => ({
-    kind: "policy file",
-    status: now.valid ? status("Applied", "green") : status("Rejected", "amber"),
-    explanation: now.valid
-      ? "The policies run with the file's settings."
-      : "The latest update was invalid, so the policies keep their earlier settings. The log says what was wrong.",
-    facts: [fact("Applied", now.applied, "count"), fact("Rejected", now.rejected, "count")].flat()
-  })
+  plots: () => [],
+  kind: () => "policy file",
+  facts: ({ now }) => [fact("Applied", now.applied, "count"), fact("Rejected", now.rejected, "count")]
 }
 
 export const componentPanels: { readonly [Kind in keyof Components]: Panel<Components[Kind]> } = {

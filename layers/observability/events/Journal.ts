@@ -1,9 +1,9 @@
 import * as Context from "effect/Context"
 import * as References from "effect/References"
 import type { PolicyEvent } from "../../../src/Events.ts"
-import type { Origin } from "../../../src/internal/Hub.ts"
+import type { Pattern } from "../../../src/extend/index.ts"
 import { type Description, describe } from "./describe.ts"
-import { shorten, typeOfError, typeOfExit } from "./errors.ts"
+import { printable, typeOfError, typeOfExit } from "./errors.ts"
 
 /** An event as plain data, or a run of like ones. It holds no value or error of a call, so it keeps none alive. */
 export interface RecentEvent extends Description {
@@ -21,30 +21,47 @@ export interface RecentEvent extends Description {
 
 type Entry = { -readonly [Field in keyof RecentEvent]: RecentEvent[Field] }
 
-export const correlationIdOf = (origin: Origin | undefined): string | undefined => {
+export const correlationIdOf = (origin: Pattern.Origin | undefined): string | undefined => {
   const id = origin && Context.get(origin.context, References.CurrentLogAnnotations).correlationId
   return typeof id === "string" ? id : undefined
 }
 
-/** The latest entries, oldest first. */
+/** Whether it is a change of state, and not what became of some calls. */
+export const isChange = ({ type, error }: RecentEvent): boolean =>
+  type === "Transition" || type === "Reloaded" || (type === "Custom" && error === undefined)
+
+const groupOf = (event: RecentEvent): "calls" | "probing" | "changes" | "patterns" => {
+  if (!isChange(event)) return "calls"
+  if (event.type === "Custom") return "patterns"
+  const { from, to } = event.details
+  return to === "HalfOpen" || (from === "HalfOpen" && to === "Open") ? "probing" : "changes"
+}
+
+/** The latest entries, oldest first. The largest group makes room, so a long incident does not push out its own start. */
 export class Recent {
   private readonly capacity: number
   private readonly entries: Array<RecentEvent> = []
+  private readonly sizes = { calls: 0, probing: 0, changes: 0, patterns: 0 }
 
   constructor(capacity: number) {
     this.capacity = capacity
   }
 
   add(entry: RecentEvent): void {
-    if (this.entries.push(entry) > this.capacity) this.entries.shift()
+    const { entries, sizes } = this
+    sizes[groupOf(entry)]++
+    if (entries.push(entry) <= this.capacity) return
+    const most = Math.max(...Object.values(sizes))
+    const oldest = entries.findIndex((one) => sizes[groupOf(one)] === most)
+    for (const gone of entries.splice(oldest, 1)) sizes[groupOf(gone)]--
   }
 
-  latest(count = this.capacity): Array<RecentEvent> {
-    return this.entries.slice(-count).map((entry) => ({ ...entry }))
+  latest(): Array<RecentEvent> {
+    return this.entries.map((entry) => ({ ...entry }))
   }
 }
 
-const keptPerPolicy = 50
+const keptPerPolicy = 100
 const runMillis = 10_000
 
 /** What events must have in common to be counted as one run. Transitions and reloads each stand alone. */
@@ -66,6 +83,11 @@ const likenessOf = (event: PolicyEvent): string | undefined => {
       return `${event._tag} ${typeOfExit(event.exit)}`
     case "RetryStopped":
       return `${event._tag} ${event.reason} ${typeOfExit(event.exit)}`
+    default:
+      // A pattern's news of one key, such as a target's ejection, is not news of another.
+      return "error" in event
+        ? typeOfError(event.error)
+        : `${describe(event, undefined).summary} ${printable(event.key)}`
   }
 }
 
@@ -79,13 +101,13 @@ export class Journal {
     this.everyones = everyones
   }
 
-  add(event: PolicyEvent, origin: Origin | undefined, time: number): void {
+  add(event: PolicyEvent, origin: Pattern.Origin | undefined, time: number): void {
     const likeness = likenessOf(event)
     const run = likeness === undefined ? undefined : this.runs.get(likeness)
     if (run !== undefined && time >= run.time && time - run.time < runMillis) {
       run.count++
       run.lastTime = time
-      if (run.key !== event.key) run.key = undefined
+      if (run.key !== event.key && run.key !== undefined && run.key !== printable(event.key)) run.key = undefined
       // Of a run of moves, it is where the limit ended up that matters.
       if (event._tag === "LimitChanged")
         Object.assign(run, describe({ ...event, from: Number(run.details.from) }, origin))
@@ -94,7 +116,7 @@ export class Journal {
     const entry: Entry = {
       type: event._tag,
       policy: event.policy,
-      key: event.key && shorten(String(event.key)),
+      key: printable(event.key),
       count: 1,
       time,
       lastTime: time,

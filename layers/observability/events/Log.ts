@@ -2,11 +2,10 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type { FellBack, Transition } from "../../../src/Events.ts"
-import type { Origin } from "../../../src/internal/Hub.ts"
-import { redact } from "../../../src/internal/redact.ts"
+import type { Pattern } from "../../../src/extend/index.ts"
 import { Allowance } from "../../internal/Allowance.ts"
 import { describe } from "./describe.ts"
-import { shorten } from "./errors.ts"
+import { printable } from "./errors.ts"
 
 type Logged = Transition | FellBack
 
@@ -28,7 +27,7 @@ export class Log {
     this.program = program
   }
 
-  add(event: Logged, origin: Origin | undefined, time: number, durationMillis: number | undefined): void {
+  add(event: Logged, origin: Pattern.Origin | undefined, time: number, durationMillis: number | undefined): void {
     const type = event._tag
     if (!(this.own[type].take(time) && this.program[type].take(time))) {
       this.suppressed[type]++
@@ -36,7 +35,7 @@ export class Log {
     }
     const { summary, details, error } = describe(event, origin)
     const span = origin?.fiber.cache.span
-    const key = event.key && shorten(redact(String(event.key)))
+    const key = printable(event.key)
     const annotations = {
       policy: event.policy,
       operation: span?._tag === "Span" ? span.name : (key ?? event.policy),

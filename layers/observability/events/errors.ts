@@ -2,10 +2,8 @@
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import * as Predicate from "effect/Predicate"
-import { fieldOf, httpReasonOf, httpResponseOf } from "../../../schedules/internal/failures.ts"
-import type { AnyExit } from "../../../src/engine/Call.ts"
-import { carriedError } from "../../../src/internal/errors.ts"
-import { redact } from "../../../src/internal/redact.ts"
+import { Adapter, type Pattern } from "../../../src/extend/index.ts"
+import * as Outcome from "../../../src/Outcome.ts"
 
 export interface ErrorSummary {
   /** Its tag, class or HTTP status. Chosen by the program, so safe to show. */
@@ -20,12 +18,24 @@ const maxLength = 300
 export const shorten = (text: string): string =>
   text.length > maxLength ? `${[...text.slice(0, maxLength)].join("")}…` : text
 
+/** A key or a tenant, which may be a URL with credentials. */
+export const printable = (text: string | undefined): string | undefined => text && shorten(Adapter.redact(String(text)))
+
+export const fieldOf = (value: unknown, name: string): unknown => {
+  try {
+    return Predicate.isObjectKeyword(value) ? (value as Record<string, unknown>)[name] : undefined
+  } catch {
+    return undefined
+  }
+}
+
 export const typeOfError = (failure: unknown): string => {
   try {
-    const error = carriedError(failure)
-    const status = fieldOf(httpResponseOf(error) ?? error, "status")
-    const tag = fieldOf(httpReasonOf(error) ?? error, "_tag")
-    if (typeof status === "number" && (tag === undefined || tag === "StatusCodeError")) return `HTTP ${status}`
+    const error = Adapter.carriedError(failure)
+    const own = fieldOf(error, "_tag")
+    const tag = own === "HttpClientError" ? fieldOf(fieldOf(error, "reason"), "_tag") : own
+    const status = tag === undefined || tag === "StatusCodeError" ? Outcome.read(Exit.fail(error)).status : undefined
+    if (status !== undefined) return `HTTP ${status}`
     return shorten(Predicate.isString(tag) ? tag : error instanceof Error ? String(error.name) : typeof error)
   } catch {
     return "unreadable"
@@ -34,28 +44,37 @@ export const typeOfError = (failure: unknown): string => {
 
 const messageOf = (failure: unknown): string | undefined => {
   try {
-    const message = Predicate.isString(failure) ? failure : fieldOf(carriedError(failure), "message")
-    return Predicate.isString(message) && message !== "" ? shorten(redact(message)) : undefined
+    const message = Predicate.isString(failure) ? failure : fieldOf(Adapter.carriedError(failure), "message")
+    return Predicate.isString(message) && message !== "" ? shorten(Adapter.redact(message)) : undefined
   } catch {
     return undefined
   }
 }
 
 /** An attempt can be judged a failure by its value, such as a response with status 503. */
-export const typeOfExit = (exit: AnyExit): string => {
+export const typeOfExit = (exit: Pattern.AnyExit): string => {
   if (Exit.isFailure(exit)) {
     return Cause.hasInterruptsOnly(exit.cause) ? "interruption" : typeOfError(Cause.squash(exit.cause))
   }
-  const type = typeOfError(exit.value)
-  return type.startsWith("HTTP ") ? type : "unwanted result"
+  const { status } = Outcome.read(exit)
+  return status === undefined ? "unwanted result" : `HTTP ${status}`
 }
+
+/** The error's type and what its outcome was read from, each where it adds something: `TransportError, code ECONNRESET`. */
+export const joinCause = (type: string | undefined, source: string | number | undefined): string | undefined => {
+  const repeats = source === type || (type?.startsWith("HTTP ") && source === `status ${type.slice("HTTP ".length)}`)
+  return [type, repeats ? undefined : source].filter(Boolean).join(", ") || undefined
+}
+
+export const causeOfResult = ({ exit, started, reading }: Pattern.Result): string | undefined =>
+  Exit.hasInterrupts(exit) ? undefined : joinCause(typeOfExit(exit), started ? reading.source : undefined)
 
 export const summariseError = (error: unknown): ErrorSummary => ({
   type: typeOfError(error),
   message: messageOf(error)
 })
 
-export const summariseExit = (exit: AnyExit): ErrorSummary => ({
+export const summariseExit = (exit: Pattern.AnyExit): ErrorSummary => ({
   type: typeOfExit(exit),
   message: Exit.isFailure(exit) ? messageOf(Cause.squash(exit.cause)) : undefined
 })

@@ -2,8 +2,7 @@
 import * as Clock from "effect/Clock"
 import type * as Tracer from "effect/Tracer"
 import type { PolicyEvent } from "../../../src/Events.ts"
-import type { AnyFiber } from "../../../src/engine/Call.ts"
-import type { Origin } from "../../../src/internal/Hub.ts"
+import type { Adapter, Pattern } from "../../../src/extend/index.ts"
 import { describe } from "./describe.ts"
 
 /** A span holds its events until it ends, and one around a worker's loop never does. */
@@ -14,12 +13,17 @@ const added: unique symbol = Symbol("effect-resilience/spanEvents")
 type Counted = Tracer.Span & { [added]?: number }
 
 /** The fiber's span, if it is recorded and has room for one more event. */
-export const spanOf = (fiber: AnyFiber): Counted | undefined => {
+export const spanOf = (fiber: Adapter.AnyFiber): Counted | undefined => {
   const span = fiber.cache.span as Counted | Tracer.ExternalSpan | undefined
   return span?._tag === "Span" && span.sampled && (span[added] ?? 0) < maxPerSpan ? span : undefined
 }
 
-export const addToSpan = (span: Counted, fiber: AnyFiber, name: string, attributes: Record<string, unknown>): void => {
+export const addToSpan = (
+  span: Counted,
+  fiber: Adapter.AnyFiber,
+  name: string,
+  attributes: Record<string, unknown>
+): void => {
   try {
     span[added] = (span[added] ?? 0) + 1
     span.event(name, fiber.getRef(Clock.Clock).currentTimeNanosUnsafe(), attributes)
@@ -28,7 +32,7 @@ export const addToSpan = (span: Counted, fiber: AnyFiber, name: string, attribut
   }
 }
 
-export const traceEvent = (event: PolicyEvent, origin: Origin): void => {
+export const traceEvent = (event: PolicyEvent, origin: Pattern.Origin): void => {
   const span = spanOf(origin.fiber)
   if (span === undefined) return
   const { details, error } = describe(event, origin)

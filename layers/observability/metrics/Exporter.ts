@@ -1,36 +1,36 @@
-import type { Definition, Identity } from "./definitions.ts"
 import type { Histogram } from "./Histogram.ts"
 import type { NamedSeries, Target } from "./NamedSeries.ts"
 import { SeriesTable } from "./SeriesTable.ts"
+import type { Identity, Sample } from "./samples.ts"
+
+interface Exported {
+  readonly name: string
+  value: number
+  /** `forget` also drops a counter's total. */
+  readonly detach: (forget: boolean) => void
+}
+
+const sum = (a: number, b: number): number => a + b
 
 /** Offers the plain counters of one policy, queue or outbox as metrics, which are read only when they are collected. */
-export class Exporter<Reading> {
+export class Exporter {
   private readonly target: Target
-  private readonly take: () => Reading
+  private readonly take: () => ReadonlyArray<Sample>
   private readonly named: NamedSeries
-  private readonly attached = new Map<Definition<Reading>, () => void>()
-  private reading: Reading | undefined = undefined
+  private readonly series = new Map<string, Exported>()
   private readings = 0
+  private stale = true
 
-  constructor(target: Target, name: string, take: () => Reading) {
+  constructor(target: Target, name: string, take: () => ReadonlyArray<Sample>) {
     this.target = target
     this.take = take
     this.named = SeriesTable.of(target.context).acquire(name)
   }
 
-  /** Exports those of the definitions that apply now, and no others. */
-  export(definitions: ReadonlyArray<Definition<Reading>>): void {
-    const reading = this.refresh()
-    const wanted = new Set(definitions.filter(({ read }) => read(reading) !== undefined))
-    for (const [definition, detach] of this.attached) {
-      if (wanted.has(definition)) continue
-      detach()
-      this.attached.delete(definition)
-    }
-    for (const definition of wanted) {
-      if (!this.attached.has(definition)) this.attached.set(definition, this.attach(definition))
-    }
-    this.reading = undefined
+  /** Adds and removes series now. A collection does so too, but lists the new ones only the next time. */
+  update(): void {
+    this.read()
+    this.stale = true
   }
 
   histogram(identity: Identity): Histogram {
@@ -38,31 +38,50 @@ export class Exporter<Reading> {
   }
 
   close(): void {
-    this.export([])
+    this.read()
+    for (const { detach } of this.series.values()) detach(false)
     SeriesTable.of(this.target.context).release(this.named)
   }
 
-  private attach(definition: Definition<Reading>): () => void {
+  private read(): void {
+    const samples = new Map(this.take().map((sample) => [sample.id, sample]))
+    this.readings++
+    this.stale = false
+    for (const [id, series] of this.series) {
+      const sample = samples.get(id)
+      if (sample) series.value = sample.value
+      else this.remove(id, series, samples)
+    }
+    for (const [id, sample] of samples) if (!this.series.has(id)) this.series.set(id, this.attach(sample))
+  }
+
+  /** A label's value that has gone, such as a target, takes its total with it. A pattern that is turned off may return. */
+  private remove(id: string, series: Exported, left: Map<string, Sample>): void {
+    this.series.delete(id)
+    series.detach([...left.values()].some(({ name }) => name === series.name))
+  }
+
+  private attach(sample: Sample): Exported {
     // Taking a reading visits every key, so all series share one. A series that asks again marks a new collection.
     let seen = 0
-    const read = (): number | undefined => {
-      const reading = this.reading === undefined || seen === this.readings ? this.refresh() : this.reading
+    const value = (): number => {
+      if (this.stale || seen === this.readings) this.read()
       seen = this.readings
-      return definition.read(reading)
+      return series.value
     }
-    if (definition.combine) return this.named.gauge(this.target, definition, definition.combine, () => read() ?? 0)
     let drained = 0
-    return this.named.counter(this.target, definition, () => {
-      const count = read() ?? drained
+    const drain = (): number => {
+      const count = value()
       const added = count >= drained ? count - drained : count
       drained = count
       return added
-    })
-  }
-
-  private refresh(): Reading {
-    this.readings++
-    this.reading = this.take()
-    return this.reading
+    }
+    const { name, help, labels = {}, type, combine = sum } = sample
+    const detach =
+      type === "gauge"
+        ? this.named.gauge(this.target, { name, help, labels }, combine, value)
+        : this.named.counter(this.target, { name, help, labels }, drain)
+    const series = { name, value: sample.value, detach }
+    return series
   }
 }

@@ -1,8 +1,8 @@
 import * as Context from "effect/Context"
 import { constVoid } from "effect/Function"
 import * as Metric from "effect/Metric"
-import type { Combine, Identity } from "./definitions.ts"
 import { Histogram } from "./Histogram.ts"
+import type { Identity } from "./samples.ts"
 
 /** Where and how one Layer exports. */
 export interface Target {
@@ -13,6 +13,9 @@ export interface Target {
 }
 
 type Source = () => number
+
+/** How a gauge reads when several live policies have one name. */
+type Combine = (a: number, b: number) => number
 
 interface CounterState {
   readonly sources: Set<Source>
@@ -32,14 +35,15 @@ export class NamedSeries {
     this.name = name
   }
 
-  /** `drain` gives what has been counted since it was last asked. Returns the way to take it out; the total stays. */
-  counter(target: Target, identity: Identity, drain: Source): () => void {
+  /** `drain` gives what has been counted since it was last asked. Returns the way to take it out. */
+  counter(target: Target, identity: Identity, drain: Source): (forget: boolean) => void {
     const key = keyOf(target, identity)
     const counter = this.counters.get(key) ?? this.addCounter(key, target, identity)
     counter.sources.add(drain)
-    return () => {
+    return (forget) => {
       counter.count += drain()
       counter.sources.delete(drain)
+      if (forget && counter.sources.size === 0) this.remove(key)
     }
   }
 
@@ -50,9 +54,7 @@ export class NamedSeries {
     sources.add(read)
     return () => {
       sources.delete(read)
-      if (sources.size > 0) return
-      this.gauges.delete(key)
-      this.registrations.get(key)?.remove()
+      if (sources.size === 0) this.remove(key)
     }
   }
 
@@ -72,6 +74,11 @@ export class NamedSeries {
     for (const registration of this.registrations.values()) registration.remove()
   }
 
+  private remove(key: string): void {
+    this.registrations.get(key)?.remove()
+    for (const table of [this.registrations, this.counters, this.gauges]) table.delete(key)
+  }
+
   // These two stand apart so that what stays registered holds no source, and so no policy.
   private addCounter(key: string, target: Target, identity: Identity): CounterState {
     const counter: CounterState = { sources: new Set(), count: 0 }
@@ -83,20 +90,22 @@ export class NamedSeries {
   private addGauge(key: string, target: Target, identity: Identity, combine: Combine): Set<Source> {
     const sources = new Set<Source>()
     this.gauges.set(key, sources)
-    this.register<Metric.GaugeState<number>>(key, target, identity, Metric.gauge, () => ({
-      value: Array.from(sources, (read) => read()).reduce((a, b) => combine(a, b))
-    }))
+    this.register<Metric.GaugeState<number>>(key, target, identity, Metric.gauge, () => {
+      // A collection that has begun still asks for a gauge that has just gone.
+      const [first = 0, ...rest] = Array.from(sources, (read) => read())
+      return { value: rest.reduce((a, b) => combine(a, b), first) }
+    })
     return sources
   }
 
   private register<State>(
     key: string,
     { prefix, context }: Target,
-    { metric, help, labels }: Identity,
+    { name, help, labels }: Identity,
     make: (id: string, options: Naming) => Metric.Metric<number, State>,
     get: () => State
   ): void {
-    const made = make(`${prefix}_${metric}`, { description: help, attributes: { name: this.name, ...labels } })
+    const made = make(`${prefix}_${name}`, { description: help, attributes: { name: this.name, ...labels } })
     this.registrations.set(key, Metric.registerUnsafe(made, context, { get, update: constVoid, modify: constVoid }))
   }
 }
@@ -106,8 +115,8 @@ interface Naming {
   readonly attributes: Metric.Metric.AttributeSet
 }
 
-const keyOf = ({ prefix, context }: Target, { metric, labels }: Identity): string =>
-  JSON.stringify([prefix, metric, labels, Context.get(context, Metric.CurrentMetricAttributes)])
+const keyOf = ({ prefix, context }: Target, { name, labels }: Identity): string =>
+  JSON.stringify([prefix, name, labels, Context.get(context, Metric.CurrentMetricAttributes)])
 
 const readCounter = (counter: CounterState): Metric.CounterState<number> => {
   for (const drain of counter.sources) counter.count += drain()

@@ -1,41 +1,50 @@
 // The metrics of what is not a policy.
-import type { Components, LooseTally } from "../watch/readings.ts"
-import { type Definition, definersFor } from "./definitions.ts"
-import { deadlinesExceeded, fallbacks, queueCapacity, queueDepth, timeLimiterCalls } from "./policies.ts"
+import type { Pattern } from "../../../src/extend/index.ts"
+import type { Components } from "../watch/readings.ts"
 
-type Metrics<Reading> = (prefix: string) => ReadonlyArray<Definition<Reading>>
+/** Its settings are the prefix. */
+type Metric<Reading> = Pattern.Metric<Reading, string>
 
-/** A work queue is Resilience4j's thread-pool bulkhead, and has its names. */
-const workQueue: Metrics<Components["WorkQueue"]> = (prefix) => {
-  const { counter, gauge } = definersFor<Components["WorkQueue"]>()
-  // Prometheus's linter objects to a gauge that ends in _count, so only those who ask for Resilience4j's names get these.
-  const resilience4jOnly = [
-    gauge("bulkhead_active_thread_count", "Workers that are busy.", (q) => q.running),
-    gauge("bulkhead_available_thread_count", "Workers that are free.", (q) => q.workers - q.running),
-    gauge("bulkhead_core_thread_pool_size", "Workers.", (q) => q.workers),
-    gauge("bulkhead_max_thread_pool_size", "Workers.", (q) => q.workers)
-  ]
-  return [
-    gauge(...queueDepth, (q) => q.queued),
-    gauge(...queueCapacity, (q) => q.capacity),
+const counter = <Reading>(name: string, help: string, read: Metric<Reading>["read"]): Metric<Reading> => ({
+  type: "counter",
+  name,
+  help,
+  by: "kind",
+  read
+})
+
+const gauge = <Reading>(
+  name: string,
+  help: string,
+  read: Metric<Reading>["read"],
+  combine?: (a: number, b: number) => number
+): Metric<Reading> => ({ type: "gauge", name, help, read, ...(combine && { combine }) })
+
+type WorkQueue = Components["WorkQueue"]
+
+/** Prometheus's linter objects to a gauge that ends in _count, so only those who ask for Resilience4j's names get these. */
+const resilience4jOnly = (name: string, help: string, read: (queue: WorkQueue) => number): Metric<WorkQueue> =>
+  gauge(name, help, (queue, prefix) => (prefix === "resilience4j" ? read(queue) : undefined))
+
+export const componentMetrics: { readonly [Kind in keyof Components]: ReadonlyArray<Metric<Components[Kind]>> } = {
+  // A work queue is Resilience4j's thread-pool bulkhead, and has its names.
+  WorkQueue: [
+    gauge("bulkhead_queue_depth", "Calls or jobs that are waiting for their turn.", (q) => q.queued),
+    gauge("bulkhead_queue_capacity", "How many calls or jobs may wait.", (q) => q.capacity),
     gauge("bulkhead_thread_pool_size", "The work queue's workers.", (q) => q.workers),
     gauge("workqueue_running_jobs", "Jobs that are running.", (q) => q.running),
-    counter("workqueue_jobs_total", "Jobs, by how they ended.", [
-      "kind",
-      {
-        successful: (q) => q.succeeded,
-        failed: (q) => q.failed,
-        cancelled: (q) => q.cancelled,
-        refused: (q) => q.refused
-      }
-    ]),
-    ...(prefix === "resilience4j" ? resilience4jOnly : [])
-  ].flat()
-}
-
-const outbox: Metrics<Components["Outbox"]> = () => {
-  const { counter, gauge } = definersFor<Components["Outbox"]>()
-  return [
+    counter("workqueue_jobs_total", "Jobs, by how they ended.", ({ succeeded, failed, cancelled, refused }) => ({
+      successful: succeeded,
+      failed,
+      cancelled,
+      refused
+    })),
+    resilience4jOnly("bulkhead_active_thread_count", "Workers that are busy.", (q) => q.running),
+    resilience4jOnly("bulkhead_available_thread_count", "Workers that are free.", (q) => q.workers - q.running),
+    resilience4jOnly("bulkhead_core_thread_pool_size", "Workers.", (q) => q.workers),
+    resilience4jOnly("bulkhead_max_thread_pool_size", "Workers.", (q) => q.workers)
+  ],
+  Outbox: [
     gauge("outbox_depth", "Writes that are waiting to be delivered.", (o) => o.depth, Math.max),
     gauge("outbox_capacity", "How many writes the outbox may hold.", (o) => o.capacity, Math.max),
     gauge(
@@ -45,51 +54,25 @@ const outbox: Metrics<Components["Outbox"]> = () => {
       Math.max
     ),
     gauge("outbox_dead_letters", "Writes that were rejected, or have used up their attempts.", (o) => o.dead, Math.max),
-    counter("outbox_writes_total", "Writes that this process accepted, delivered or refused.", [
-      "kind",
-      { accepted: (o) => o.accepted, delivered: (o) => o.delivered, refused: (o) => o.refused }
-    ])
-  ].flat()
-}
-
-const redis: Metrics<Components["Redis"]> = () => {
-  const { counter, gauge } = definersFor<Components["Redis"]>()
-  return [
+    counter(
+      "outbox_writes_total",
+      "Writes that this process accepted, delivered or refused.",
+      ({ accepted, delivered, refused }) => ({ accepted, delivered, refused })
+    )
+  ],
+  Redis: [
     gauge(
       "redis_sharing",
       "1 while state is shared through Redis, and 0 while it is away.",
-      (r) => Number(r.sharing),
+      (r) => +r.sharing,
       Math.min
     ),
     counter("redis_commands_total", "Calls to Redis.", (r) => r.commands),
     counter("redis_failures_total", "Calls to Redis that failed or timed out.", (r) => r.failures),
     counter("redis_local_decisions_total", "Decisions made without Redis.", (r) => r.localDecisions)
-  ].flat()
-}
-
-const configuration: Metrics<Components["Configuration"]> = () => {
-  const { counter, gauge } = definersFor<Components["Configuration"]>()
-  return [
-    gauge("config_valid", "0 while the file's latest update stands refused.", (c) => Number(c.valid), Math.min),
-    counter("config_updates_total", "Updates of the file.", [
-      "kind",
-      { applied: (c) => c.applied, rejected: (c) => c.rejected }
-    ])
-  ].flat()
-}
-
-export const componentMetrics: { readonly [Kind in keyof Components]: Metrics<Components[Kind]> } = {
-  WorkQueue: workQueue,
-  Outbox: outbox,
-  Redis: redis,
-  Configuration: configuration
-}
-
-export const looseMetrics = (): ReadonlyArray<Definition<LooseTally>> => {
-  const { counter } = definersFor<LooseTally>()
-  return [
-    counter(...timeLimiterCalls, ["kind", { timeout: (tally) => tally.TimedOut }]),
-    counter(...deadlinesExceeded, (tally) => tally.DeadlineExceeded),
-    counter(...fallbacks, (tally) => tally.FellBack)
-  ].flat()
+  ],
+  Configuration: [
+    gauge("config_valid", "0 while the file's latest update is refused.", (c) => +c.valid, Math.min),
+    counter("config_updates_total", "Updates of the file.", ({ applied, rejected }) => ({ applied, rejected }))
+  ]
 }

@@ -64,9 +64,8 @@ describe("admin routes", () => {
       const policy = yield* risk
       yield* times(3, policy.protectWith({ key: "gone" })(down))
       yield* TestClock.adjust("10 minutes")
-      expect((yield* request("/resilience/health")).json.status).toBe("degraded")
+      expect((yield* request("/resilience")).json.policies[0].keysNotClosed).toMatchObject([{ state: "HalfOpen" }])
       yield* TestClock.adjust("10 seconds")
-      expect((yield* request("/resilience/health")).json.status).toBe("up")
       expect((yield* request("/resilience")).json.policies[0].keysNotClosed).toEqual([])
     }).pipe(Effect.provide(observed()))
   )
@@ -143,8 +142,9 @@ describe("forcing a breaker", () => {
       const { request } = yield* serveAdmin({ token })
       yield* Effect.andThen(Policy.make({ name: "first" }), risk)
       yield* request("/resilience/force?name=risk&state=open", post())
-      expect((yield* request("/resilience/health")).json).toEqual({
+      expect((yield* request("/resilience/health")).json).toMatchObject({
         status: "degraded",
+        problems: [{ name: "risk", label: "Forced open" }],
         breakers: [{ name: "risk", state: "ForcedOpen" }]
       })
     }).pipe(Effect.provide(observed({ maxPolicies: 1 })))

@@ -33,7 +33,7 @@ describeWith("chromium", "the dashboard in a browser", (chromium) => {
       const policy = yield* risk
       const { url } = yield* serveAdmin({ path: "/admin" })
       const { sees, errors, requests } = yield* visit(`${url}/admin`)
-      yield* sees(".summary.green .badge", ["Closed"])
+      yield* sees(".summary .badge", ["Idle"])
 
       yield* Effect.andThen(times(3, policy.protect(down)), tick)
       yield* sees(".summary.red .badge, .row.red .badge", ["Open", "Open"])
@@ -46,7 +46,7 @@ describeWith("chromium", "the dashboard in a browser", (chromium) => {
 
       yield* TestClock.adjust("10 seconds")
       yield* Effect.andThen(policy.protect(Effect.void), tick)
-      yield* sees(".summary.green .badge", ["Closed"])
+      yield* sees(".summary.green .badge", ["Healthy"])
       yield* sees(".events .badge", ["Closed", "Half-open", "Open"])
       expect(errors).toEqual([])
       expect(requests.filter((request) => !request.startsWith(url))).toEqual([])
@@ -61,7 +61,7 @@ describeWith("chromium", "the dashboard in a browser", (chromium) => {
       yield* Effect.andThen(times(3, policy.protectWith({ key: text("key") })(Effect.fail(text("error")))), tick)
       const { sees, errors } = yield* visit(url)
       yield* sees("h1, .row b, .summary h2", [text("title"), text("name"), text("name")])
-      yield* sees(".events td:nth-child(3), .events td:nth-child(4)", [
+      yield* sees(".events .whose, .events .said", [
         `${text("name")} ${text("key")}`,
         expect.stringContaining(text("error"))
       ])
@@ -78,7 +78,7 @@ describeWith("chromium", "the dashboard in a browser", (chromium) => {
       yield* Effect.andThen(times(3, policy.protect(down)), tick)
       const { page, sees } = yield* visit(url)
       yield* sees("header .badge, .row:first-child b, .summary h2", ["1 of 200 needs attention", "risk", "risk"])
-      yield* Effect.promise(() => page.fill("input", "service 173"))
+      yield* Effect.promise(() => page.fill("nav input", "service 173"))
       yield* sees(".row b", ["service 173"])
       yield* Effect.promise(() => page.click(".row:visible"))
       yield* sees(".summary h2", ["service 173"])

@@ -43,13 +43,18 @@ describe("a late failure", () => {
     ["a stall that a breaker hears of", { deadline: 500, circuitBreaker: {} }, stalls, "timeout"],
     ["a stall under hedging", { timeout: 500, hedge: { after: 400 } }, stalls, "timeout"],
     ["a break", {}, breaks, "failed"]
-  ] as const)("shows, with its fallback, under its policy: %s", ([, options, rest, kind]) =>
+  ] as const)("counts once, with its fallback, under its policy: %s", ([, options, rest, kind]) =>
     Effect.gen(function* () {
       const { request } = yield* serveAdmin()
       yield* callThrice(options, rest)
-      expect(yield* scrape).toMatchObject({ [calls("successful")]: 3, [calls(kind)]: 3, [late]: 3, [fallbacks]: 3 })
+      expect(yield* scrape).toMatchObject({ [calls("successful")]: 0, [calls(kind)]: 3, [late]: 3, [fallbacks]: 3 })
       expect((yield* request("/resilience/view")).json).toMatchObject({
-        rows: [{ status: { label: expect.stringMatching(/failing/i) }, facts: [{}, { label: "Succeeding", value: 0 }] }]
+        rows: [
+          {
+            status: { label: expect.stringMatching(/Failing|Timing out/) },
+            facts: [{}, { label: "Succeeding", value: 0 }]
+          }
+        ]
       })
     }).pipe(Effect.provide(observed()))
   )

@@ -2,9 +2,9 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { TestClock } from "effect/testing"
 import { Bulkhead, Deadline, Policy, RateLimiter, Timeout } from "effect-resilience"
+import { Extension } from "effect-resilience/extend"
 import { Durations } from "../../../layers/observability/dashboard/Durations.ts"
 import type { View } from "../../../layers/observability/dashboard/view.ts"
-import { registry } from "../../../src/internal/Registry.ts"
 import { serveAdmin } from "./adminServer.ts"
 import { down, observed, quickBreaker, times } from "./support.ts"
 
@@ -57,7 +57,7 @@ describe("the dashboard's view", () => {
         "sms: Refusing",
         "fine: Healthy"
       ])
-      expect(detail?.explanation).toContain("1 of 2 keys: eu")
+      expect(detail?.health.what).toBe('The breaker refuses calls for key "eu".')
       expect(yield* view("?show=sms&events=shown")).toMatchObject({
         detail: { name: "sms" },
         events: [{ name: "sms", count: 2 }]
@@ -77,9 +77,9 @@ describe("the dashboard's view", () => {
   )
 
   it.effect.each([
-    ["a deadline around them ends", Deadline.within(500), "Failing", { "Timed out": [2] }],
-    ["a timeout around them ends", Timeout.after(500), "Failing", { "Timed out": [2] }],
-    ["their callers leave", Deadline.within(5000), "No answers", { Ignored: [2] }]
+    ["a deadline around them ends", Deadline.within(500), "Timing out", { "Timed out": [2] }],
+    ["a timeout around them ends", Timeout.after(500), "Timing out", { "Timed out": [2] }],
+    ["their callers leave", Deadline.within(5000), "No answers", { "Abandoned or ignored": [2] }]
   ] as const)("does not call a guard healthy when its calls hang until %s", ([, limit, label, traffic]) =>
     Effect.gen(function* () {
       const guard = yield* Bulkhead.make({ name: "server" })
@@ -100,14 +100,12 @@ describe("the dashboard's view", () => {
         times(1, call).pipe(
           Effect.andThen(times(seconds, tick)),
           Effect.andThen(view()),
-          Effect.map(({ detail }) => `${detail?.status.label}: ${detail?.explanation}`)
+          Effect.map(({ detail }) => `${detail?.status.label}: ${detail?.health.what}`)
         )
-      const idle = "Closed: No calls in the last few seconds."
-      expect(yield* verdictAfter(21, policy.protect(down))).toBe(
-        "Closed, failing: 100% of the last calls, 20 s ago, failed or timed out."
-      )
+      const idle = "Idle: No calls in the last few seconds."
+      expect(yield* verdictAfter(21, policy.protect(down))).toBe("Failing: The last call, 21 s ago, failed.")
       expect(yield* verdictAfter(10, policy.protect(Effect.void))).toBe(idle)
-      expect(yield* verdictAfter(61, policy.protect(down))).toBe(idle)
+      expect(yield* verdictAfter(61, policy.protect(down))).toBe("Waiting for calls: The last call, 61 s ago, failed.")
     }).pipe(Effect.provide(observed()))
   )
 
@@ -120,7 +118,7 @@ describe("the dashboard's view", () => {
       }
       for (const [kind, reading] of Object.entries(readings)) {
         const member = { kind, name: kind, read: () => reading }
-        yield* (yield* registry).join(member)
+        yield* (yield* Extension.registry).join(member)
       }
       const { rows } = yield* (yield* viewer)()
       expect(rows.map(({ status }) => status.label)).toEqual(["Full", "Not sharing", "Rejected"])
@@ -142,7 +140,8 @@ describe("the dashboard's view", () => {
     expect(durations.take()).toEqual({
       p50: expect.closeTo(50_000, -3),
       p95: expect.closeTo(95_000, -3),
-      p99: expect.closeTo(99_000, -3)
+      p99: expect.closeTo(99_000, -3),
+      recentP95: expect.closeTo(95_000, -3)
     })
   })
 })

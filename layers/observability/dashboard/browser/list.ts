@@ -1,65 +1,65 @@
-import type { Kit } from "../../../charts/index.ts"
-import type { Row } from "../view.ts"
+import type { Row, View } from "../view.ts"
+import type { Dom, Pane } from "./dom.ts"
 
-interface List {
-  readonly element: HTMLElement
-  readonly update: (rows: ReadonlyArray<Row>, selected: string | undefined) => void
-}
+/** Every policy in a line or two. */
+export const makeList = ({ el, format, keyed, setText }: Dom): Pane<View> => {
+  // On a narrow screen the list stands above the detail, so the rest of it is folded away.
+  const unfolded = 4
+  let view: View | undefined
 
-/** Every policy in a line or two. Rows are changed in place, so that focus, scrolling and clicks survive an update. */
-export const makeList = ({ el, format }: Kit): List => {
-  const makeRow = ({ id, name }: Row) => {
-    const badge = el("span")
-    const facts = el("span", "facts muted")
-    const bar = el("span", "shares")
-    const link = el("a", "row", el("b", "", name), badge, facts, bar)
+  const showRow = ({ id, name }: Row): Pane<Row> => {
+    const [badge, said, bar] = [el("span", "badge"), el("span", "facts muted"), el("span", "shares")]
+    const link = el("a", "", el("b", "", name), badge, said, bar)
     link.href = `#${new URLSearchParams({ show: id })}`
-    link.title = name
-    const update = (row: Row, selected: boolean) => {
-      link.className = `row ${row.status.tone}`
-      link.ariaCurrent = String(selected)
-      badge.className = "badge"
-      badge.textContent = row.status.label
-      facts.textContent = row.facts.map(({ label, value, unit }) => `${label} ${format(value, unit)}`).join(" · ")
-      bar.replaceChildren(
-        ...row.shares.map(([tone, share]) => {
-          const part = el("i", tone)
-          part.style.width = `${share * 100}%`
-          return part
-        })
-      )
+    link.addEventListener("click", () => document.querySelector(".summary")?.scrollIntoView({ block: "nearest" }))
+    return {
+      element: link,
+      update: ({ status, trouble, facts, shares }) => {
+        link.className = `row ${status.tone}`
+        link.ariaCurrent = String(id === view?.detail?.id)
+        setText(badge, status.label)
+        setText(said, trouble ?? facts.map(({ label, value, unit }) => `${label} ${format(value, unit)}`).join(" · "))
+        bar.replaceChildren(
+          ...shares.map(([tone, share]) => {
+            const part = el("i", tone)
+            part.style.width = `${share * 100}%`
+            return part
+          })
+        )
+      }
     }
-    return { link, update, searchText: "" }
   }
 
-  const shown = new Map<string, ReturnType<typeof makeRow>>()
-  const links = el("div", "rows")
-  const search = el("input")
-  search.type = "search"
-  search.placeholder = "Filter by name or state"
+  const links = el("div", "rows folded")
+  const showRows = keyed(links, ({ id }) => id, showRow)
+  const search = Object.assign(el("input"), { type: "search", placeholder: "Filter by name or state" })
   search.ariaLabel = search.placeholder
-  const filter = () => {
-    for (const { link, searchText } of shown.values()) link.hidden = !searchText.includes(search.value.toLowerCase())
+  const tally = el("span", "muted")
+  const more = el("button", "more")
+
+  const draw = () => {
+    const { rows = [], total = 0 } = view ?? {}
+    const wanted = search.value.trim().toLowerCase()
+    const found = rows.filter(({ name, status }) => `${name} ${status.label}`.toLowerCase().includes(wanted))
+    showRows(found)
+    const count = found.length === total ? `${total} in all` : `${found.length} of ${total}`
+    setText(tally, found.length === 0 && wanted !== "" ? `Nothing matches "${search.value.trim()}".` : count)
+    const folded = links.classList.contains("folded")
+    more.hidden = found.length <= unfolded
+    more.ariaExpanded = String(!folded)
+    setText(more, folded ? `Show ${found.length - unfolded} more` : "Show fewer")
   }
-  search.addEventListener("input", filter)
+  search.addEventListener("input", draw)
+  more.addEventListener("click", () => {
+    links.classList.toggle("folded")
+    draw()
+  })
 
   return {
-    element: el("nav", "card", search, links),
-    update: (rows, selected) => {
-      const present = new Set(rows.map(({ id }) => id))
-      for (const [id, { link }] of shown) {
-        if (present.has(id)) continue
-        link.remove()
-        shown.delete(id)
-      }
-      for (const [place, row] of rows.entries()) {
-        const entry = shown.get(row.id) ?? makeRow(row)
-        shown.set(row.id, entry)
-        entry.update(row, row.id === selected)
-        entry.searchText = `${row.name} ${row.status.label}`.toLowerCase()
-        if (links.children[place] !== entry.link) links.insertBefore(entry.link, links.children[place] ?? null)
-      }
-      filter()
+    element: el("nav", "card", search, links, el("div", "tally", tally, more)),
+    update: (next) => {
+      view = next
+      draw()
     }
   }
 }

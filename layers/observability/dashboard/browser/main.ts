@@ -1,72 +1,94 @@
 import type { Kit } from "../../../charts/index.ts"
 import type { View } from "../view.ts"
 import type { makeDetail } from "./detail.ts"
+import type { makeDom } from "./dom.ts"
 import type { makeEvents } from "./events.ts"
+import type { makeForce } from "./force.ts"
 import type { makeList } from "./list.ts"
+import type { makePatterns } from "./patterns.ts"
+import type { makeRestartNotice } from "./restart.ts"
 
 export interface PageSettings {
   readonly title: string
   /** Relative to the page, so that it works under any path and behind a proxy. */
   readonly viewPath: string
+  readonly forcePath: string
+  readonly canForce: boolean
 }
 
-type Parts = { makeList: typeof makeList; makeDetail: typeof makeDetail; makeEvents: typeof makeEvents }
+type Parts = {
+  makeDom: typeof makeDom
+  makeList: typeof makeList
+  makeDetail: typeof makeDetail
+  makePatterns: typeof makePatterns
+  makeForce: typeof makeForce
+  makeEvents: typeof makeEvents
+  makeRestartNotice: typeof makeRestartNotice
+}
 
 /** Lays the page out and keeps it up to date. It polls, so a hung server is noticed and no connection is held open. */
-export const main = (kit: Kit, { title, viewPath }: PageSettings, parts: Parts): void => {
-  const { el, clock } = kit
-  const list = parts.makeList(kit)
-  const detail = parts.makeDetail(kit)
-  const events = parts.makeEvents(kit, () => refresh())
-  const summary = el("span", "badge grey", "Connecting")
+export const main = (kit: Kit, { title, viewPath, forcePath, canForce }: PageSettings, parts: Parts): void => {
+  const dom = parts.makeDom(kit)
+  const { el, clock, setText } = dom
+  const base = `${location.origin}${location.pathname.replace(/\/?$/, "/")}`
+  const list = parts.makeList(dom)
+  const force = parts.makeForce(dom, canForce ? base + forcePath : undefined, () => refresh())
+  const detail = parts.makeDetail(dom, force.element)
+  const patterns = parts.makePatterns(dom)
+  const events = parts.makeEvents(dom, () => refresh())
+  const restart = parts.makeRestartNotice(dom)
+  const summary = Object.assign(el("span", "badge grey", "Connecting"), { role: "status" })
   const connection = el("span", "connection grey")
-  const warning = el("p", "lost red")
-  warning.role = "alert"
-  warning.hidden = true
-  document.body.append(
+  const lost = Object.assign(el("p", "notice lost red"), { role: "alert", hidden: true })
+  const unknown = Object.assign(el("p", "notice amber"), { role: "status", hidden: true })
+  document.body.prepend(
     el("header", "", el("h1", "", title), summary, connection),
-    warning,
-    el("div", "layout", list.element, el("main", "", detail.element, events.element))
+    lost,
+    restart.element,
+    unknown,
+    el("div", "layout", list.element, el("main", "", detail.element, patterns.element, events.element))
   )
 
   let lastHeard: number | undefined
-  const show = (view: View) => {
-    lastHeard = view.time
-    const sick = view.rows.filter(({ status }) => status.severity > 0)
-    summary.className = `badge ${sick[0]?.status.tone ?? "green"}`
-    summary.textContent =
-      sick.length === 0
-        ? "All well"
-        : `${sick.length} of ${view.rows.length} need${sick.length === 1 ? "s" : ""} attention`
-    document.title = sick.length === 0 ? title : `(${sick.length}) ${title}`
-    list.update(view.rows, view.detail?.id)
-    detail.update(view.detail)
-    events.update(view.events)
+  const show = (view: View, asked: string | null) => {
+    const { time, troubled, total, rows } = view
+    lastHeard = time
+    summary.className = `badge ${troubled === 0 ? "green" : rows[0]?.status.tone === "red" ? "red" : "amber"}`
+    setText(summary, troubled === 0 ? "All well" : `${troubled} of ${total} need${troubled === 1 ? "s" : ""} attention`)
+    document.title = troubled === 0 ? title : `(${troubled}) ${title}`
+    unknown.hidden = asked === null || asked === view.detail?.id
+    setText(unknown, `Nothing here is called "${asked}".${view.detail ? ` This is ${view.detail.name}.` : ""}`)
+    for (const pane of [restart, list, detail, events]) pane.update(view)
+    force.update(view.detail)
+    patterns.update(view.detail?.patterns ?? [])
   }
   const setConnected = (connected: boolean) => {
     connection.className = `connection ${connected ? "green" : "red"}`
-    connection.textContent = connected ? `Live, ${clock(lastHeard ?? 0)}` : "Disconnected"
-    warning.hidden = connected
-    const age = lastHeard === undefined ? "" : ` What you see is from ${clock(lastHeard)}.`
-    warning.textContent = connected ? "" : `Connection lost.${age} Trying again every second.`
+    setText(connection, connected ? `Live, ${clock(lastHeard ?? 0)}` : "Disconnected")
+    lost.hidden = connected
     document.body.classList.toggle("stale", !connected)
+    if (connected) return
+    const age = lastHeard === undefined ? "" : ` What you see is from ${clock(lastHeard)}.`
+    setText(lost, `Connection lost.${age} Trying again every second.`)
+    summary.className = "badge grey"
+    setText(summary, "State unknown")
+    document.title = `(Disconnected) ${title}`
   }
 
   let latest = 0
   let timer: ReturnType<typeof setTimeout> | undefined
   const refresh = async () => {
-    const turn = ++latest
+    const request = ++latest
     clearTimeout(timer)
-    const query = new URLSearchParams(location.hash.slice(1))
-    query.set("events", events.scope())
-    const url = `${location.origin}${location.pathname.replace(/\/?$/, "/")}${viewPath}?${query}`
-    const view = await fetch(url, { signal: AbortSignal.timeout(4000) })
+    const asked = new URLSearchParams(location.hash.slice(1)).get("show")
+    const query = new URLSearchParams({ ...events.query(), ...(asked !== null && { show: asked }) })
+    const view = await fetch(`${base}${viewPath}?${query}`, { signal: AbortSignal.timeout(4000) })
       .then((response) => (response.ok ? (response.json() as Promise<View>) : undefined))
       .catch(() => undefined)
     // The reader has chosen something else since this was asked for.
-    if (turn !== latest) return
+    if (request !== latest) return
     timer = setTimeout(refresh, 1000)
-    if (view !== undefined) show(view)
+    if (view !== undefined) show(view, asked)
     setConnected(view !== undefined)
   }
   addEventListener("hashchange", refresh)
