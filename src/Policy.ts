@@ -1,7 +1,7 @@
 /**
  * The patterns, composed. Outermost first, whatever order the options are written in:
  *
- *     fallback → deadline → coalesce → breaker → retry → hedge → throttle → bulkhead → rate limit → timeout → the call
+ *     fallback → deadline → coalesce → breaker → retry → pacing → hedge → throttle → bulkhead → rate limit → timeout → the call
  */
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
@@ -25,6 +25,7 @@ import type { BulkheadOptions } from "./patterns/bulkhead/options.ts"
 import type { BreakerOptions } from "./patterns/circuitBreaker/options.ts"
 import type { HedgeOptions } from "./patterns/hedge/options.ts"
 import type { BuiltInSnapshots } from "./patterns/index.ts"
+import type { PacingOptions } from "./patterns/pacing/options.ts"
 import type { RateLimiterOptions } from "./patterns/rateLimit/options.ts"
 import type { RetryOptions } from "./patterns/retry/options.ts"
 import type { ThrottleOptions } from "./patterns/throttle/options.ts"
@@ -54,6 +55,8 @@ export interface Options extends TimeOptions, ClassifyOptions, KeyOptions {
   readonly hedge?: HedgeOptions | false | undefined
   /** Stops sending calls that an overloaded dependency would only refuse. */
   readonly throttle?: ThrottleOptions | false | undefined
+  /** Holds calls to the pace that the dependency's quota allows, and repeats an idempotent one that is told to slow down. */
+  readonly pacing?: PacingOptions | false | undefined
   /** Caps retries and hedges together. Default: 20% of recent calls, plus a reserve of 10. */
   readonly budget?: BudgetOption | undefined
   readonly circuitBreaker?: BreakerOptions | CircuitBreaker | undefined
@@ -88,6 +91,22 @@ export const adaptive = {
   }
 } as const satisfies Options
 
+/**
+ * For work that must all finish. Calls wait for the dependency's quota, which they learn, and outlast a short outage.
+ *
+ * ```ts
+ * class Crm extends Policy.Service<Crm>()("crm", { ...Policy.batch, idempotent: true, timeout: "5 seconds" }) {}
+ * ```
+ */
+export const batch = {
+  pacing: {},
+  // About a minute of waits in all.
+  retry: { maxAttempts: 10, backoff: { initial: "500 millis", max: "15 seconds", jitter: "equal" } },
+  budget: { ratio: 0.5, reserve: 1_000 },
+  // It counts whole calls, so it opens only once the retries have failed, and then ends the rest of the batch at once.
+  circuitBreaker: { window: { consecutive: 20 } }
+} as const satisfies Options
+
 type IfSet<Given, Name extends string, Then> = Given extends unknown
   ? Name extends keyof Given
     ? [Given[Name]] extends [undefined | false]
@@ -102,6 +121,7 @@ export type ErrorsOf<Given> =
   | (Given extends { readonly timeout: false } ? never : Errors.TimedOut)
   | IfSet<Given, "circuitBreaker", Errors.CircuitOpen>
   | IfSet<Given, "throttle", Errors.Throttled>
+  | IfSet<Given, "pacing", Errors.Throttled>
   | IfSet<Given, "bulkhead", Errors.BulkheadFull>
   | IfSet<Given, "rateLimit", Errors.RateLimited>
   | (Given extends { readonly patterns: ReadonlyArray<Pattern<infer E>> } ? E : never)
@@ -113,7 +133,12 @@ export type ErrorsOf<Given> =
 export type Checked<Given, Shape> = Given &
   NoInfer<NoExtras<Given, Shape> & (Repeats<Given> extends true ? Declared : unknown)>
 
-type Repeats<Given> = Given extends { readonly retry: object } | { readonly hedge: object } ? true : false
+type Repeats<Given> = Given extends
+  | { readonly retry: object }
+  | { readonly hedge: object }
+  | { readonly pacing: object }
+  ? true
+  : false
 type Declared = { readonly idempotent: boolean }
 
 export interface ProtectWith<Failure, Needs = never> {

@@ -6,11 +6,12 @@ import { bulkhead } from "./bulkhead/index.ts"
 import { circuitBreaker } from "./circuitBreaker/index.ts"
 import { coalesce } from "./coalesce/index.ts"
 import { hedge } from "./hedge/index.ts"
+import { pacing } from "./pacing/index.ts"
 import { rateLimit } from "./rateLimit/index.ts"
 import { retry } from "./retry/index.ts"
 import { throttle } from "./throttle/index.ts"
 
-const configurable = { retry, hedge, throttle, budget, circuitBreaker, bulkhead, rateLimit }
+const configurable = { retry, hedge, throttle, budget, circuitBreaker, bulkhead, rateLimit, pacing }
 
 /** Each built-in pattern that has options, by the name of its section. */
 export type BuiltIn = typeof configurable
