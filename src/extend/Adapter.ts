@@ -7,6 +7,7 @@ import type { Attempt, RunningPolicy, RunOptions } from "./contract.ts"
 
 export { nowOf } from "../../schedules/internal/time.ts"
 export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"
+export { quotasInHeaders } from "../internal/quotaHeaders.ts"
 export { redact, redactCause, withoutSecrets } from "../internal/redact.ts"
 export { type Report, ReportListener, reportOf, reportOfExit, shareReport } from "../internal/retryReport.ts"
 export { failedAs } from "../internal/time/TimedWork.ts"

@@ -39,8 +39,8 @@ export const statusOf = (exit: Exit.Exit<unknown, unknown> | undefined): unknown
   return fieldOf(httpResponseOf(result) ?? result, "status")
 }
 
-/** Where only an `HttpClientError` can travel, one of ours is its cause. Any other error is returned as it is. */
+/** Where only an `HttpClientError` or an `AiError` can travel, one of ours is its cause. Any other error is returned as it is. */
 export const carriedError = (error: unknown): unknown => {
-  const cause = fieldOf(httpReasonOf(error), "cause")
+  const cause = fieldOf(tagOf(error) === "AiError" ? fieldOf(error, "reason") : httpReasonOf(error), "cause")
   return isOwnError(cause) ? cause : error
 }
