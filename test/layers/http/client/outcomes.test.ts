@@ -17,10 +17,10 @@ const judged = Effect.fnUntraced(function* (options?: ResilientClient.Options) {
 describe.each(transports)("over $name", ({ layer }) => {
   it.effect.each([
     [404, { retries: 0, successful: 1, failed: 0 }],
-    [425, { retries: 2, successful: 0, failed: 3 }],
+    [425, { retries: 2, successful: 0, failed: 1 }],
     [501, { retries: 0, successful: 0, failed: 1 }],
-    [522, { retries: 2, successful: 0, failed: 3 }],
-    [529, { retries: 2, successful: 0, failed: 3 }]
+    [522, { retries: 2, successful: 0, failed: 1 }],
+    [529, { retries: 2, successful: 0, failed: 1 }]
   ] as const)("status %d", ([status, expected]) =>
     Effect.gen(function* () {
       const { client, counts } = yield* judged()
