@@ -13,6 +13,13 @@ export const flag: F.Field<boolean> = F.flag
 /** In milliseconds. */
 export const span: F.Field<number> = F.duration("above 0", "finite")
 
+/** In milliseconds, and Infinity for `false`. */
+export const timeLimit: F.Field<number> = F.field(
+  'a duration above 0, such as "2 seconds", or false',
+  false,
+  (input) => (input === false ? Number.POSITIVE_INFINITY : F.readPositiveMillis(input))
+)
+
 /** In bytes. */
 export const byteSize: F.Field<number> = F.field('a size above 0, such as "2 MiB"', { type: "string" }, (input) => {
   const bytes = Number(Option.getOrUndefined(ByteSize.fromInput(input as ByteSize.Input)))

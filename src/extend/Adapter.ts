@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { engineOf } from "../engine/handle.ts"
 import type { Protect } from "../internal/service.ts"
 import { CurrentTimeLimit } from "../internal/time/TimeLimit.ts"
-import type { Attempt, RunningPolicy, RunOptions } from "./contract.ts"
+import type { AnyFiber, Attempt, RunningPolicy, RunOptions } from "./contract.ts"
 
 export { nowOf } from "../../schedules/internal/time.ts"
 export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"
@@ -40,6 +40,9 @@ export const resolve = <P extends Protector<unknown>, Needs = never>(
 
 /** The policy's settings and events, and whether it has closed. */
 export const inspect: (policy: Protector<unknown>) => RunningPolicy = engineOf
+
+/** When the fiber's nearest deadline passes. It leaves out timeouts, which for a stream end at its first element. */
+export const deadlineOf = (fiber: AnyFiber): number => fiber.getRef(CurrentTimeLimit).deadline
 
 /** Work that is given its attempt, for a call that goes through `protectWith` to have a fallback. */
 export const withAttempt = <A, E, R>(work: (attempt: Attempt) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>

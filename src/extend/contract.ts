@@ -69,6 +69,8 @@ export interface Protocol {
   read?(exit: AnyExit, attempt: Attempt): Partial<Reading> | undefined
   /** Stops a retry whatever the outcome or `when` say: the peer has retried, or the request cannot be sent twice. */
   forbidsRetry?(result: Result): "AlreadyRetried" | "NotIdempotent" | undefined
+  /** Whether this attempt may be repeated though the call is not idempotent, as when the peer refused it unread. */
+  allowsRepeat?(result: Result): boolean
 }
 
 /** A protected call, as one pattern sees it. Each attempt that a driver starts has a `Call` of its own. */

@@ -3,6 +3,7 @@ import * as Exit from "effect/Exit"
 import { isHttpClientError } from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
+import { isBalancer } from "../../../src/Balancer.ts"
 import * as Adapter from "../../../src/extend/Adapter.ts"
 import type { Reading } from "../../../src/Outcome.ts"
 import * as Priority from "../../../src/Priority.ts"
@@ -31,6 +32,17 @@ const withDefault = (request: Request, name: string, value: string | undefined):
     ? request
     : HttpClientRequest.setHeader(request, name, value)
 
+/** A balancer's target takes the place of any origin that the request has. The target may end in a path. */
+const atOrigin = (request: Request, target: unknown): Request => {
+  if (typeof target !== "string" && !(target instanceof URL)) {
+    throw new TypeError('ResilientClient: a balancer\'s targets must be URLs, such as "http://10.0.0.1:8080"')
+  }
+  return HttpClientRequest.updateUrl(
+    request,
+    (url) => `${String(target).replace(/\/$/, "")}/${url.replace(/^([a-z][\w+.-]*:\/\/[^/?#]*)?\/?/i, "")}`
+  )
+}
+
 /** One request on its way through a policy, and what the policy needs to know of HTTP to judge its attempts. */
 export class Exchange implements Adapter.Protocol {
   private readonly client: AnyClient
@@ -56,7 +68,7 @@ export class Exchange implements Adapter.Protocol {
 
   run(policy: Adapter.Protector<unknown>): Sending {
     const { request, perCall, stated } = this
-    const call = Adapter.run(policy, (attempt) => this.send(attempt), {
+    const call = Adapter.run(policy, (attempt) => this.send(attempt, policy), {
       key: perCall?.key ?? this.settings.keyOf?.(request),
       cost: perCall?.cost,
       priority: perCall?.priority,
@@ -89,8 +101,10 @@ export class Exchange implements Adapter.Protocol {
     return tookNoEffect || this.stated || !Rules.needsKey(this.request) ? undefined : "NotIdempotent"
   }
 
-  private send(attempt: Adapter.Attempt): Sending {
-    const transmission = new Transmission(attempt, this.withAttemptHeaders(attempt), this.settings.idleTimeout)
+  private send(attempt: Adapter.Attempt, policy: Adapter.Protector<unknown>): Sending {
+    const request = this.withAttemptHeaders(attempt)
+    const addressed = isBalancer(policy) ? atOrigin(request, policy.targetOf(attempt)) : request
+    const transmission = new Transmission(attempt, addressed, this.settings.idleTimeout)
     this.transmissions.push(transmission)
     return transmission.send(this.client)
   }

@@ -38,7 +38,8 @@ const protect = <E, R, Failure, Needs>(
 /**
  * Sends each request under the policy, which may be a value or a `Policy.Service` class. Statuses are classified, a
  * request is repeated only when that is safe, and the time limits and the permit cover the body. When attempts run out
- * on a status, the result is that last response. Throws an `InvalidPolicy` for a bad option.
+ * on a status, the result is that last response. Under a `Balancer` of URLs, each attempt goes to one of them, whatever
+ * origin the request names. Throws an `InvalidPolicy` for a bad option.
  *
  * ```ts
  * const client = ResilientClient.withPolicy(yield* HttpClient.HttpClient, yield* Risk, { sendDeadline: true })

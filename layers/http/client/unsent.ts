@@ -1,7 +1,7 @@
 // Proof that a request never left this process, which makes even a POST safe to repeat.
 import * as Context from "effect/Context"
 import * as FetchHttpClient from "effect/http/FetchHttpClient"
-import type * as HttpClientError from "effect/http/HttpClientError"
+import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as Option from "effect/Option"
 import { fieldOf } from "../fieldOf.ts"
@@ -26,17 +26,21 @@ const isConnectFailure = (cause: unknown, url: URL): boolean => {
 const fetchMayRedirect = (context: Context.Context<never>): boolean =>
   (Context.getOrUndefined(context, FetchHttpClient.RequestInit)?.redirect ?? "follow") === "follow"
 
+/** Whether the reason of an `HttpClientError` says that the address of its request gave no connection. */
+export const foundNoConnection = (reason: unknown): boolean => {
+  if (!(reason instanceof HttpClientError.TransportError)) return false
+  // `fetch` reports every network failure as a TypeError, with the real one as its cause.
+  const cause = reason.cause instanceof TypeError ? fieldOf(reason.cause, "cause") : reason.cause
+  return Option.exists(HttpClientRequest.toUrl(reason.request), (url) => isConnectFailure(cause, url))
+}
+
 /** Whether it was this request, and no other that a client underneath made, that found no connection. */
 export const failedToConnect = (
   request: HttpClientRequest.HttpClientRequest,
   { reason }: HttpClientError.HttpClientError,
   context: Context.Context<never>
-): boolean => {
-  if (reason._tag !== "TransportError") return false
-  if (reason.request.method !== request.method || reason.request.url !== request.url) return false
-  // `fetch` reports every network failure as a TypeError, with the real one as its cause.
-  const byFetch = reason.cause instanceof TypeError
-  if (byFetch && fetchMayRedirect(context)) return false
-  const cause = byFetch ? fieldOf(reason.cause, "cause") : reason.cause
-  return Option.exists(HttpClientRequest.toUrl(request), (url) => isConnectFailure(cause, url))
-}
+): boolean =>
+  foundNoConnection(reason) &&
+  reason.request.method === request.method &&
+  reason.request.url === request.url &&
+  !(reason.cause instanceof TypeError && fetchMayRedirect(context))

@@ -15,7 +15,7 @@ import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import * as F from "../../../src/extend/Options.ts"
 import * as Priority from "../../../src/Priority.ts"
-import { byteSize } from "../../internal/options.ts"
+import { byteSize, timeLimit } from "../../internal/options.ts"
 import type { Dependency, HealthSettings } from "./health.ts"
 import { makeJobs } from "./jobs.ts"
 import type { ShutdownPlan } from "./Lifecycle.ts"
@@ -96,10 +96,6 @@ export interface Settings {
 
 const optional = Schema.optional
 const Struct = Schema.Struct
-
-const timeLimit = F.field('a duration above 0, such as "2 seconds", or false', false, (input) =>
-  input === false ? Number.POSITIVE_INFINITY : F.readPositiveMillis(input)
-)
 
 const sizeLimit = F.field('a size above 0, such as "2 MiB", or false', false, (input) =>
   input === false ? Number.POSITIVE_INFINITY : Option.getOrUndefined(Schema.decodeUnknownOption(byteSize)(input))

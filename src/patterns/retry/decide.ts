@@ -22,9 +22,11 @@ export const wantsRetry = (result: Result, { when }: RetrySettings): boolean => 
 /** What stands in the way of a retry that is wanted, before its delay is known. */
 export const obstacle = (result: Result, tries: number, settings: RetrySettings): RetryStopReason | undefined => {
   const { call } = result
-  const forbidden = call.options.protocol?.forbidsRetry?.(result)
+  const { protocol } = call.options
+  const forbidden = protocol?.forbidsRetry?.(result)
   if (forbidden) return forbidden
-  if (!call.idempotent && result.started && !tookNoEffect(result)) return "NotIdempotent"
+  const safe = call.idempotent || !result.started || tookNoEffect(result) || protocol?.allowsRepeat?.(result)
+  if (!safe) return "NotIdempotent"
   if (reportOfExit(result.exit)?.spent || hasRetriedInside(result)) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
   return (result.reading.retryAfter ?? 0) > settings.maxRetryAfter ? "RetryAfterTooLong" : undefined

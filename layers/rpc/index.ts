@@ -1,0 +1,2 @@
+/** Resilience for `effect/rpc`, in both directions. */
+export * as ResilientRpc from "./ResilientRpc.ts"
