@@ -38,3 +38,6 @@ export const currentAttempt = (): Attempt | undefined => RunningAttempt.current(
 
 /** Overload control that needs no tuning. Spread it into a policy, and say whether its calls are idempotent. */
 export const adaptive: PatternOptions = Core.adaptive
+
+/** For a job that must get through its work: calls wait instead of being refused, at the pace that the dependency allows. */
+export const batch: PatternOptions = Core.batch

@@ -32,6 +32,9 @@ export interface RateLimited extends PolicyError<"RateLimited"> {
 /** The dependency has been refusing calls, so this one was not sent. */
 export interface Throttled extends PolicyError<"Throttled"> {}
 
+/** A balancer had no target to call. */
+export interface NoTargets extends PolicyError<"NoTargets"> {}
+
 /** Options that cannot work. It lists every wrong one. */
 export interface InvalidPolicy extends Error {
   readonly name: "InvalidPolicy"
@@ -40,7 +43,7 @@ export interface InvalidPolicy extends Error {
 }
 
 /** Errors that promise that no attempt started. */
-export type Refusal = CircuitOpen | BulkheadFull | RateLimited | Throttled
+export type Refusal = CircuitOpen | BulkheadFull | RateLimited | Throttled | NoTargets
 
 export type ResilienceError = TimedOut | DeadlineExceeded | Refusal
 
@@ -55,6 +58,7 @@ export const CircuitOpen: ErrorClass<CircuitOpen> = described(Errors.CircuitOpen
 export const BulkheadFull: ErrorClass<BulkheadFull> = described(Errors.BulkheadFull)
 export const RateLimited: ErrorClass<RateLimited> = described(Errors.RateLimited)
 export const Throttled: ErrorClass<Throttled> = described(Errors.Throttled)
+export const NoTargets: ErrorClass<NoTargets> = described(Errors.NoTargets)
 export const InvalidPolicy: ErrorClass<InvalidPolicy> = described(Errors.InvalidPolicy)
 
 export const isRefusal = (error: unknown): error is Refusal => Errors.isRefusal(error)

@@ -131,6 +131,49 @@ export interface PolicyOptions extends PatternOptions, PromiseOptions {
   readonly name: string
 }
 
+export interface BalancerOptions<Target> extends Omit<PolicyOptions, "fetch"> {
+  readonly targets: ReadonlyArray<Target>
+  /** They take calls only while the others cannot. */
+  readonly standby?: ReadonlyArray<Target> | undefined
+  /** Names a target in snapshots, metrics and events. Default: its origin, name or address, with no credential. */
+  readonly label?: ((target: NoInfer<Target>) => string) | undefined
+  /** How outliers are ejected and brought back. */
+  readonly balancer?: Optional<{ ejectFor: Time; maxEjectFor: Time; slowStart: Time }> | undefined
+}
+
+export type MetricsOptions = Optional<{
+  /** What every metric's name starts with. Default: `"resilience"`. */
+  prefix: string
+  /** The upper bounds of the duration histograms' buckets. */
+  buckets: ReadonlyArray<Time>
+  maxPolicies: number
+  /** Whether to log transitions and fallbacks to the console. Default: `false`. */
+  logs: boolean
+}>
+
+export interface RedisOptions
+  extends Optional<{
+    /** For a `rediss://` URL: Node's TLS options, such as `ca`. */
+    tls: object
+    /** How many replicas must open a breaker for all to open. */
+    quorum: number
+    /** What rate limits do without Redis. Default: keep to this replica's share. */
+    whenAway: "local" | "allow" | "deny"
+    /** How long Redis may take to answer before it counts as away. */
+    timeout: Time
+    /** Starts every key. Services that must not share their limits each need their own. */
+    prefix: string
+    /** The names of policies that stay in this process. */
+    except: ReadonlyArray<string>
+  }> {
+  /** `redis://USER:PASSWORD@HOST:PORT/DATABASE`. It needs the package `redis`. */
+  readonly url: string
+  /** How many processes share the limits. While Redis is away, each takes one part in this many. */
+  readonly expectedReplicas: number
+}
+
+export type GroupOptions = Optional<{ metrics: MetricsOptions; redis: RedisOptions }>
+
 export type CallOptions<Substitute = never> = Optional<{
   /** Ends the call, which rejects with the signal's reason. */
   signal: AbortSignal | null

@@ -32,6 +32,18 @@ export interface BreakerSnapshot extends Numbers<"successful" | "failed" | "igno
   readonly slowCallRate: number | undefined
 }
 
+export interface BalancerSnapshot extends Numbers<"size" | "ejected"> {
+  /** At most 100, those that are ejected first. */
+  readonly targets: ReadonlyArray<TargetSnapshot>
+}
+
+export interface TargetSnapshot extends Numbers<"inFlight" | "failureRate" | "attempts" | "failures" | "ejections"> {
+  readonly label: string
+  readonly standby: boolean
+  readonly state: "Active" | "Recovering" | "Ejected"
+  readonly latencyMillis: number | undefined
+}
+
 interface EventFields {
   Transition: { from: BreakerState; to: BreakerState; reason: string; openForMs?: number }
   Refused: { error: Refusal | DeadlineExceeded }

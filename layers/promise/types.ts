@@ -1,5 +1,5 @@
-import type { CallOptions } from "./options.ts"
-import type { BreakerState, PolicyEvent, Snapshot } from "./reports.ts"
+import type { BalancerOptions, CallOptions, PolicyOptions } from "./options.ts"
+import type { BalancerSnapshot, BreakerState, PolicyEvent, Snapshot } from "./reports.ts"
 
 /** What the work is given, each time that it runs. */
 export interface Attempt {
@@ -46,6 +46,29 @@ export interface Policy extends Controls {
     work: (this: This, ...args: Args) => A | PromiseLike<A>,
     options?: CallOptions<Substitute> | ((...args: NoInfer<Args>) => CallOptions<Substitute>)
   ): (this: This, ...args: Args) => Promise<A | Substitute>
+}
+
+export interface Balancer<Target> extends Controls {
+  run<A, Substitute = never>(
+    work: (target: Target, attempt: Attempt) => A | PromiseLike<A>,
+    options?: CallOptions<Substitute>
+  ): Promise<A | Substitute>
+  /** Replaces a whole list. Targets that stay keep their state. */
+  setTargets(targets: ReadonlyArray<Target>, list?: "targets" | "standby"): void
+  snapshot(): Snapshot & { readonly balancer: BalancerSnapshot }
+}
+
+export interface Group {
+  createPolicy(options: PolicyOptions): Policy
+  createBalancer<Target>(options: BalancerOptions<Target>): Balancer<Target>
+  /** For failing at start-up: rejects, as every call would, if the group's options cannot work. Redis may be down. */
+  ready(): Promise<void>
+  /** Every metric, in Prometheus's text format. */
+  prometheus(): Promise<string>
+  /** False while Redis is away, or if there is none. */
+  isSharing(): Promise<boolean>
+  /** Closes its policies and balancers, and then the connection to Redis. */
+  close(): Promise<void>
 }
 
 /** A policy from the root entry's `Policy.make`, `Policy.Service` or `Policy.Configured`. */

@@ -1,11 +1,13 @@
 import { AsyncResource } from "node:async_hooks"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { type Adapter, Options, Pattern } from "../../../src/extend/index.ts"
+import type * as Scope from "effect/Scope"
+import type * as Core from "../../../src/Policy.ts"
+import { Adapter, Options, Pattern } from "../../../src/extend/index.ts"
 import * as Fallback from "../../../src/Fallback.ts"
 import type { CallOptions } from "../options.ts"
 import { plainError } from "./plain.ts"
-import { type Caller, type Enclosing, RunningAttempt } from "./RunningAttempt.ts"
+import { type Caller, type Enclosing, RunningAttempt, type Work } from "./RunningAttempt.ts"
 import { runToPromise } from "./run.ts"
 
 export interface EngineOptions extends Adapter.Options {
@@ -17,8 +19,10 @@ export type Protect = (options: EngineOptions, caller: Caller) => Adapter.AnyEff
 
 export interface Environment {
   readonly context: Context.Context<never>
+  /** That of the group, which closes its members. */
+  readonly scope?: Scope.Scope | undefined
   /** Set while calls must wait for something that is still loading. */
-  readonly starting?: Effect.Effect<void, unknown> | undefined
+  readonly starting?: Adapter.AnyEffect | undefined
 }
 
 const fallbackOf = (substitute: (error: unknown) => unknown): EngineOptions["fallback"] =>
@@ -30,14 +34,27 @@ const fallbackOf = (substitute: (error: unknown) => unknown): EngineOptions["fal
 /** Turns calls with plain options into the engine's, for one policy or balancer. */
 export class Runner {
   closed = false
+  private readonly core: Core.Policy<unknown>
   private readonly policy: Adapter.RunningPolicy
   private readonly environment: Environment
   private readonly holdAbandonedFor: number
 
-  constructor(policy: Adapter.RunningPolicy, environment: Environment, holdAbandonedFor: number) {
-    this.policy = policy
+  constructor(core: Core.Policy<unknown>, environment: Environment, holdAbandonedFor: number) {
+    this.core = core
+    this.policy = Adapter.inspect(core)
     this.environment = environment
     this.holdAbandonedFor = holdAbandonedFor
+  }
+
+  /** `work` is the user's function, and `start` calls it. */
+  run<A>(work: unknown, given: CallOptions<unknown> | undefined, start: Work): Promise<A> {
+    return this.call(work, given ?? {}, (options, caller) => {
+      const attempt = (call: Adapter.Attempt): Adapter.AnyEffect => RunningAttempt.run(start, call, caller)
+      const { fallback } = options
+      return fallback
+        ? this.core.protectWith({ ...options, fallback })(Adapter.withAttempt(attempt))
+        : Adapter.run(this.core, attempt, options)
+    })
   }
 
   call<A>(work: unknown, given: CallOptions<unknown>, protect: Protect): Promise<A> {

@@ -7,7 +7,7 @@ import { Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import type { Attempt } from "../types.ts"
 
-export type Work = (attempt: Attempt) => unknown
+export type Work = (attempt: Attempt, call: Adapter.Attempt) => unknown
 
 /** What the attempts of one call have in common. */
 export interface Caller {
@@ -50,8 +50,8 @@ export class RunningAttempt implements Attempt {
   static run(work: Work, call: Adapter.Attempt, caller: Caller): Adapter.AnyEffect {
     return Effect.callback((resume) => {
       const attempt = new RunningAttempt(call, caller, resume)
-      if (caller.asyncContext) caller.asyncContext.runInAsyncScope(() => attempt.#start(work))
-      else attempt.#start(work)
+      if (caller.asyncContext) caller.asyncContext.runInAsyncScope(() => attempt.#start(work, call))
+      else attempt.#start(work, call)
       return Effect.suspend(() => attempt.#abandon(call))
     })
   }
@@ -76,10 +76,10 @@ export class RunningAttempt implements Attempt {
     return call && !this.#abortReason ? Math.max(0, timeLeft(call)) : 0
   }
 
-  #start(work: Work): void {
+  #start(work: Work, call: Adapter.Attempt): void {
     const rejected = (error: unknown): void => this.#settle(Exit.fail(error))
     try {
-      Promise.resolve(current.run(this, work, this)).then((value) => this.#settle(Exit.succeed(value)), rejected)
+      Promise.resolve(current.run(this, work, this, call)).then((value) => this.#settle(Exit.succeed(value)), rejected)
     } catch (error) {
       rejected(error)
     }

@@ -67,8 +67,7 @@ export interface Opened<A> {
 /** Throws what `make` fails with, having freed what it took. */
 export const open = <A>(
   make: Effect.Effect<A, unknown, Scope.Scope>,
-  context: Context.Context<never>,
-  parent?: Scope.Scope
+  { context, scope: parent }: Environment
 ): Opened<A> => {
   const scope = parent ? Scope.forkUnsafe(parent) : Scope.makeUnsafe()
   const close = Scope.close(scope, Exit.void)

@@ -7,10 +7,10 @@ import type { PolicyEvent } from "../reports.ts"
 import type { BreakerControls, Controls } from "../types.ts"
 import { plainEvent } from "./plain.ts"
 
-type Controlled = Pick<Policy.Policy<unknown>, "name" | "snapshot" | "circuitBreaker">
+type Controlled = Pick<Policy.Policy<unknown>, "name" | "protect" | "snapshot" | "circuitBreaker">
 
 /** Events come in the middle of a call's bookkeeping, which a listener must not re-enter. */
-export const deferred =
+const deferred =
   (listener: (event: PolicyEvent) => unknown, context: Context.Context<never>) =>
   (event: Pattern.Event): void =>
     void Promise.resolve(plainEvent(event))
@@ -39,7 +39,6 @@ const breakerControls = (
 export const withControls = <Calls extends Pick<Controls, "close">>(
   calls: Calls,
   policy: Controlled,
-  { events }: Adapter.RunningPolicy,
   context: Context.Context<never>
 ): Calls & Controls => ({
   ...calls,
@@ -49,5 +48,5 @@ export const withControls = <Calls extends Pick<Controls, "close">>(
     return policy.circuitBreaker && breakerControls(policy.circuitBreaker, context)
   },
   snapshot: () => Effect.runSyncWith(context)(policy.snapshot),
-  subscribe: (listener: (event: PolicyEvent) => unknown) => events.listen(deferred(listener, context))
+  subscribe: (listener: (event: PolicyEvent) => unknown) => Adapter.inspect(policy).events.listen(deferred(listener, context))
 })

@@ -37,7 +37,7 @@ const transport = (send: typeof fetch, given: FetchRequest, { asyncContext }: Ca
       standsFor(response.headers, native)
       return response
     })
-  }) as AnyClient
+  }) as unknown as AnyClient
 
 /** The client needs to know of the body only whether it can be sent again. */
 const describe = ({ method, url, headers, oneShot }: FetchRequest): HttpClientRequest.HttpClientRequest =>
