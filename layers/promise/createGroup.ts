@@ -50,10 +50,15 @@ export const createGroup = (options: GroupOptions = {}): Group => {
 
   const start = Effect.gen(function* () {
     const registry = yield* Layer.build(Extension.registryLayer)
-    const context = Context.merge(defaultEnvironment.context, registry).pipe(Context.add(Metric.MetricRegistry, new Map()))
+    const context = Context.merge(defaultEnvironment.context, registry).pipe(
+      Context.add(Metric.MetricRegistry, new Map())
+    )
     const scope = yield* Effect.scope
     // Forked first, so that it closes after the policies.
-    const load = Scope.provide(Effect.andThen(observe(metrics), redis ? share(redis) : Effect.undefined), yield* Scope.fork(scope))
+    const load = Scope.provide(
+      Effect.andThen(observe(metrics), redis ? share(redis) : Effect.undefined),
+      yield* Scope.fork(scope)
+    )
     return { context, scope, loading: Fiber.runIn(Effect.runForkWith(context)(load), scope) }
   })
   const { value, close } = open(start, defaultEnvironment)
@@ -73,7 +78,12 @@ export const createGroup = (options: GroupOptions = {}): Group => {
     createBalancer: (options) => makeBalancer(options, environment),
     ready: () => whenLoaded(Effect.map(loaded, constVoid)),
     prometheus: () => whenLoaded(Effect.map(loaded, () => PrometheusMetrics.formatUnsafe(context))),
-    isSharing: () => whenLoaded(Effect.flatMap(loaded, (shared) => shared ? Effect.map(shared.status, ({ sharing }) => sharing) : Effect.succeed(false))),
+    isSharing: () =>
+      whenLoaded(
+        Effect.flatMap(loaded, (shared) =>
+          shared ? Effect.map(shared.status, ({ sharing }) => sharing) : Effect.succeed(false)
+        )
+      ),
     close
   }
 }

@@ -90,6 +90,8 @@ export type PatternOptions = Optional<{
   hedge: Optional<{ after: Time; maxHedges: number }> | false
   /** Stops sending calls that an overloaded dependency would only refuse. */
   throttle: Optional<{ factor: number; window: Time }> | false
+  /** Holds calls to the pace that the dependency's quota allows, as the `batch` preset does. */
+  pacing: Optional<{ giveUpAfter: Time; maxPause: Time; maxQueue: number }> | false
   /** Caps retries and hedges together. Default: 20% of recent calls, plus a reserve of 10. */
   budget: Optional<{ ratio: number; reserve: number }> | false
   circuitBreaker: CircuitBreakerOptions

@@ -20,6 +20,7 @@ export interface Snapshot {
     | Numbers<"limit" | "available" | "inFlight" | "queued" | "refused" | "waited" | "waitedMillis" | "keys">
     | undefined
   readonly rateLimit: Numbers<"available" | "waiting" | "permitted" | "refused" | "keys"> | undefined
+  readonly pacing: (Numbers<"waiting" | "slowDowns"> & { readonly rate: number | undefined }) | undefined
   readonly [pattern: string]: unknown
 }
 

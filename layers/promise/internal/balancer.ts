@@ -11,7 +11,7 @@ import { type Environment, Runner } from "./Runner.ts"
 export const makeBalancer = <Target>(options: BalancerOptions<Target>, environment: Environment): Balancer<Target> => {
   requireObject("createBalancer", options)
   const settings = promiseSettings(options.name, options)
-  const made = Core.make<Target, { readonly name: string }>(coreOptions(options))
+  const made = Core.make<Target, { name: string; targets: [] }>(coreOptions(options))
   const { value: balancer, close } = open<Core.Balancer<Target, unknown>>(made, environment)
   const runner = new Runner(balancer, environment, settings.holdAbandonedFor)
 

@@ -48,5 +48,6 @@ export const withControls = <Calls extends Pick<Controls, "close">>(
     return policy.circuitBreaker && breakerControls(policy.circuitBreaker, context)
   },
   snapshot: () => Effect.runSyncWith(context)(policy.snapshot),
-  subscribe: (listener: (event: PolicyEvent) => unknown) => Adapter.inspect(policy).events.listen(deferred(listener, context))
+  subscribe: (listener: (event: PolicyEvent) => unknown) =>
+    Adapter.inspect(policy).events.listen(deferred(listener, context))
 })

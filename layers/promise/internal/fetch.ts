@@ -8,6 +8,7 @@ import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
+import * as UrlParams from "effect/http/UrlParams"
 import * as Option from "effect/Option"
 import type { Adapter } from "../../../src/extend/index.ts"
 import { Exchange } from "../../http/client/Exchange.ts"
@@ -44,7 +45,7 @@ const describe = ({ method, url, headers, oneShot }: FetchRequest): HttpClientRe
   HttpClientRequest.makeWith(
     method,
     url,
-    [],
+    UrlParams.empty,
     Option.none(),
     Headers.fromInput(headers),
     oneShot ? HttpBody.raw({}) : HttpBody.empty

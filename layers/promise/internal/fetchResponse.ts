@@ -58,7 +58,9 @@ export const toFetchResponse = (guarded: GuardedResponse, signal?: AbortSignal):
     const native = plainValue(guarded) as Response
     const { download } = guarded
     if (native.body === null) return Effect.succeed(native)
-    const body: Effect.Effect<unknown, unknown> = download.complete ? download.bytes : Effect.succeed(streamOf(download, context, signal))
+    const body: Effect.Effect<unknown, unknown> = download.complete
+      ? download.bytes
+      : Effect.succeed(streamOf(download, context, signal))
     return Effect.map(body, (body) => {
       const { status, statusText, headers } = native
       // The constructor takes no status above 599, though servers send them.

@@ -6,7 +6,6 @@ import { withControls } from "./controls.ts"
 import { makeFetch } from "./fetch.ts"
 import { type Environment, Runner } from "./Runner.ts"
 
-
 export const policyOver = (
   { value: policy, close }: Opened<Core.Policy<unknown>>,
   environment: Environment,
@@ -18,7 +17,9 @@ export const policyOver = (
     fetch: makeFetch(policy, runner, settings.fetch),
     wrap: (work, options) =>
       async function (...args) {
-        return runner.run(work, typeof options === "function" ? options(...args) : options, () => work.call(this, ...args))
+        return runner.run(work, typeof options === "function" ? options(...args) : options, () =>
+          work.call(this, ...args)
+        )
       },
     close: () => {
       runner.closed = true

@@ -1,3 +1,7 @@
+import { once } from "node:events"
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http"
+import type { AddressInfo } from "node:net"
+import { text } from "node:stream/consumers"
 import { setImmediate } from "node:timers/promises"
 import { Effect, Exit, Scope } from "effect"
 import { TestClock } from "effect/testing"
@@ -50,4 +54,25 @@ export const virtualTime = async () => {
       await settle()
     }
   }
+}
+
+export interface Received {
+  readonly request: IncomingMessage
+  readonly body: string
+  /** Resolves when the response has ended, or its connection has. */
+  readonly closed: Promise<unknown>
+}
+
+/** A server on loopback. `count` is 1 for its first request. */
+export const serve = async (answer: (response: ServerResponse, count: number, received: Received) => unknown) => {
+  const seen: Array<Received> = []
+  const server = createServer(async (request, response) => {
+    const closed = once(response, "close")
+    const received = { request, closed, body: await text(request).catch(() => "") }
+    answer(response, seen.push(received), received)
+  })
+  await once(server.listen(0, "127.0.0.1"), "listening")
+  const close = (): void => void server.close().closeAllConnections()
+  onTestFinished(close)
+  return { seen, close, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` }
 }
