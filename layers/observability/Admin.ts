@@ -5,7 +5,6 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerRequest from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type * as Layer from "effect/Layer"
-import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Redacted from "effect/Redacted"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { Options as Fields } from "../../src/extend/index.ts"
@@ -62,12 +61,9 @@ const addRoutes = Effect.fnUntraced(function* (root: HttpRouter.HttpRouter, opti
     Effect.sync(() => renderDashboard({ title, viewPath, forcePath, canForce: token !== undefined }))
   )
 
-  const metrics = Effect.sync(() => {
-    for (const { metrics } of observer.policies.values()) metrics?.update()
-    return HttpServerResponse.text(PrometheusMetrics.formatUnsafe(observer.settings.context), {
-      contentType: "text/plain; version=0.0.4; charset=utf-8"
-    })
-  })
+  const metrics = Effect.map(service.prometheus, (text) =>
+    HttpServerResponse.text(text, { contentType: "text/plain; version=0.0.4; charset=utf-8" })
+  )
   const state = Effect.zipWith(service.state, service.recentEvents, ({ startedAt, policies, components }, events) =>
     json({
       startedAt,

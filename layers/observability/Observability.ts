@@ -4,6 +4,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
+import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Stream from "effect/Stream"
 import { InvalidPolicy } from "../../src/Errors.ts"
 import { Extension, Options as Fields } from "../../src/extend/index.ts"
@@ -36,6 +37,8 @@ export interface Service {
   readonly state: Effect.Effect<State>
   /** What needs attention and why, as the dashboard says it, for the details of a health check. */
   readonly health: Effect.Effect<Health>
+  /** Every metric, in Prometheus's text format. */
+  readonly prometheus: Effect.Effect<string>
 }
 
 export class Observability extends Context.Service<Observability, Service>()("effect-resilience/Observability") {}
@@ -85,7 +88,11 @@ const serviceOf = (observer: Observer): Service => {
     ),
     recentEvents: Effect.sync(() => observer.recent.latest()),
     state: Effect.sync(() => stateOf(observer)),
-    health: Effect.sync(() => healthOf(observer))
+    health: Effect.sync(() => healthOf(observer)),
+    prometheus: Effect.sync(() => {
+      for (const { metrics } of observer.policies.values()) metrics?.update()
+      return PrometheusMetrics.formatUnsafe(observer.settings.context)
+    })
   }
   observers.set(service, observer)
   return service
