@@ -1,32 +1,31 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { constVoid } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Metric from "effect/Metric"
-import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { Extension, Options } from "../../src/extend/index.ts"
-import type * as Observability from "../observability/Observability.ts"
-import type * as RedisSharing from "../redis/RedisSharing.ts"
+import type { Options as ObservabilityOptions } from "../observability/Observability.ts"
+import type { Options as SharingOptions } from "../redis/RedisSharing.ts"
 import { makeBalancer } from "./internal/balancer.ts"
-import { defaultEnvironment, open } from "./internal/build.ts"
+import { defaultEnvironment, type Environment } from "./internal/build.ts"
 import { makePolicy } from "./internal/policy.ts"
 import { runToPromise } from "./internal/run.ts"
 import type { GroupOptions, MetricsOptions, RedisOptions } from "./options.ts"
 import type { Group } from "./types.ts"
 
-const observe = (options: MetricsOptions) =>
-  Effect.flatMap(
-    Effect.promise(() => import("../observability/Observability.ts")),
-    ({ layer }) => Layer.build(layer({ logs: false, ...options } as Observability.Options))
-  )
+const observe = Effect.fnUntraced(function* (options: MetricsOptions) {
+  const { layer, Observability } = yield* Effect.promise(() => import("../observability/Observability.ts"))
+  const built = yield* Layer.build(layer({ logs: false, ...options } as ObservabilityOptions))
+  return Context.get(built, Observability)
+})
 
 const share = Effect.fnUntraced(function* ({ url, tls, ...options }: RedisOptions) {
   const { RedisConnection, RedisSharing } = yield* Effect.promise(() => import("../redis/index.ts"))
   const client = RedisConnection.layer({ url, tls })
-  const built = yield* Layer.build(RedisSharing.layer({ ...options, client } as RedisSharing.Options))
+  const built = yield* Layer.build(RedisSharing.layer({ ...options, client } as SharingOptions))
   return Context.get(built, RedisSharing.Sharing)
 })
 
@@ -48,42 +47,36 @@ export const createGroup = (options: GroupOptions = {}): Group => {
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined))
   Result.getOrThrow(Options.checkOptions("createGroup", sections, given))
 
-  const start = Effect.gen(function* () {
-    const registry = yield* Layer.build(Extension.registryLayer)
-    const context = Context.merge(defaultEnvironment.context, registry).pipe(
-      Context.add(Metric.MetricRegistry, new Map())
-    )
-    const scope = yield* Effect.scope
-    // Forked first, so that it closes after the policies.
-    const load = Scope.provide(
-      Effect.andThen(observe(metrics), redis ? share(redis) : Effect.undefined),
-      yield* Scope.fork(scope)
-    )
-    return { context, scope, loading: Fiber.runIn(Effect.runForkWith(context)(load), scope) }
-  })
-  const { value, close } = open(start, defaultEnvironment)
-  const { context, scope, loading } = value
-  const loaded = Fiber.join(loading)
-  const environment = {
+  const { context } = defaultEnvironment
+  const scope = Scope.makeUnsafe()
+  // Forked first, so that it closes after the members.
+  const layers = Scope.forkUnsafe(scope)
+  const services = Effect.runSync(Scope.provide(Layer.build(Extension.registryLayer), layers)).pipe(
+    Context.merge(context),
+    Context.add(Metric.MetricRegistry, new Map())
+  )
+  const load = Effect.all({ observed: observe(metrics), shared: redis ? share(redis) : Effect.undefined })
+  const loaded = Fiber.join(Fiber.runIn(Effect.runForkWith(services)(Scope.provide(load, layers)), layers))
+  const environment: Environment = {
     context,
     scope,
-    get starting() {
-      return loading.pollUnsafe()?._tag === "Success" ? undefined : loaded
-    }
+    join: (member) =>
+      Effect.provideContext(
+        Effect.flatMap(Extension.registry, (registry) => Effect.andThen(registry.join(member), loaded)),
+        services
+      )
   }
-  const whenLoaded = <A>(effect: Effect.Effect<A, unknown>): Promise<A> => runToPromise("group", effect, context)
+  const run = <A>(effect: Effect.Effect<A, unknown>): Promise<A> => runToPromise("group", effect, context)
 
   return {
     createPolicy: (options) => makePolicy(options, environment),
     createBalancer: (options) => makeBalancer(options, environment),
-    ready: () => whenLoaded(Effect.map(loaded, constVoid)),
-    prometheus: () => whenLoaded(Effect.map(loaded, () => PrometheusMetrics.formatUnsafe(context))),
-    isSharing: () =>
-      whenLoaded(
-        Effect.flatMap(loaded, (shared) =>
-          shared ? Effect.map(shared.status, ({ sharing }) => sharing) : Effect.succeed(false)
-        )
-      ),
-    close
+    ready: () => run(Effect.asVoid(loaded)),
+    prometheus: () => run(Effect.flatMap(loaded, ({ observed }) => observed.prometheus)),
+    isSharing: async () => {
+      const { shared } = await run(loaded)
+      return shared !== undefined && (await run(shared.status)).sharing
+    },
+    close: () => run(Scope.close(scope, Exit.void))
   }
 }

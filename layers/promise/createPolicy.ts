@@ -26,11 +26,9 @@ export function createPolicy(options: PolicyOptions): Policy
 export function createPolicy(policy: EffectPolicy, options?: SharingOptions): Policy
 export function createPolicy(given: PolicyOptions | EffectPolicy, options: SharingOptions = {}): Policy {
   if (!Predicate.hasProperty(given, "protect")) return makePolicy(given, defaultEnvironment)
-  const environment = Context.isContext(options.context)
-    ? { context: withOwnClock(options.context) }
-    : defaultEnvironment
-  const shared = { value: given as Core.Policy<unknown>, close: async () => {} }
-  return policyOver(shared, environment, promiseSettings(given.name, options))
+  const context = Context.isContext(options.context) ? withOwnClock(options.context) : defaultEnvironment.context
+  const shared = { policy: given as Core.Policy<unknown>, context, close: async () => {} }
+  return policyOver(shared, promiseSettings(given.name, options))
 }
 
 /** The attempt that this code runs in, however deep in its calls. */

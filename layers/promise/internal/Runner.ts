@@ -1,11 +1,12 @@
 import { AsyncResource } from "node:async_hooks"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import * as Fiber from "effect/Fiber"
 import { Adapter, Options, Pattern } from "../../../src/extend/index.ts"
 import * as Fallback from "../../../src/Fallback.ts"
 import type * as Core from "../../../src/Policy.ts"
 import type { CallOptions } from "../options.ts"
+import type { Opened } from "./build.ts"
 import { plainError } from "./plain.ts"
 import { type Caller, type Enclosing, RunningAttempt, type Work } from "./RunningAttempt.ts"
 import { runToPromise } from "./run.ts"
@@ -16,14 +17,6 @@ export interface EngineOptions extends Adapter.Options {
 
 /** Makes the Effect of one call. */
 export type Protect = (options: EngineOptions, caller: Caller) => Adapter.AnyEffect
-
-export interface Environment {
-  readonly context: Context.Context<never>
-  /** That of the group, which closes its members. */
-  readonly scope?: Scope.Scope | undefined
-  /** Set while calls must wait for something that is still loading. */
-  readonly starting?: Adapter.AnyEffect | undefined
-}
 
 const fallbackOf = (substitute: (error: unknown) => unknown): EngineOptions["fallback"] =>
   Fallback.orElse(
@@ -36,13 +29,18 @@ export class Runner {
   closed = false
   private readonly core: Core.Policy<unknown>
   private readonly policy: Adapter.RunningPolicy
-  private readonly environment: Environment
+  private readonly context: Context.Context<never>
+  private joining: Adapter.AnyFiber | undefined
   private readonly holdAbandonedFor: number
 
-  constructor(core: Core.Policy<unknown>, environment: Environment, holdAbandonedFor: number) {
+  constructor({ policy: core, context, joining }: Opened<Core.Policy<unknown>>, holdAbandonedFor: number) {
     this.core = core
     this.policy = Adapter.inspect(core)
-    this.environment = environment
+    this.context = context
+    this.joining = joining
+    joining?.addObserver((exit) => {
+      if (exit._tag === "Success") this.joining = undefined
+    })
     this.holdAbandonedFor = holdAbandonedFor
   }
 
@@ -58,8 +56,7 @@ export class Runner {
   }
 
   call<A>(work: unknown, given: CallOptions<unknown>, protect: Protect): Promise<A> {
-    const { policy, holdAbandonedFor } = this
-    const { context, starting } = this.environment
+    const { policy, context, joining, holdAbandonedFor } = this
     const invalid = this.check(work, given)
     if (invalid) return runToPromise(policy.name, invalid, context)
     const signal = given.signal ?? undefined
@@ -68,7 +65,7 @@ export class Runner {
     const call = this.closed
       ? Effect.interrupt
       : protect(engineOptions(given, enclosing), { signal, asyncContext, holdAbandonedFor })
-    const effect = starting ? Effect.andThen(starting, call) : call
+    const effect = joining ? Effect.andThen(Fiber.join(joining), call) : call
     return runToPromise(policy.name, effect as Effect.Effect<A, unknown>, enclosing?.context ?? context, signal)
   }
 

@@ -4,16 +4,17 @@ import { Adapter, Options } from "../../../src/extend/index.ts"
 import { balancer as pattern } from "../../../src/patterns/balancer/index.ts"
 import type { BalancerOptions, CallOptions } from "../options.ts"
 import type { Attempt, Balancer } from "../types.ts"
-import { coreOptions, open, promiseSettings, requireObject } from "./build.ts"
+import { coreOptions, type Environment, open, promiseSettings, requireObject } from "./build.ts"
 import { withControls } from "./controls.ts"
-import { type Environment, Runner } from "./Runner.ts"
+import { Runner } from "./Runner.ts"
 
 export const makeBalancer = <Target>(options: BalancerOptions<Target>, environment: Environment): Balancer<Target> => {
   requireObject("createBalancer", options)
   const settings = promiseSettings(options.name, options)
   const made = Core.make<Target, { name: string; targets: [] }>(coreOptions(options))
-  const { value: balancer, close } = open<Core.Balancer<Target, unknown>>(made, environment)
-  const runner = new Runner(balancer, environment, settings.holdAbandonedFor)
+  const opened = open<Core.Balancer<Target, unknown>>(made, environment)
+  const { policy: balancer, context, close } = opened
+  const runner = new Runner(opened, settings.holdAbandonedFor)
 
   const calls: Pick<Balancer<Target>, "run" | "setTargets" | "close"> = {
     run: <A, B>(work: (target: Target, attempt: Attempt) => A | PromiseLike<A>, given?: CallOptions<B>) =>
@@ -26,5 +27,5 @@ export const makeBalancer = <Target>(options: BalancerOptions<Target>, environme
     },
     close
   }
-  return withControls(calls, balancer, environment.context) as Balancer<Target>
+  return withControls(calls, balancer, context) as Balancer<Target>
 }

@@ -2,16 +2,24 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import { InvalidPolicy } from "../../../src/Errors.ts"
-import { type Adapter, Options } from "../../../src/extend/index.ts"
+import { Adapter, type Extension, Options } from "../../../src/extend/index.ts"
 import * as Client from "../../http/client/options.ts"
 import type { FetchOptions, PatternOptions, PromiseOptions } from "../options.ts"
 import { withOwnClock } from "./clock.ts"
 import { plainError, settledResult } from "./plain.ts"
-import type { Environment } from "./Runner.ts"
 import { runToPromise } from "./run.ts"
+
+export interface Environment {
+  readonly context: Context.Context<never>
+  /** That of a group, which closes its members. */
+  readonly scope?: Scope.Scope
+  /** Has a group's Layers extend a new member, which may take a while. */
+  readonly join?: (member: Extension.Member) => Effect.Effect<unknown, unknown, Scope.Scope>
+}
 
 export const defaultEnvironment: Environment = { context: withOwnClock(Context.empty()) }
 
@@ -59,18 +67,23 @@ export const coreOptions = ({
     retry: options.retry?.when ? { ...options.retry, when: onExits(options.retry.when) } : options.retry
   }) as never
 
-export interface Opened<A> {
-  readonly value: A
+export interface Opened<P> {
+  readonly policy: P
+  readonly context: Context.Context<never>
+  /** Calls wait for this to end. */
+  readonly joining?: Adapter.AnyFiber | undefined
   close(): Promise<void>
 }
 
 /** Throws what `make` fails with, having freed what it took. */
-export const open = <A>(
-  make: Effect.Effect<A, unknown, Scope.Scope>,
-  { context, scope: parent }: Environment
-): Opened<A> => {
-  const scope = parent ? Scope.forkUnsafe(parent) : Scope.makeUnsafe()
+export const open = <P extends Adapter.Protector<unknown>>(
+  make: Effect.Effect<P, unknown, Scope.Scope>,
+  { context, scope: group, join }: Environment
+): Opened<P> => {
+  const scope = group ? Scope.forkUnsafe(group) : Scope.makeUnsafe()
   const close = Scope.close(scope, Exit.void)
-  const value = Effect.runSyncWith(context)(Effect.onError(Scope.provide(make, scope), () => close))
-  return { value, close: () => runToPromise("close", close, context) }
+  const policy = Effect.runSyncWith(context)(Effect.onError(Scope.provide(make, scope), () => close))
+  const joined = join && Scope.provide(join(Adapter.inspect(policy) as Extension.Policy), scope)
+  const joining = joined && Fiber.runIn(Effect.runForkWith(context)(joined), scope)
+  return { policy, context, joining, close: () => runToPromise(policy.name, close, context) }
 }

@@ -103,7 +103,7 @@ describe("a group", () => {
   it("loads nothing of Redis unless it is asked to", async () => {
     const program = `
       import { registerHooks } from "node:module"
-      registerHooks({ load: (url, context, next) => (/redis/i.test(url.slice(${root.length})) && console.log(url), next(url, context)) })
+      registerHooks({ load: (url, context, next) => (/(layers|node_modules).@?redis/.test(url) && console.log(url), next(url, context)) })
       const { createGroup } = await import("effect-resilience/promise")
       console.log(await createGroup().createPolicy({ name: "a", rateLimit: { limit: 1, per: 1 } }).run(() => "done"))`
     const flags = ["--conditions=effect-resilience-source", "--input-type=module", "--eval", program]
