@@ -1,10 +1,21 @@
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 
-/** Monotonic milliseconds: the unit of every instant and span inside the package. */
-export const nowOf = (clock: Clock.Clock): number => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+/** The platform's clock, which is in use unless another is provided. */
+export const liveClock: Clock.Clock = Context.get(Context.empty(), Clock.Clock)
+
+const platform = performance
+const platformOrigin = Number(liveClock.monotonicTimeNanosUnsafe()) / 1e6 - platform.now()
+
+/**
+ * Monotonic milliseconds: the unit of every instant and span inside the package. Effect gives the platform's time only as a
+ * bigint, which costs three times as much to read.
+ */
+export const nowOf = (clock: Clock.Clock): number =>
+  clock === liveClock ? platformOrigin + platform.now() : Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
 const durationFields = new Set([
   "weeks",

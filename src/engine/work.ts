@@ -1,13 +1,12 @@
 // The innermost step of a call: the user's effect, under the timeout and the deadline.
 import * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { DeadlineExceeded } from "../Errors.ts"
 import type { AnyEffect, AnyExit } from "../extend/contract.ts"
 import { firstError } from "../internal/errors.ts"
 import { failedAs, TimedWork } from "../internal/time/TimedWork.ts"
-import { CurrentTimeLimit, TimeLimit } from "../internal/time/TimeLimit.ts"
+import { TimeLimit } from "../internal/time/TimeLimit.ts"
 import { timerSlack } from "../internal/time/Timers.ts"
 import type { Call } from "./Call.ts"
 import { expire } from "./expire.ts"
@@ -61,8 +60,8 @@ const ended = (call: Call, exit: AnyExit, stalled = 0): Result => {
 }
 
 /** `seen` is what the caller got: its own interruption, if it left before the work ended. */
-const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit, stalled: number): Result => {
-  const { exit = seen, cutShortBy } = timed
+const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit): Result => {
+  const { exit = seen, cutShortBy, stalledFor: stalled } = timed
   const error = cutShortBy && expire(call.policy, call, cutShortBy === "timeout" ? call.timeout : undefined)
   const result = error
     ? judge(call, failedAs(Exit.fail(error), exit), cutShortBy === "deadline", stalled)
@@ -72,41 +71,34 @@ const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit, stalled: number
     : result.withExit(seen, result.reading, true)
 }
 
+const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
+  call.beginStep()
+  try {
+    if (limit instanceof TimedWork) return timedEnded(call, limit, exit)
+    limit.end()
+    call.fiber.setContext(call.context)
+    return ended(call, exit)
+  } catch (defect) {
+    return new Result(call, Exit.die(defect), call.passed, readingOf("fatal", "a defect"), false, 0, call.held)
+  }
+}
+
 /** Runs one attempt, and goes on with its result however it ends. `then` is called in a step of the engine. */
 export const runWork = (call: Call, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
-  const { timeout, fiber, context } = call
-  const work = start(call)
-  let running: AnyEffect
-  let finish: (exit: AnyExit) => Result
+  const { timeout, context } = call
+  let running = start(call)
+  let limit: TimeLimit
   if (call.policy.timed && (timeout < none || call.deadline < none)) {
-    const { timers } = call
-    const { stalledFor } = timers
-    const timed = new TimedWork(timers, call.timeLimit, call.ownDeadline, call)
-    running = timed.run(work, context, call.now(), timeout)
-    finish = (exit) => timedEnded(call, timed, exit, timers.stalledFor - stalledFor)
+    const timed = new TimedWork(call.timers, call.timeLimit, call.ownDeadline, call)
+    running = timed.run(running, context, call.now(), timeout)
+    limit = timed
   } else {
     // Calls that the work makes find their enclosing attempt in the context. This is `provideService` with no frame.
-    const limit = new TimeLimit(call.timeLimit, none, call)
-    fiber.setContext(Context.add(context, CurrentTimeLimit, limit))
-    running = work
-    finish = (exit) => {
-      limit.end()
-      fiber.setContext(context)
-      return ended(call, exit)
-    }
-  }
-  const resume = (exit: AnyExit): AnyEffect => {
-    call.beginStep()
-    let result: Result
-    try {
-      result = finish(exit)
-    } catch (defect) {
-      result = new Result(call, Exit.die(defect), call.passed, readingOf("fatal", "a defect"), false, 0, call.held)
-    }
-    return call.endStep(then(call, result))
+    limit = new TimeLimit(call.timeLimit, none, call)
+    call.fiber.setContext(limit.inside(context))
   }
   return Effect.matchCauseEffect(call.restore(running), {
-    onSuccess: (value) => resume(Exit.succeed(value)),
-    onFailure: (cause) => resume(Exit.failCause(cause))
+    onSuccess: (value) => call.endStep(then(call, finish(call, limit, Exit.succeed(value)))),
+    onFailure: (cause) => call.endStep(then(call, finish(call, limit, Exit.failCause(cause))))
   })
 }

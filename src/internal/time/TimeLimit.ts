@@ -37,6 +37,11 @@ export class TimeLimit {
     return this.attempt ?? this.outer?.nearestAttempt
   }
 
+  /** The context for the work that it limits. */
+  inside(context: Context.Context<never>): Context.Context<never> {
+    return Context.addUnsafe(context, CurrentTimeLimit.key, this)
+  }
+
   /** Puts off the interruption of this limit, and of those around it, until the result is called. */
   shield(): () => void {
     return this.outer && !this.ended ? this.outer.shield() : () => {}

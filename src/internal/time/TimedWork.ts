@@ -1,9 +1,9 @@
 import * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import { CurrentTimeLimit, TimeLimit } from "./TimeLimit.ts"
+import { TimeLimit } from "./TimeLimit.ts"
 import type { Timer, Timers } from "./Timers.ts"
 
 type AnyExit = Exit.Exit<unknown, unknown>
@@ -30,6 +30,7 @@ export class TimedWork extends TimeLimit implements Timer {
   exit: AnyExit | undefined = undefined
   private expired: "timeout" | "deadline" | undefined = undefined
   private readonly timers: Timers
+  private readonly stalledBefore: number
   private timeout = Number.POSITIVE_INFINITY
   private enforcesDeadline = true
   private extended = false
@@ -40,6 +41,7 @@ export class TimedWork extends TimeLimit implements Timer {
   constructor(timers: Timers, outer: TimeLimit, deadline: number, attempt?: unknown) {
     super(outer, deadline, attempt)
     this.timers = timers
+    this.stalledBefore = timers.stalledFor
   }
 
   /** Ends as the work does, with an interruption if its time ran out. */
@@ -54,7 +56,7 @@ export class TimedWork extends TimeLimit implements Timer {
     this.timeoutAt = now + timeout
     this.enforcesDeadline = enforcesDeadline
     return Effect.callback((resume) => {
-      const child = Effect.runForkWith(Context.add(context, CurrentTimeLimit, this))(work)
+      const child = Effect.runForkWith(this.inside(context))(work)
       this.exit = child.pollUnsafe()
       if (this.exit !== undefined) {
         this.end()
@@ -65,6 +67,11 @@ export class TimedWork extends TimeLimit implements Timer {
       this.handBack(resume, child)
       return Effect.suspend(() => Fiber.interrupt(child))
     })
+  }
+
+  /** How long our own event loop has stalled since the work began. */
+  get stalledFor(): number {
+    return this.timers.stalledFor - this.stalledBefore
   }
 
   /** Which limit interrupted the work, if one did. Work that reached its own end keeps its result. */

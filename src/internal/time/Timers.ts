@@ -4,7 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
-import { nowOf } from "../../../schedules/internal/time.ts"
+import { liveClock, nowOf } from "../../../schedules/internal/time.ts"
 import { Agenda, type AgendaItem } from "../collections/Agenda.ts"
 
 export interface Timer extends AgendaItem {
@@ -33,6 +33,8 @@ const rounding = 1e-6
 const depthWeight = 2 ** 44
 
 const byClock = new WeakMap<Clock.Clock, Timers>()
+/** Those of the platform's clock, which nearly every call wants. */
+let live: Timers | undefined
 
 /**
  * Every pending expiry on one `Clock`, served by one sleeping fiber. Nearly all timeouts are cancelled, and an entry
@@ -50,11 +52,13 @@ export class Timers {
   private napping = false
 
   static of(clock: Clock.Clock, fiber: Fiber.Fiber<unknown, unknown>): Timers {
+    if (clock === liveClock && live) return live
     let timers = byClock.get(clock)
     if (timers === undefined) {
       timers = new Timers(clock, fiber.cache.scheduler)
       byClock.set(clock, timers)
     }
+    if (clock === liveClock) live = timers
     return timers
   }
 

@@ -1,7 +1,7 @@
-import * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
+import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { liveClock } from "../../../schedules/internal/time.ts"
 
 /** A platform's timer fires at once if it is set for longer. */
 const maxTimerMillis = 2 ** 31 - 1
@@ -20,7 +20,7 @@ let background: Clock.Clock | undefined
 
 /** The real clock, with sleeps that do not keep the process alive. Any other clock is returned as it is. */
 export const inBackground = (clock: Clock.Clock): Clock.Clock => {
-  if (clock !== Context.get(Context.empty(), Clock.Clock)) return clock
+  if (clock !== liveClock) return clock
   background ??= Object.create(clock, { sleep: { value: sleep } }) as Clock.Clock
   return background
 }

@@ -62,6 +62,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
     if (reserved || state.contended || tenant?.atCap) return this.withoutPermit(state, tenant, call)
     // Counted before the Semaphore answers, since another fiber may run in between and must see the cap.
     if (tenant) tenant.inFlight++
+    if (state.takeSpare()) return state.grant(call, tenant)
     return Effect.flatMap(state.tryTake, (taken): Effect.Effect<Decision> => {
       if (taken) return Effect.succeed(state.grant(call, tenant))
       if (tenant) {

@@ -36,6 +36,11 @@ export class BulkheadState extends KeyedState implements Issuer {
   /** Made when first needed: for a tenant, or a call that has to wait. */
   fairQueue: FairQueue | undefined = undefined
   readonly tryTake: Effect.Effect<boolean>
+  /**
+   * Whether the permit of the call that ended last is being kept for the next. A trip through the Semaphore takes six
+   * operations of Effect's run loop, which cost more than all the rest of the bulkhead.
+   */
+  private hasSpare = false
   private readonly giveBack: Effect.Effect<unknown>
   private readonly group: BulkheadGroup
   private readonly permits: Semaphore.Semaphore
@@ -90,6 +95,12 @@ export class BulkheadState extends KeyedState implements Issuer {
     return this.inFlight >= Math.max(1, this.limit - Math.ceil(this.limit * reserveShare * above))
   }
 
+  takeSpare(): boolean {
+    const { hasSpare } = this
+    this.hasSpare = false
+    return hasSpare
+  }
+
   /** Records that a permit has been taken from the Semaphore for this call. */
   grant(call: Call, tenant: TenantState | undefined): Permit {
     const permit = new Permit(this, call, tenant)
@@ -118,13 +129,18 @@ export class BulkheadState extends KeyedState implements Issuer {
     return this.followLimit(call)
   }
 
-  release({ call, tenant, charged, since }: Permit): Effect.Effect<unknown> {
+  release({ call, tenant, charged, since }: Permit): Effect.Effect<unknown> | undefined {
     this.inFlight--
     if (tenant) {
       tenant.inFlight--
       this.fairQueue?.settle(tenant, call.rank, charged, call.now() - since)
     }
     this.leave(tenant)
+    // Under a limit that has been lowered, the permit is one too many.
+    if (this.queued === 0 && this.inFlight < this.limit && !this.hasSpare) {
+      this.hasSpare = true
+      return undefined
+    }
     const mayHaveWaiters = this.group.settings.maxWait > 0 || this.queued > 0
     return mayHaveWaiters ? Effect.flatMap(this.giveBack, () => this.serve()) : this.giveBack
   }
@@ -138,7 +154,7 @@ export class BulkheadState extends KeyedState implements Issuer {
   /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
   serve(): Effect.Effect<void> {
     if (!this.contended) return Effect.void
-    return Effect.flatMap(this.tryTake, (taken) => {
+    return Effect.flatMap(this.takeSpare() ? Effect.succeed(true) : this.tryTake, (taken) => {
       if (!taken) return Effect.void
       const waiter = this.nextWaiter()
       waiter?.admit()
@@ -168,10 +184,8 @@ export class BulkheadState extends KeyedState implements Issuer {
   /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
   private resize(limit: number): Effect.Effect<void> {
     this.limit = limit
-    return Effect.flatMap(
-      Effect.suspend(() => this.permits.resize(this.limit)),
-      () => this.serve()
-    )
+    const resized = Effect.suspend(() => this.permits.resize(this.limit))
+    return Effect.flatMap(this.takeSpare() ? Effect.andThen(this.giveBack, resized) : resized, () => this.serve())
   }
 
   private get tenantsToRemember(): number {
