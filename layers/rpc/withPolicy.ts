@@ -60,8 +60,10 @@ const protect =
     const options = withPriorityHeader(written)
     const { key, cost, priority, tenant, idleTimeout } = options
     const protocol = new RpcProtocol(method, options.idempotent)
-    const idempotent = options.idempotent ?? (method.known ? method.idempotent : false)
-    const call = { key, cost, priority, tenant, idempotent, protocol, onResult: protocol.onResult }
+    const call = () => {
+      const idempotent = options.idempotent ?? (method.known ? method.idempotent : false)
+      return { key, cost, priority, tenant, idempotent, protocol, onResult: protocol.onResult }
+    }
 
     if (!isStream(input)) {
       const attempt = (send: Send): AnyEffect => {
@@ -70,8 +72,8 @@ const protect =
           Effect.failCause(asFailure(cause))
         )
       }
-      return Effect.flatMapEager(Adapter.resolve(given), (policy) =>
-        Adapter.run(policy, () => Effect.flatMapEager(sendUnder(policy), attempt), call)
+      return Effect.flatMap(Adapter.resolve(given), (policy) =>
+        Adapter.run(policy, () => Effect.flatMapEager(sendUnder(policy), attempt), call())
       )
     }
 
@@ -81,7 +83,7 @@ const protect =
       Stream.provideService(RpcListener, method.learn),
       Stream.catchCause((cause) => Stream.failCause(asFailure(cause)))
     )
-    const stream = ResilientStream.protect(attempt, given, { ...call, idleTimeout })
+    const stream = Stream.suspend(() => ResilientStream.protect(attempt, given, { ...call(), idleTimeout }))
     return options.asQueue
       ? Stream.toQueue(stream, { capacity: options.streamBufferSize ?? defaultBufferSize })
       : stream

@@ -96,7 +96,7 @@ describe.each(protocols)("over %s", (protocol) => {
       expect(yield* Effect.flip(api.Ask(one))).toBeInstanceOf(SoldOut)
       expect(yield* Effect.flip(Stream.runDrain(api.Watch()))).toBeInstanceOf(SoldOut)
       yield* Effect.exit(api.Ask({ id: 0.5 }))
-      expect([runs(), yield* policy.circuitBreaker.snapshot]).toMatchObject([2, { successful: 2, failed: 0 }])
+      expect([runs(), (yield* policy.snapshot).circuitBreaker]).toMatchObject([2, { successful: 2, failed: 0 }])
     })
   )
 
@@ -113,10 +113,7 @@ describe.each(protocols)("over %s", (protocol) => {
         const { client, runs } = yield* shop(protocol, () => broken)
         const api = ResilientRpc.withPolicy(client, yield* Policy.make(options as typeof reads))
         // The first call of a method is made before its definition is known.
-        yield* Effect.replicateEffect(
-          Effect.suspend(() => Effect.flip(api[tag](one, { idempotent }))),
-          2
-        )
+        yield* Effect.replicateEffect(Effect.flip(api[tag](one, { idempotent })), 2)
         expect(runs()).toBe(2 * sent)
       })
   )
@@ -124,13 +121,9 @@ describe.each(protocols)("over %s", (protocol) => {
   it.live("a write is not hedged, even on its first call, and a read is", () =>
     Effect.gen(function* () {
       const { client } = yield* shop(protocol, () => Effect.as(Effect.sleep(60), 0))
-      const policy = yield* Policy.make({ name: "shop", idempotent: true, hedge: { after: 5 } })
+      const policy = yield* Policy.make({ name: "shop", idempotent: true, hedge: { after: 5, maxHedges: 1 } })
       const api = ResilientRpc.withPolicy(client, policy)
-      const twice = (tag: "Read" | "Write") =>
-        Effect.replicateEffect(
-          Effect.suspend(() => api[tag](one)),
-          2
-        )
+      const twice = (tag: "Read" | "Write") => Effect.replicateEffect(api[tag](one), 2)
       yield* twice("Write")
       expect((yield* policy.snapshot).hedge?.sent).toBe(0)
       yield* twice("Read")
