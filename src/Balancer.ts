@@ -15,7 +15,7 @@ import type { Fallback } from "./Fallback.ts"
 import { makeService, type UserEffect } from "./internal/service.ts"
 import { CurrentTimeLimit } from "./internal/time/TimeLimit.ts"
 import * as Policy from "./Policy.ts"
-import { choices } from "./patterns/balancer/Choice.ts"
+import { choiceAround } from "./patterns/balancer/Choice.ts"
 import { follow } from "./patterns/balancer/follow.ts"
 import { balancer as definition } from "./patterns/balancer/index.ts"
 import type { BalancerOptions } from "./patterns/balancer/options.ts"
@@ -117,11 +117,10 @@ const makeBalancer = Effect.fnUntraced(function* (given: Options & { readonly na
     else router.targets.update(role, list as ReadonlyArray<unknown>)
   }
 
-  const targetOf = (inner: Call | undefined): unknown => {
-    let attempt = inner
-    while (attempt && attempt.policy !== running) attempt = attempt.enclosing
+  const targetOf = (attempt: Call | undefined): unknown => {
     // A test may have bypassed the patterns.
-    const found = attempt && (choices.get(attempt)?.target ?? router.targets.all()[0])
+    const found =
+      choiceAround(attempt, running)?.target ?? (attempt?.policy === running ? router.targets.all()[0] : undefined)
     if (found === undefined) throw new Error(`${given.name}: there is a target only within a call of this balancer`)
     return found.value
   }

@@ -122,6 +122,8 @@ export interface Result extends Period {
   /** The most attempts, and the most retries and hedges, that were sent in any 100 ms bucket. */
   readonly peakSent: number
   readonly peakRetries: number
+  /** The attempts that each replica got. */
+  readonly sentByReplica: ReadonlyArray<number>
   readonly phases: ReadonlyArray<Phase>
   readonly timeline: ReadonlyArray<Step>
   /** When the first client's breaker was in a state other than closed. */

@@ -72,7 +72,10 @@ export interface Span {
 }
 
 /** Where faults overlap, the later in the list wins, field by field. */
-export interface Fault extends Conditions, Span {}
+export interface Fault extends Conditions, Span {
+  /** The replicas that it strikes, counted from 0. All by default. */
+  readonly replicas?: ReadonlyArray<number> | undefined
+}
 
 /** A call of a trace, or the calls of one interval. Its times are milliseconds. What it gives replaces its load's. */
 export interface RecordedCalls {
@@ -141,6 +144,11 @@ export interface Scenario {
   /** The clients' times of day differ by up to this much. */
   readonly clockSkew?: Time | undefined
   readonly dependency: Conditions & { readonly latency: Time | Latency }
+  /**
+   * How many copies of the dependency there are, or how each differs from it. A balancer's targets, and then its standbys,
+   * stand for them in order. Any other policy's attempts go to each in turn.
+   */
+  readonly replicas?: number | ReadonlyArray<Conditions> | undefined
   readonly load: Load | ReadonlyArray<Load>
   readonly faults?: ReadonlyArray<Fault> | undefined
   /** The length of a step of the timeline. By default a round figure that gives at most 200 steps, and fewer for few calls. */

@@ -91,6 +91,11 @@ const dependencyText = ({ dependency }: Scenario, replay: Replay | undefined) =>
   ].join(", ")
 }
 
+const replicasText = (replicas: NonNullable<Scenario["replicas"]>) =>
+  typeof replicas === "object"
+    ? replicas.map((own, index) => `${index}: ${fieldsOf(own).join(", ") || "as the dependency"}`).join("; ")
+    : String(replicas)
+
 export const normalTraffic = (scenario: Scenario, replay: Replay | undefined): string => {
   const steady = [scenario.load].flat().filter(isSteady)
   const rate = replay?.rate ?? steady.reduce((sum, load) => sum + Number(load.rate), 0)
@@ -103,7 +108,7 @@ export const scenarioFacts = (
   scenario: Scenario,
   replay: Replay | undefined
 ): ReadonlyArray<readonly [string, string]> => {
-  const { duration, clients = 1, warmUp, clockSkew, faults = [] } = scenario
+  const { duration, clients = 1, warmUp, clockSkew, replicas, faults = [] } = scenario
   const faultLines = faults.map(
     ({ from, until, ...fault }) => `${fieldsOf(fault).join(", ")} ${during({ from, until }).join(" ") || "throughout"}`
   )
@@ -111,6 +116,7 @@ export const scenarioFacts = (
     ["Run", [textOf(duration, true), counted(clients, "client"), ...fieldsOf({ warmUp, clockSkew })].join(", ")],
     ["Load", [scenario.load].flat().map(loadText).join("; ")],
     ["Dependency", dependencyText(scenario, replay)],
+    ...(replicas === undefined ? [] : [["Replicas", replicasText(replicas)] as const]),
     ...(faults.length > 0 ? [["Faults", faultLines.join("; ")] as const] : [])
   ]
 }

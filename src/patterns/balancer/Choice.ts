@@ -1,11 +1,16 @@
-import type { Call, Guard, Permit, Result } from "../../extend/Pattern.ts"
+import type { Call, Guard, Permit, Result, RunningPolicy } from "../../extend/Pattern.ts"
 import { isFailure } from "../../Outcome.ts"
 import type { Health } from "./Health.ts"
 import type { Target } from "./Target.ts"
 import type { TargetList } from "./TargetList.ts"
 
 /** By the attempt that the work sees. */
-export const choices: WeakMap<Call, Choice> = new WeakMap()
+const choices = new WeakMap<Call, Choice>()
+
+/** The choice that was made for this attempt or the nearest that encloses it: by this balancer, or by any. */
+export const choiceAround = (attempt: Call | undefined, by?: RunningPolicy): Choice | undefined =>
+  attempt &&
+  (((by ?? attempt.policy) === attempt.policy && choices.get(attempt)) || choiceAround(attempt.enclosing, by))
 
 /** One attempt's target. As its outermost permit, it learns when the attempt starts, is answered and ends. */
 export class Choice implements Guard, Permit {

@@ -14,7 +14,7 @@ import {
   type Self
 } from "../../extend/Pattern.ts"
 import { isLocalRefusal } from "../../internal/errors.ts"
-import { Choice, choices } from "./Choice.ts"
+import { Choice, choiceAround } from "./Choice.ts"
 import { Health } from "./Health.ts"
 import type { BalancerSettings } from "./options.ts"
 import { Picker } from "./Picker.ts"
@@ -83,7 +83,7 @@ export class Router implements Driver<NoTargets> {
   private earlierOf({ root, options, policy }: Call): Array<Choice> {
     let earlier = this.earlier.get(root)
     if (earlier === undefined) {
-      const broken = options.resume && choices.get(options.resume.attempt)
+      const broken = options.resume && choiceAround(options.resume.attempt, policy)
       earlier = broken ? [broken] : []
       if (policy.settings.repeats) this.earlier.set(root, earlier)
     }

@@ -23,7 +23,8 @@ export interface Norm {
 /** One target, and what its attempts have shown. In a heap, it waits for its probe. */
 export class Target implements HeapNode {
   at = 0
-  order = 0
+  /** How many targets joined before it. */
+  readonly order: number
   index = -1
   readonly value: unknown
   readonly label: string
@@ -47,7 +48,8 @@ export class Target implements HeapNode {
   private unanswered = 0
   private silentSince = 0
 
-  constructor(value: unknown, label: string) {
+  constructor(value: unknown, label: string, order: number) {
+    this.order = order
     this.value = value
     this.label = label
   }

@@ -20,6 +20,7 @@ export class TargetList {
   private readonly identities = new Map<string, unknown>()
   private readonly lists: Record<Role, ReadonlyArray<unknown>> = { targets: [], standby: [] }
   private readonly onGone: (label: string) => void
+  private joined = 0
 
   constructor(onGone: (label: string) => void) {
     this.onGone = onGone
@@ -86,7 +87,11 @@ export class TargetList {
     const identity = identityOf(value)
     const found = MutableHashMap.get(this.known, identity)
     if (Option.isSome(found)) return found.value
-    const target = new Target(value, this.freeLabel(this.chosenLabel(value) || labelOf(value) || "target"))
+    const target = new Target(
+      value,
+      this.freeLabel(this.chosenLabel(value) || labelOf(value) || "target"),
+      this.joined++
+    )
     MutableHashMap.set(this.known, identity, target)
     this.identities.set(target.label, identity)
     return target

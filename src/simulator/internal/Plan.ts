@@ -57,7 +57,7 @@ export interface Source extends Span {
 }
 
 export interface PlannedPhase extends Span {
-  readonly behaviour: Behaviour
+  readonly replicas: ReadonlyArray<Behaviour>
   readonly troubled: boolean
 }
 

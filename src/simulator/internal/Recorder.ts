@@ -44,9 +44,11 @@ export class Recorder {
   /** The step in which the latest call started. */
   private latest: StepRecord | undefined = undefined
   private peakInFlight = 0
+  private readonly sentByReplica: Array<number>
 
   constructor(plan: Plan) {
     this.plan = plan
+    this.sentByReplica = plan.phases[0]?.replicas.map(() => 0) ?? []
     this.phases = plan.phases.map((phase) => ({ ...phase, cells: [] }))
     this.cells = plan.phases.map(() => plan.sources.map(() => new Map()))
     // A source's own tenant has figures in every phase, even with no calls.
@@ -77,7 +79,7 @@ export class Recorder {
     step.callStarted()
   }
 
-  attemptSent(now: number, isRetry: boolean, inFlight: number): void {
+  attemptSent(now: number, replica: number, isRetry: boolean, inFlight: number): void {
     const step = now < this.plan.duration ? this.stepAt(now) : undefined
     if (step) {
       step.sent++
@@ -86,6 +88,7 @@ export class Recorder {
     }
     if (now < this.plan.warmUp) return
     this.sent.add(now)
+    this.sentByReplica[replica] = (this.sentByReplica[replica] ?? 0) + 1
     if (isRetry) this.retries.add(now)
     this.peakInFlight = Math.max(this.peakInFlight, inFlight)
   }
@@ -128,6 +131,7 @@ export class Recorder {
       peakInFlight: this.peakInFlight,
       peakSent: this.sent.most,
       peakRetries: this.retries.most,
+      sentByReplica: this.sentByReplica,
       phases: judged.map((phase) => ({ ...periodOf([phase]), troubled: phase.troubled })),
       timeline: this.steps.map((step, index) => {
         const from = index * this.plan.step

@@ -14,12 +14,13 @@ import type { Result } from "../Result.ts"
 import type { RecordedCalls } from "../Scenario.ts"
 import { startArrivals } from "./arrivals.ts"
 import type { Client } from "./Client.ts"
-import { Dependency, type Request } from "./Dependency.ts"
+import type { Request } from "./Dependency.ts"
 import type { Chance } from "./latency.ts"
 import { callsThatFit, heapAdvice } from "./memory.ts"
 import type { CallOptions, OwnTrouble, Plan, PlannedPhase, Source } from "./Plan.ts"
 import type { Cell } from "./periods.ts"
 import { Recorder } from "./Recorder.ts"
+import { Replicas } from "./Replicas.ts"
 import { limits } from "./schema.ts"
 import type { Ending, Tally } from "./Tally.ts"
 import { takeTurns } from "./turns.ts"
@@ -83,7 +84,7 @@ export class Simulation {
   private readonly plan: Plan
   private readonly setting: Setting
   private readonly recorder: Recorder
-  private readonly dependency: Dependency
+  private readonly replicas: Replicas
   private readonly open = new Line<Fiber.Fiber<unknown, unknown>>()
   private readonly done = Deferred.makeUnsafe<void, InvalidScenario>()
   private readonly openBreakers = new Set<string>()
@@ -97,7 +98,7 @@ export class Simulation {
     this.setting = setting
     this.recorder = new Recorder(plan)
     setting.time.startStopwatch()
-    this.dependency = new Dependency(setting.time, setting.dependencyChance, (plan.phases[0] as PlannedPhase).behaviour)
+    this.replicas = new Replicas(setting.time, setting.dependencyChance, (plan.phases[0] as PlannedPhase).replicas)
   }
 
   run(seed: number | string): Effect.Effect<Result, InvalidScenario> {
@@ -114,29 +115,21 @@ export class Simulation {
 
   // Timers that are due together fire in this order: a step is read, the phase changes, and then calls arrive.
   private start(): void {
-    const { plan, recorder, dependency } = this
+    const { plan, recorder, replicas } = this
     const { time, clients, loadChance } = this.setting
     for (let index = 0; index < recorder.stepCount; index++) {
       time.at(Math.min((index + 1) * plan.step, plan.duration), () => {
-        const { inFlight, working, queue } = dependency
         const limit = clients[0]?.limit()
         const totalLimit =
           limit === undefined ? undefined : clients.reduce((sum, client) => sum + (client.limit() ?? 0), 0)
         const openBreakers = this.openBreakers.size
-        recorder.stepEnded(index, {
-          inFlight,
-          working: working.size,
-          queued: queue.size,
-          limit,
-          totalLimit,
-          openBreakers
-        })
+        recorder.stepEnded(index, { ...replicas.gauges(), limit, totalLimit, openBreakers })
       })
     }
     for (const phase of recorder.phases.slice(1)) {
       time.at(phase.from, () => {
         this.phase++
-        dependency.change(phase.behaviour)
+        replicas.change(phase.replicas)
       })
     }
     time.at(plan.duration, () => {
@@ -197,7 +190,7 @@ export class Simulation {
     this.started++
     this.recorder.callStarted(startedAt)
     const fiber = launch(
-      this.dependency.call(call, () => this.countAttempt(call)),
+      this.replicas.call(call, (replica) => this.countAttempt(call, replica)),
       row
     )
     const place = this.open.join(fiber)
@@ -216,8 +209,8 @@ export class Simulation {
     } else if (this.open.size > this.callsThatFit) this.refuse("calls under way", this.callsThatFit, heapAdvice)
   }
 
-  private countAttempt(call: Call): void {
-    this.recorder.attemptSent(this.setting.time.now, call.attempts++ > 0, this.dependency.inFlight)
+  private countAttempt(call: Call, replica: number): void {
+    this.recorder.attemptSent(this.setting.time.now, replica, call.attempts++ > 0, this.replicas.inFlight)
     if (++this.attempts === limits.attempts + 1)
       this.refuse("attempts", limits.attempts, "lower the rate or the retries")
   }

@@ -15,7 +15,7 @@ export const expectedCalls = ({ load, duration }: Decoded): number =>
   )
 
 export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
-  const { duration, warmUp = 0, clients = 1, step, load, faults = [] } = scenario
+  const { duration, warmUp = 0, clients = 1, step, load, replicas, faults = [] } = scenario
   const found: Array<Problem> = []
   const refuseTime = (wrong: boolean, option: string, millis: number, allowed: string) => {
     if (wrong) found.push({ option, value: seconds(millis), allowed })
@@ -43,9 +43,15 @@ export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
     refuseTime(duration / step > limits.steps, "step", step, `one that gives at most ${limits.steps} steps`)
   }
   checkLatency("dependency", scenario.dependency)
+  for (const [index, replica] of replicas.entries()) checkLatency(`replicas.${index}`, replica)
   for (const [index, fault] of faults.entries()) {
     checkSpan(`faults.${index}`, fault)
     checkLatency(`faults.${index}`, fault)
+    if (fault.replicas?.length === 0 || fault.replicas?.some((replica) => replica >= replicas.length)) {
+      found.push(
+        problem(`faults.${index}.replicas`, fault.replicas, `one or more numbers from 0 to ${replicas.length - 1}`)
+      )
+    }
   }
   if (load.length === 0) found.push(problem("load", load, "at least one source of calls"))
   for (const [index, source] of load.entries()) {
@@ -65,7 +71,7 @@ export const conflicts = (scenario: Decoded): ReadonlyArray<Problem> => {
       found.push(problem(`load.${index}.shares`, shares, allowed))
     }
   }
-  const conditions = [scenario.dependency, ...faults]
+  const conditions = [scenario.dependency, ...replicas, ...faults]
   if (conditions.some(({ thrash }) => thrash) && !conditions.some(({ whenBusy }) => whenBusy === "share")) {
     found.push(problem("dependency.whenBusy", scenario.dependency.whenBusy, "share, for thrash to have any effect"))
   }

@@ -33,7 +33,15 @@ const withoutUndefined = <A extends object>(fields: A) =>
   }
 
 /** Each quota becomes one object, by which the dependency knows that it is still the same quota in the next phase. */
-const changesOf = ({ from: _, until: __, latency, quota, failures, ...rest }: DecodedFault): Partial<Behaviour> =>
+const changesOf = ({
+  from: _,
+  until: __,
+  replicas: ___,
+  latency,
+  quota,
+  failures,
+  ...rest
+}: DecodedFault): Partial<Behaviour> =>
   withoutUndefined({
     ...rest,
     latency:
@@ -59,11 +67,14 @@ const sourceOf = (load: DecodedLoad, duration: number): Source => {
 const planOf = (scenario: Decoded, name: string): Plan => {
   const { duration, warmUp = 0, clients = 1, clockSkew = 0 } = scenario
   // The schema has made sure of the latency.
-  const healthy = { ...defaults, ...changesOf(scenario.dependency) } as Behaviour
+  const healthy = scenario.replicas.map(
+    (own) => ({ ...defaults, ...changesOf(scenario.dependency), ...changesOf(own) }) as Behaviour
+  )
   const sources = scenario.load.map((load) => sourceOf(load, duration))
   const faults = (scenario.faults ?? []).map((fault) => ({
     from: fault.from ?? 0,
     until: fault.until ?? duration,
+    strikes: (replica: number) => fault.replicas?.includes(replica) ?? true,
     changes: changesOf(fault)
   }))
   const moments = [0, warmUp, duration, ...[...faults, ...sources].flatMap(({ from, until }) => [from, until])]
@@ -71,8 +82,11 @@ const planOf = (scenario: Decoded, name: string): Plan => {
   const phases = cuts.slice(1).map((until, index): PlannedPhase => {
     const from = cuts[index] as number
     const inForce = (span: Span) => span.from <= from && from < span.until
-    const behaviour = Object.assign({}, healthy, ...faults.filter(inForce).map(({ changes }) => changes))
-    return { from, until, behaviour, troubled: faults.some(inForce) || isSurge(sources, healthy, from, false) }
+    const replicas = healthy.map((behaviour, replica): Behaviour => {
+      const present = faults.filter((fault) => inForce(fault) && fault.strikes(replica))
+      return Object.assign({}, behaviour, ...present.map(({ changes }) => changes))
+    })
+    return { from, until, replicas, troubled: faults.some(inForce) || isSurge(sources, healthy, from, false) }
   })
   const bursts = sources.filter(({ burst, from }) => burst > 0 && from > 0 && isSurge(sources, healthy, from, true))
   const troubles = [...phases.filter(({ troubled }) => troubled), ...bursts.map(({ from }) => ({ from, until: from }))]

@@ -1,6 +1,6 @@
 // Turns the tallies of each source in each phase into the totals of a span of time.
 import type { Calls, Period } from "../Result.ts"
-import type { PlannedPhase, QuotaRule, Source } from "./Plan.ts"
+import type { Behaviour, PlannedPhase, QuotaRule, Source } from "./Plan.ts"
 import { meanWork } from "./surges.ts"
 import { Tally } from "./Tally.ts"
 
@@ -19,25 +19,31 @@ export interface TalliedPhase extends PlannedPhase {
 
 const slowdownOf = ({ slowdowns, tally }: Cell) => slowdowns / tally.calls || 1
 
-/** The most of a phase's calls that any client could have got served: the quickest first, retried as needed. */
-const servable = ({ behaviour, from, until, cells }: TalliedPhase): number => {
+/** The most of the `unserved` calls that any client could have got a replica to serve: the quickest first, retried as needed. */
+const serve = (behaviour: Behaviour, millis: number, unserved: Map<Cell, number>): number => {
   if (behaviour.down) return 0
   const quotaLeft = new Map<QuotaRule, number>()
-  let workerTime = behaviour.workers * (until - from)
+  let workerTime = behaviour.workers * millis
   let served = 0
-  for (const cell of cells.toSorted((a, b) => slowdownOf(a) - slowdownOf(b))) {
-    const { source, tally } = cell
-    const { hangs, failures, quota } = { ...behaviour, ...source.trouble }
+  for (const [cell, left] of unserved) {
+    const { hangs, failures, quota } = { ...behaviour, ...cell.source.trouble }
     const successShare = 1 - (failures?.rate ?? 0)
     if (hangs === 1 || successShare === 0) continue
     const work = (meanWork(behaviour) * slowdownOf(cell)) / (failures?.after === undefined ? successShare : 1)
-    const attempts = quota ? (quotaLeft.get(quota) ?? (quota.limit * (until - from)) / quota.per) : Infinity
-    const calls = Math.min(tally.calls, workerTime / work, attempts * successShare)
+    const attempts = quota ? (quotaLeft.get(quota) ?? (quota.limit * millis) / quota.per) : Infinity
+    const calls = Math.min(left, workerTime / work, attempts * successShare)
     if (quota) quotaLeft.set(quota, attempts - calls / successShare)
     served += calls
+    unserved.set(cell, left - calls)
     workerTime -= calls * work
   }
   return served
+}
+
+const servable = ({ replicas, from, until, cells }: TalliedPhase): number => {
+  const quickestFirst = cells.toSorted((a, b) => slowdownOf(a) - slowdownOf(b))
+  const unserved = new Map(quickestFirst.map((cell) => [cell, cell.tally.calls]))
+  return replicas.reduce((served, replica) => served + serve(replica, until - from, unserved), 0)
 }
 
 const totalOf = (cells: ReadonlyArray<Cell>) => Tally.sum(cells.map(({ tally }) => tally))

@@ -18,7 +18,7 @@ export const limits = {
   clients: 10_000,
   /** Of workers, and of the queue. */
   pool: 1_000_000,
-  /** Of faults, and of sources of load. */
+  /** Of faults, of replicas, and of sources of load. */
   listLength: 100,
   steps: 10_000,
   duration: 31 * 86_400_000
@@ -91,7 +91,7 @@ const conditions = {
 
 const during = { from: optional(moment), until: optional(moment) }
 
-const Fault = Struct({ ...during, ...conditions })
+const Fault = Struct({ ...during, ...conditions, replicas: optional(Schema.Array(F.whole(0))) })
 
 const Load = Struct({
   ...during,
@@ -119,6 +119,7 @@ const Scenario = Struct({
   clients: optional(F.whole(1, limits.clients)),
   clockSkew: optional(moment),
   dependency: Struct({ ...conditions, latency }),
+  replicas: Schema.Array(Struct(conditions)),
   load: Schema.Array(Load),
   faults: optional(Schema.Array(Fault)),
   step: optional(span)
@@ -130,9 +131,19 @@ export type DecodedLoad = typeof Load.Type
 
 export const decode = (written: unknown): Result.Result<Decoded, ReadonlyArray<Problem>> => {
   if (!isSection(written)) return Result.fail([problem("the scenario", written, "duration, dependency and load")])
-  const listed = isSection(written.load) ? { ...written, load: [written.load] } : written
+  const { load, replicas = 1 } = written
+  const count = F.readWhole(replicas, 1, limits.listLength)
+  if (count === undefined && !(Array.isArray(replicas) && replicas.length > 0)) {
+    const allowed = `a whole number from 1 to ${limits.listLength}, or a list with the conditions of each`
+    return Result.fail([problem("replicas", replicas, allowed)])
+  }
+  const listed = {
+    ...written,
+    ...(isSection(load) && { load: [load] }),
+    replicas: count === undefined ? replicas : Array.from({ length: count }, () => ({}))
+  }
   // Before decoding, which would list a problem for each of a million entries.
-  const tooLong = ["load", "faults"].flatMap((name) => {
+  const tooLong = ["load", "faults", "replicas"].flatMap((name) => {
     const list = fieldOf(listed, name)
     const allowed = `at most ${limits.listLength}`
     return Array.isArray(list) && list.length > limits.listLength

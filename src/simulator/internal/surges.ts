@@ -14,13 +14,13 @@ export const meanWork = ({ latency, slowdown, tail }: Behaviour): number =>
 const rateOf = ({ rate, endRate, recorded, from, until }: Source) =>
   Math.max(rate, endRate) + (recorded ? (recorded.calls * 1000) / (until - from) : 0)
 
-const sumOf = (sources: ReadonlyArray<Source>, amount: (source: Source) => number) =>
-  sources.reduce((sum, source) => sum + amount(source), 0)
+const sumOf = <A>(items: ReadonlyArray<A>, amount: (item: A) => number) =>
+  items.reduce((sum, item) => sum + amount(item), 0)
 
 /** Whether the sources that began after the start are trouble at a moment. A burst counts as a second's calls. */
 export const isSurge = (
   sources: ReadonlyArray<Source>,
-  healthy: Behaviour,
+  healthy: ReadonlyArray<Behaviour>,
   now: number,
   withBursts: boolean
 ): boolean => {
@@ -30,15 +30,14 @@ export const isSurge = (
   if (newcomers.length === 0) return false
   const calls = sumOf(present, (source) => rateOf(source) + burstOf(source))
   const usual = sumOf(present, (source) => (source.from > 0 ? 0 : rateOf(source)))
-  const busy = sumOf(
-    present,
-    (source) => (rateOf(source) * source.slowdown * meanWork(healthy)) / 1000 + burstOf(source)
-  )
-  const { workers, quota } = healthy
+  const workers = sumOf(healthy, ({ workers }) => workers)
+  const work = workers / sumOf(healthy, (replica) => replica.workers / meanWork(replica))
+  const busy = sumOf(present, (source) => (rateOf(source) * source.slowdown * work) / 1000 + burstOf(source))
+  const quota = sumOf(healthy, ({ quota }) => (quota ? (quota.limit * 1000) / quota.per : Infinity))
   return (
     newcomers.some(({ trouble }) => Object.keys(trouble).length > 0) ||
     busy > nearlyFull * workers ||
-    (quota !== undefined && calls > (nearlyFull * quota.limit * 1000) / quota.per) ||
+    calls > nearlyFull * quota ||
     (usual > 0 && calls > surgeFactor * usual)
   )
 }
