@@ -1,9 +1,10 @@
 // Runs every line-up through every scenario.
 import * as Effect from "effect/Effect"
+import * as Balancer from "../../src/Balancer.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
 import { BadRequest } from "./BadRequest.ts"
-import { makePolicy } from "./internals.ts"
+import { isSection, makePolicy, type Written } from "./internals.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
 
@@ -30,6 +31,12 @@ interface Job {
 /** Every result is kept until the end, so this bounds memory as well as the wait. */
 const maxRuns = 1000
 
+/** A policy with a `balancer` section has a target for each of the scenario's replicas. */
+const build = (options: Written & { readonly name: string }, { replicas = 1 }: Scenario) => {
+  const targets = Array.from({ length: typeof replicas === "object" ? replicas.length : replicas }, (_, index) => index)
+  return isSection(options.balancer) ? Balancer.make({ ...options, targets } as never) : makePolicy("Policy", options)
+}
+
 export const compare: (
   job: Job,
   progress: Progress
@@ -54,7 +61,7 @@ export const compare: (
           const baselineKey = JSON.stringify([index, options])
           const result =
             (role === "baseline" ? baselines.get(baselineKey) : undefined) ??
-            (yield* Simulator.run(makePolicy("Policy", written), scenario, { seed, onProgress }))
+            (yield* Simulator.run(build(written, scenario), scenario, { seed, onProgress }))
           if (role === "baseline") baselines.set(baselineKey, result)
           runs.push({ role, label, options, result })
           finished++

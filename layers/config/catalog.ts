@@ -1,6 +1,6 @@
 // The options that a file may set. They all come from the patterns' declarations.
 import type { Definition } from "../../src/extend/Pattern.ts"
-import { Catalog as AnyCatalog, builtIn, type Settings } from "./internals.ts"
+import { Catalog as AnyCatalog, balancer, builtIn, type Settings } from "./internals.ts"
 
 export type Catalog = AnyCatalog<Settings>
 
@@ -14,7 +14,7 @@ export interface OwnPattern {
 }
 
 export const catalogWith = (patterns: ReadonlyArray<OwnPattern> = []): Catalog =>
-  AnyCatalog.of([...new Set([...builtIn, ...patterns.map(({ definition }) => definition)])])
+  AnyCatalog.of([...new Set([...builtIn, balancer, ...patterns.map(({ definition }) => definition)])])
 
 export const builtInCatalog: Catalog = catalogWith()
 
