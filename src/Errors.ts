@@ -90,7 +90,7 @@ export class RateLimited extends Schema.TaggedError<RateLimited>()(
       Spent: "is spent",
       QueueFull: "has a full queue",
       CostTooHigh: "is smaller than the call's cost",
-      TooManyKeys: "has all of its maxKeys in use",
+      TooManyKeys: "has calls waiting under all of its maxKeys",
       StoreUnavailable: "is kept in a store that cannot be reached"
     }[this.reason]
     return `${this.policy}: the rate limit "${this.limit}" ${why}${advice(this)}`

@@ -13,7 +13,7 @@ import type { KeyedControls as BreakerControls, CircuitBreaker } from "./Circuit
 import type * as Errors from "./Errors.ts"
 import type { PolicyEvent } from "./Events.ts"
 import type { AttemptCounts } from "./engine/Frame.ts"
-import type { CallOptions as CommonCallOptions } from "./extend/contract.ts"
+import type { ActualCost, CallOptions as CommonCallOptions } from "./extend/contract.ts"
 import type { Pattern } from "./extend/Definition.ts"
 import type { Fallback } from "./Fallback.ts"
 import type { NoExtras } from "./internal/options/exact.ts"
@@ -141,7 +141,30 @@ type Repeats<Given> = Given extends
   : false
 type Declared = { readonly idempotent: boolean }
 
+interface Estimated<A> extends CallOptions {
+  /** Settles `cost` with the rate limit when an attempt ends: the difference is given back, or becomes a debt. */
+  readonly actualCost: ActualCost<A>
+}
+
 export interface ProtectWith<Failure, Needs = never> {
+  <A>(
+    options: Estimated<A> & { readonly fallback?: undefined }
+  ): <E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A, E | Failure, R | Needs>
+  <A extends Seen, Handled, B, E2, R2, Seen>(
+    options: Estimated<A> & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }
+  ): <E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A | B, Exclude<E | Failure, Handled> | E2, R | R2 | Needs>
+  <A, B, E2, R2>(
+    options: Estimated<A> & { readonly fallback: (error: Errors.ResilienceError) => Effect.Effect<B, E2, R2> }
+  ): <E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A | B, Exclude<E, Errors.ResilienceError> | E2, R | R2 | Needs>
   (options: CallOptions & { readonly fallback?: undefined }): Protect<Failure, Needs>
   <Handled, B, E2, R2, Seen>(
     options: CallOptions & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }

@@ -2,22 +2,36 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy, RateLimited } from "./Errors.ts"
-import type { CallOptions } from "./extend/contract.ts"
+import { inspect } from "./extend/Adapter.ts"
+import type { ActualCost, CallOptions, Cost } from "./extend/contract.ts"
 import type { InstanceOptions } from "./internal/options/policy.ts"
-import { makeService, type OptionsOr, type PatternClass } from "./internal/service.ts"
+import { makeService, type OptionsOr, type PatternClass, type Protect } from "./internal/service.ts"
 import { makeStandalone, type Protector } from "./internal/standalone.ts"
 import { type Controls, controlsOf } from "./patterns/rateLimit/controls.ts"
 import { rateLimit } from "./patterns/rateLimit/index.ts"
 import type { RateLimiterOptions } from "./patterns/rateLimit/options.ts"
 
 export type { Quota, RateLimitSnapshot as Snapshot } from "./patterns/rateLimit/snapshot.ts"
-export type { Controls }
+export type { ActualCost, Controls, Cost }
 
 export interface Options extends RateLimiterOptions, InstanceOptions {}
 
 type PerCall = Pick<CallOptions, "key" | "cost">
 
-export interface RateLimiter extends Protector<PerCall, RateLimited>, Controls {}
+export interface ProtectWith<Needs = never> {
+  /** `actualCost` settles `cost` when the call ends: the difference is given back, or becomes a debt. */
+  <A>(
+    options: PerCall & { readonly actualCost: ActualCost<A> }
+  ): <E, R>(
+    effect: Effect.Effect<A, E, R>,
+    ...ignored: ReadonlyArray<unknown>
+  ) => Effect.Effect<A, E | RateLimited, R | Needs>
+  (options: PerCall): Protect<RateLimited, Needs>
+}
+
+export interface RateLimiter extends Protector<PerCall, RateLimited>, Controls {
+  readonly protectWith: ProtectWith
+}
 
 /**
  * A rate limiter to use alone, or to share among policies as their `rateLimit`.
@@ -37,4 +51,11 @@ export const make = (options: Options): Effect.Effect<RateLimiter, InvalidPolicy
 export const Service: <Self>() => <const Name extends string, E = never, R = never>(
   name: Name,
   options: OptionsOr<Omit<Options, "name">, E, R>
-) => PatternClass<Self, Name, RateLimiter, PerCall, RateLimited, E, R> = makeService(make)
+) => { readonly protectWith: ProtectWith<Self> } & PatternClass<Self, Name, RateLimiter, PerCall, RateLimited, E, R> =
+  makeService(make)
+
+/** The names of the limits that a policy or a limiter has now, which are those that a `cost` may name. */
+export const limitNames = (policy: Parameters<typeof inspect>[0]): ReadonlyArray<string> =>
+  inspect(policy)
+    .find(rateLimit)
+    ?.settings.limits.map(({ name }) => name) ?? []

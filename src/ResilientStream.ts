@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Adapter from "./extend/Adapter.ts"
+import type { ActualCost } from "./extend/contract.ts"
 import { callback, checkOptions, duration } from "./extend/Options.ts"
 import { Subscription } from "./internal/stream/Subscription.ts"
 import type { PolicyOrService } from "./Policy.ts"
@@ -22,6 +23,8 @@ export interface Options<A, E = never, R = never> extends Adapter.CallOptions {
   readonly resume?: ((last: A) => Stream.Stream<A, E, R>) | undefined
   /** A run that lasted this long starts the count of attempts, and the backoff, again. Default: 1 minute. */
   readonly resetAfter?: Duration.Input | undefined
+  /** Settles `cost` with the rate limit when a run ends, however it does. It gets the last element delivered. */
+  readonly actualCost?: ActualCost<A> | undefined
 }
 
 /** Otherwise a subscription that runs for days would end at its third break, however long ago the second was. */

@@ -5,9 +5,10 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redis from "effect/persistence/Redis"
+import * as Random from "effect/Random"
 import { InvalidPolicy } from "../../src/Errors.ts"
 import * as Extension from "../../src/extend/Extension.ts"
-import { poll, pollOnce } from "./breakers/poll.ts"
+import { pollBreakers } from "./breakers/poll.ts"
 import { readRevisions, updateBreaker } from "./breakers/script.ts"
 import { longestStartMillis } from "./connection/service.ts"
 import { chargeLimits } from "./limits/script.ts"
@@ -56,6 +57,9 @@ export const status: Effect.Effect<Status, never, Sharing> = Sharing.use((sharin
 /** The wait at the start passes in steps, so that the time which it takes to load a client's code uses up only one. */
 const startSteps = 10
 
+/** Unlike a subscription, polling needs no second connection, and cannot miss what changed while this replica was away. */
+const untilNextPoll = Effect.flatMap(Random.nextBetween(400, 500), Effect.sleep)
+
 const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const settings = yield* readSettings(options)
   const services = yield* Effect.context<R>()
@@ -73,9 +77,13 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const stopWaiting = Effect.suspend(() =>
     store.up || !holder.isOpen || store.counts.failures === 0 ? Deferred.succeed(tried, undefined) : Effect.void
   )
-  const afterTry = Effect.andThen(pollOnce(store, patterns.breakers), stopWaiting)
+  const poll = Effect.suspend(() => {
+    for (const limiter of patterns.limiters) limiter.refresh()
+    return pollBreakers(store, patterns.breakers)
+  })
+  const afterTry = Effect.andThen(poll, stopWaiting)
   yield* Effect.forkScoped(monitor(store, holder, [chargeLimits, updateBreaker, readRevisions], afterTry))
-  yield* Effect.forkScoped(poll(store, patterns.breakers))
+  yield* Effect.forkScoped(Effect.forever(Effect.andThen(untilNextPoll, poll)))
 
   const read = (): Status => ({ sharing: store.up, whenAway: settings.whenAway, ...store.counts })
   const member = { kind: "Redis", name: "redis", read }

@@ -4,12 +4,12 @@ import { InvalidPolicy } from "../../src/Errors.ts"
 import type { Policy, Slot } from "../../src/extend/Extension.ts"
 import { problem } from "../../src/extend/Options.ts"
 import { SharedBreaker } from "./breakers/SharedBreaker.ts"
-import type { Breaker, Limiter } from "./core.ts"
+import type { Breaker, MemoryLimiter } from "./core.ts"
 import { SharedLimiter } from "./limits/SharedLimiter.ts"
 import type { SharedStore } from "./store/SharedStore.ts"
 
 interface Shared {
-  close(): void
+  stop(): void
 }
 
 /** The names that limiters and breakers have when they are given none. */
@@ -56,7 +56,7 @@ class SharedByName<Running, Wrapper extends Shared> {
   }
 
   delete(policy: Policy): void {
-    this.get(policy)?.close()
+    this.get(policy)?.stop()
     this.byPolicy.delete(policy)
   }
 }
@@ -65,7 +65,7 @@ class SharedByName<Running, Wrapper extends Shared> {
 export class SharedPatterns {
   readonly breakers: SharedByName<Breaker, SharedBreaker>
   private readonly store: SharedStore
-  private readonly limiters: SharedByName<Limiter, SharedLimiter>
+  readonly limiters: SharedByName<MemoryLimiter, SharedLimiter>
 
   constructor(store: SharedStore) {
     // Not from `Random`: replicas that are given one seed must still count as several.
@@ -86,8 +86,6 @@ export class SharedPatterns {
       yield* Effect.addFinalizer(() =>
         Effect.sync(() => {
           stopListening()
-          const limiter = (policy.slots.get("rateLimit")?.instance as Limiter | undefined)?.standIn
-          if (policy.closed && limiter instanceof SharedLimiter) limiter.dismiss(policy)
           this.limiters.delete(policy)
           this.breakers.delete(policy)
         })
@@ -105,6 +103,5 @@ export class SharedPatterns {
   private reload(policy: Policy): void {
     const clash = this.match(policy)
     if (clash) this.store.fork(Effect.logError(`RedisSharing: a pattern stays in this process. ${clash.message}`))
-    this.limiters.get(policy)?.tune()
   }
 }

@@ -15,6 +15,7 @@ export type {
   AnyExit,
   AttemptOptions,
   Call,
+  Cost,
   Decision,
   Drive,
   Driver,

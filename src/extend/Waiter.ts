@@ -18,7 +18,7 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
   readonly since: number
   /** Whether it is still in the queue. */
   waiting = true
-  private readonly givesUpAt: number
+  private givesUpAt: number
   private readonly answer = Deferred.makeUnsafe<Answer, unknown>()
 
   constructor(call: Call, maxWait: number) {
@@ -42,6 +42,18 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
   resume(answer: Effect.Effect<Answer, unknown>): void {
     if (!this.stopWaiting()) return
     this.call.fiber.currentDispatcher.scheduleTask(() => Deferred.doneUnsafe(this.answer, answer), 0)
+  }
+
+  /** The call goes on at once, on this stack. */
+  resumeNow(answer: Effect.Effect<Answer, unknown>): void {
+    if (this.stopWaiting()) Deferred.doneUnsafe(this.answer, answer)
+  }
+
+  /** Moves the end of its wait. The call's deadline still applies. */
+  protected giveUpAt(at: number): void {
+    if (at === this.givesUpAt) return
+    this.givesUpAt = at
+    this.setTimer(this.call.now())
   }
 
   fire(now: number): void {

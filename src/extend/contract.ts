@@ -32,13 +32,19 @@ export interface RunningPolicy {
   find<Instance>(pattern: { readonly name: string; make(self: never): Instance }): Instance | undefined
 }
 
+/** One amount for every limit, or an amount for each limit by name. The main limit's name is `main`. */
+export type Cost = number | Readonly<Record<string, number>>
+
+/** What an attempt that gave this value really cost. A limit that is left out, or `undefined`, keeps its charge. */
+export type ActualCost<A> = (value: A) => number | Readonly<Record<string, number | undefined>> | undefined
+
 export interface CallOptions {
   /** Picks a copy of the state: a host, a tenant, an operation. */
   readonly key?: string | undefined
   /** Overrides the policy's `idempotent` for this call. */
   readonly idempotent?: boolean | undefined
-  /** What each attempt takes from the rate limit. Default: 1. */
-  readonly cost?: number | undefined
+  /** What each attempt takes from the rate limit. A limit that is left out is charged 1. */
+  readonly cost?: Cost | undefined
   /** In place of the fiber's, which `Priority.set` and `Tenant.set` give. */
   readonly priority?: Priority | undefined
   readonly tenant?: string | undefined
@@ -47,6 +53,8 @@ export interface CallOptions {
 /** All that can be said of one call, by its caller or by an adapter. */
 export interface RunOptions extends CallOptions {
   readonly coalesce?: string | number | undefined
+  /** Is asked when an attempt that gave a value leaves the rate limit: for a held attempt, when its hold closes. */
+  readonly actualCost?: ActualCost<never> | undefined
   readonly protocol?: Protocol | undefined
   /** In place of the policy's. */
   readonly timeout?: number | undefined

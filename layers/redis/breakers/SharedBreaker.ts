@@ -51,7 +51,7 @@ export class SharedBreaker {
     this.leases.sync()
   }
 
-  close(): void {
+  stop(): void {
     this.breaker.onOrder = undefined
     this.records.close()
     for (const undo of this.undo) undo()

@@ -1,6 +1,5 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import * as Random from "effect/Random"
 import type { SharedStore } from "../store/SharedStore.ts"
 import type { SharedBreaker } from "./SharedBreaker.ts"
 import { readRevisions } from "./script.ts"
@@ -23,7 +22,7 @@ const changedAmong = (
   })
 
 /** One command finds the breakers that have changed, and only those are read. */
-export const pollOnce: (store: SharedStore, breakers: Iterable<SharedBreaker>) => Effect.Effect<void> =
+export const pollBreakers: (store: SharedStore, breakers: Iterable<SharedBreaker>) => Effect.Effect<void> =
   Effect.fnUntraced(function* (store, breakers) {
     for (const some of Arr.chunksOf(breakers, maxBreakersInCommand)) {
       for (const breaker of some) breaker.tick()
@@ -31,14 +30,3 @@ export const pollOnce: (store: SharedStore, breakers: Iterable<SharedBreaker>) =
       yield* Effect.forEach(changed, (breaker) => breaker.read, { concurrency: maxReadsOut, discard: true })
     }
   })
-
-/**
- * Asks about twice a second. Unlike a subscription, that needs no second connection, and cannot miss a change that
- * was made while this replica was away.
- */
-export const poll = (store: SharedStore, breakers: Iterable<SharedBreaker>): Effect.Effect<never> =>
-  Random.nextBetween(400, 500).pipe(
-    Effect.flatMap(Effect.sleep),
-    Effect.andThen(pollOnce(store, breakers)),
-    Effect.forever
-  )

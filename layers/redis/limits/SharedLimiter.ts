@@ -1,170 +1,257 @@
 import * as Effect from "effect/Effect"
 import type { Slot } from "../../../src/extend/Extension.ts"
-import type { Call, Decision, RunningPolicy } from "../../../src/extend/Pattern.ts"
-import { KeyTable } from "../../../src/internal/collections/KeyTable.ts"
-import type { Limiter } from "../../../src/patterns/rateLimit/Limiter.ts"
-import type { LimitSettings, RateLimitSettings } from "../../../src/patterns/rateLimit/options.ts"
-import {
-  type Quota,
-  type RateLimitSnapshot,
-  type StandIn,
-  wholeUnits
-} from "../../../src/patterns/rateLimit/snapshot.ts"
+import { type Decision, Refusal } from "../../../src/extend/Pattern.ts"
+import type { Quota } from "../../../src/RateLimiter.ts"
+import { amountOf, type Charge, CostTotal, Limiter, type MemoryLimiter, Meters, RateLimitWaiter } from "../core.ts"
 import { keySuffix, limitKey } from "../keys.ts"
-import type { SharedStore } from "../store/SharedStore.ts"
-import { Gauge } from "./Gauge.ts"
-import { Lane, roomIn } from "./Lane.ts"
-import { Rounds } from "./Rounds.ts"
-import { Ticket, type Verdict } from "./Ticket.ts"
+import type { Reply, SharedStore } from "../store/SharedStore.ts"
+import { Batcher, type KeyRequest, type State, type Waiter } from "./Batcher.ts"
+import { SharedMeter } from "./SharedMeter.ts"
 
-/** Undecided calls, over all keys, besides `maxQueue`. Only calls that come faster than Redis can answer reach it. */
+/** Calls that await Redis, over all keys. Only calls that come faster than Redis can answer reach it. */
 const maxBacklog = 100_000
+/** A limit that Redis has just called spent is taken for spent, so a flood of refusals costs Redis next to nothing. */
+const refusalHoldsMillis = 100
+/** The time of a charge whose refund a bucket is to take whole, however much it has refilled since. */
+const justNow = Number.MAX_SAFE_INTEGER
 
-/** Takes the place of a limiter's own stage, and has Redis decide. */
-export class SharedLimiter implements StandIn {
-  readonly pattern: Limiter
+type TurnedAway = Refusal | Effect.Effect<never>
+type Refused = Array<readonly [Waiter, TurnedAway]>
+
+/**
+ * Takes a limiter's place, and has Redis charge its limits. Calls wait in the usual queue, for the room that Redis last
+ * showed. Nothing is reserved there, so a waiter that leaves, or whose process dies, costs the fleet nothing.
+ */
+export class SharedLimiter extends Limiter<SharedMeter> {
   private readonly store: SharedStore
-  private readonly rounds: Rounds
-  private readonly lanes: KeyTable<Lane>
+  private readonly local: MemoryLimiter
+  private readonly batcher: Batcher
   private readonly undecorate: () => void
-  private settings: RateLimitSettings
-  private limits: ReadonlyArray<{ readonly settings: LimitSettings; readonly redisKey: string }> = []
+  private backlog = 0
+  /** While a granted call resumes: its key, and what was granted to the calls that follow it, of that key and of all. */
+  private resuming: { readonly state: State; readonly ofKey: CostTotal; readonly ofAll: CostTotal } | undefined
 
-  constructor(store: SharedStore, slot: Slot<Limiter>) {
-    const limiter = slot.instance
-    this.store = store
-    this.pattern = limiter
-    this.settings = limiter.settings
-    this.rounds = new Rounds(store, limiter)
-    this.lanes = new KeyTable(
-      limiter.self.policy.settings.maxKeys,
-      (key) => new Lane(key, this.gaugesFor(key, false, []))
-    )
-    this.tune()
-    this.undecorate = slot.decorate(() => this)
-    limiter.standIn = this
-  }
-
-  /** Follows the limiter's settings. What has been spent stays spent. */
-  tune(): void {
-    const { pattern: limiter, store, rounds } = this
-    const { common } = rounds.queues
-    this.settings = limiter.settings
-    this.limits = this.settings.limits.map((settings) => ({
-      settings,
-      redisKey: limitKey(store.settings.prefix, limiter.self.policy.name, settings.name)
-    }))
-    this.lanes.maxKeys = limiter.self.policy.settings.maxKeys
-    common.gauges = this.gaugesFor(undefined, true, common.gauges)
-    for (const lane of this.lanes.all()) {
-      lane.gauges = this.gaugesFor(lane.key, false, lane.gauges)
-      if (lane.first) rounds.wake(lane)
+  constructor(store: SharedStore, slot: Slot<MemoryLimiter>) {
+    const { instance: local, policy } = slot
+    const names = new Map<string, string>()
+    const make: (settings: SharedMeter["settings"], key: string | undefined) => SharedMeter = (settings, key) => {
+      const name = names.get(settings.name) ?? limitKey(store.settings.prefix, policy.name, settings.name)
+      names.set(settings.name, name)
+      // A limit that a reload makes common must not meet the count of the calls that have no key.
+      return new SharedMeter(store, settings, name + (settings.acrossKeys ? ":*" : keySuffix(key)))
     }
-    this.dismissWhere(({ call, cost }) => limiter.checkCost(call, cost) as Verdict | undefined)
-  }
-
-  /** Interrupts the undecided calls of a policy that has closed, or everyone's if it is the owner. */
-  dismiss(host: RunningPolicy): void {
-    this.dismissWhere(({ call }) =>
-      host === this.pattern.self.policy || call.policy === host ? Effect.interrupt : undefined
-    )
+    super(local.self, { make, tune: (meter, settings, now) => meter.tune(settings, now) }, local.counts)
+    this.store = store
+    this.local = local
+    this.batcher = new Batcher(store, this.common, (requests, reply) => this.answer(requests, reply))
+    this.undecorate = slot.decorate(() => this)
+    local.replacement = this
   }
 
   /** Hands the limiter back, with the calls that are undecided. */
-  close(): void {
+  stop(): void {
     this.undecorate()
-    if (this.pattern.standIn === this) this.pattern.standIn = undefined
-    this.dismissWhere(() => Effect.succeed(this.pattern))
+    if (this.local.replacement === this) this.local.replacement = undefined
+    this.answerWaiters(() => Effect.succeed(this.local))
+  }
+
+  /** Reads the limits that calls wait for, since another replica may have given some back. */
+  refresh(): void {
+    for (const state of this.queue.blocked()) this.batcher.ask(state)
   }
 
   /** Asks Redis, unless the caller has only just been admitted or refused by it. */
-  quotas(key: string | undefined): Effect.Effect<ReadonlyArray<Quota>> {
-    const { store, lanes, rounds } = this
-    const read = (gauges: ReadonlyArray<Gauge>, { ofKey, ofAll } = { ofKey: 0, ofAll: 0 }): ReadonlyArray<Quota> => {
-      const now = store.now()
-      const common = rounds.queues.common.gauges
-      return [...gauges.map((gauge) => gauge.quota(ofKey, now)), ...common.map((gauge) => gauge.quota(ofAll, now))]
+  override quotas(key: string | undefined, now: number): Effect.Effect<ReadonlyArray<Quota>> {
+    const { resuming, store } = this
+    const state = this.peek(key)
+    if (state === resuming?.state) {
+      const own = state.meters.length
+      const withUnstarted = (quota: Quota, index: number): Quota => {
+        const meter = (state.meters[index] ?? this.common.meters[index - own]) as SharedMeter
+        const left = (index < own ? state : this.common).available(meter, now)
+        const unstarted = (index < own ? resuming.ofKey : resuming.ofAll).of(quota.name)
+        return { ...quota, remaining: Meters.wholeUnits(left + unstarted) }
+      }
+      return Effect.succeed(this.quotasOf(state, now).map(withUnstarted))
     }
-    const known = lanes.peek(key)
-    if (known && known === rounds.resuming.lane) return Effect.succeed(read(known.gauges, rounds.resuming))
-    if (known?.spentUntil !== undefined && store.now() < known.spentUntil) return Effect.succeed(read(known.gauges))
+    if (this.isTrusted(state, now)) return Effect.succeed(this.quotasOf(state, now))
     return Effect.callback((resume) => {
-      const lane = lanes.peek(key) ?? new Lane(key, this.gaugesFor(key, false, []))
-      lane.onAnswer(() => resume(Effect.succeed(read(lane.gauges))))
-      rounds.wake(lane)
+      this.batcher.ask(state).nextReaders.push(() => resume(Effect.succeed(this.quotasOf(state, store.now()))))
     })
   }
 
-  /** Whether a hedge could start now, as far as this replica knows. Redis still has the last word. */
-  hasSpare(call: Call): boolean {
-    const lane = this.lanes.peek(this.pattern.keyOf(call))
-    if (lane === undefined) return true
-    const room = roomIn([...lane.gauges, ...this.rounds.queues.common.gauges], this.store.now())
-    return lane.waiting.size === 0 && room >= (call.options.cost ?? 1)
+  /** Its namesakes in other replicas are likely to have estimates to settle too. */
+  override mayGetRefund(charge: Charge<SharedMeter>): boolean {
+    return charge.call.options.actualCost !== undefined || super.mayGetRefund(charge)
   }
 
-  snapshot(): RateLimitSnapshot {
-    const now = this.store.now()
-    let available = roomIn(this.rounds.queues.common.gauges, now)
-    let waiting = 0
-    for (const lane of this.lanes.all()) {
-      available = Math.min(available, roomIn(lane.gauges, now))
-      waiting += lane.waiting.size
-    }
-    return { ...this.pattern.counts, available: wholeUnits(available), waiting, keys: this.lanes.size }
+  admit(waiter: Waiter): void {
+    this.request(waiter, this.metersOf(waiter.charge.state))
   }
 
-  enter(call: Call): Decision | Effect.Effect<Decision> {
-    const { pattern: limiter, lanes, rounds } = this
-    const { queues } = rounds
-    if (limiter.settings !== this.settings) this.tune()
-    const cost = call.options.cost ?? 1
-    const unfit = limiter.checkCost(call, cost)
-    if (unfit) return unfit
-    if (queues.size >= maxBacklog + this.settings.maxQueue) return limiter.refuse(call, "QueueFull")
-    const lane = lanes.acquire(limiter.keyOf(call), this.store)
-    if (lane === undefined) return limiter.refuse(call, "TooManyKeys")
-    const refusal = queues.refuseAtOnce(lane, call, cost)
-    if (refusal) {
-      lanes.release(lane)
-      return refusal as Decision
-    }
+  protected decide(charge: Charge<SharedMeter>): Decision | Effect.Effect<never> {
+    if (this.backlog >= maxBacklog) return this.refuse(charge.call, "QueueFull")
+    const route = this.route(charge)
+    if (route === "redis") return this.request(new RateLimitWaiter(charge, this))
+    if (route === "queue") return this.enqueue(new RateLimitWaiter(charge, this))
+    if (!this.store.up) this.store.counts.localDecisions++
+    return route
+  }
 
-    const ticket = new Ticket(call, lane, cost)
-    queues.enter(ticket)
-    let handedBack = false
-    return {
-      heedsDeadline: true,
-      ready: Effect.map(ticket.awaitVerdict(), (verdict) => {
-        handedBack = verdict === limiter
-        return verdict
-      }),
-      leave: ({ started }) => {
-        // Only an interruption leaves it undecided.
-        queues.dismiss(ticket, Effect.interrupt)
-        if (started && !handedBack) limiter.counts.permitted++
-        else if (ticket.charge) rounds.refund(ticket, ticket.charge)
-        lanes.release(lane)
+  protected adjust(charge: Charge<SharedMeter>, meter: SharedMeter, difference: number, started: boolean): void {
+    const { store } = this
+    const { at = 0, storedAt, state } = charge
+    if (store.up && (difference > 0 || storedAt !== undefined)) {
+      meter.adjustInRedis(difference, started && meter.settings.burst !== undefined ? justNow : (storedAt ?? 0))
+      this.batcher.ask(state)
+    } else if (store.settings.whenAway !== "local") return
+    else if (difference > 0) meter.take(difference, store.now())
+    else if (storedAt === undefined) meter.refund(-difference, at)
+  }
+
+  protected override waiters(): Array<Waiter> {
+    return [...[...this.batcher.requests.values()].flatMap(({ waiters }) => waiters.toArray()), ...super.waiters()]
+  }
+
+  /** Redis is asked about a new call, unless this replica knows already that it must wait or go. */
+  private route(charge: Charge<SharedMeter>, justDenied = false): "redis" | "queue" | TurnedAway {
+    const { queue, common } = this
+    const { state, cost, call } = charge
+    const isClear = queue.isClear(state)
+    const reported = state.reported ?? common.reported
+    if (isClear && !reported && !justDenied && !this.isTrusted(state, call.now())) return "redis"
+    const wait = queue.waitFor(state, cost, call.now())
+    if (wait === 0 && isClear) return "redis"
+    // It must not reach the queue before an earlier call of its key, which Redis has yet to refuse.
+    const last = this.batcher.requests.get(state)?.waiters.last
+    return this.turnAway(charge, wait) ?? (last && last.waitsUntil === undefined && !reported ? "redis" : "queue")
+  }
+
+  private isTrusted(state: State, now: number): boolean {
+    const trusted = (meter: SharedMeter): boolean => now < meter.trustedUntil
+    return state.meters.every(trusted) && this.common.meters.every(trusted)
+  }
+
+  /** The room of a waiter from the queue is set aside in `meters`, so that the next is not sent after the same room. */
+  private request(waiter: Waiter, meters: ReadonlyArray<SharedMeter> = []): Waiter {
+    const { charge } = waiter
+    const { waiters } = this.batcher.ask(charge.state)
+    const count = (sign: 1 | -1): void => {
+      this.backlog += sign
+      charge.setRunning(sign > 0)
+      for (const meter of meters) meter.requested.add(charge.cost, sign)
+    }
+    const place = waiters.join(waiter)
+    waiter.moveTo("store", () => {
+      waiters.leave(place)
+      count(-1)
+    })
+    count(1)
+    return waiter
+  }
+
+  /** Calls resume on this stack and may call again at once, so everything is put in order first. */
+  private answer(requests: ReadonlyArray<KeyRequest>, reply: Reply | undefined): void {
+    const { store, batcher, queue } = this
+    const now = reply?.at ?? store.now()
+    const granted: Array<Waiter> = []
+    const refused: Refused = []
+    const denied = requests.map((request) =>
+      reply ? this.applyReply(request, reply, granted) : this.decideAlone(request, now, granted, refused)
+    )
+    for (const [index, { state }] of requests.entries()) this.sendBack(state, denied[index] ?? [], now, refused)
+    for (const { state } of requests) queue.serve(state, store)
+    const readers = requests.flatMap((request) => request.readers)
+    for (const request of requests) batcher.finish(request)
+    if (!reply) store.counts.localDecisions += granted.length + refused.length
+
+    this.resumeGranted(granted)
+    for (const [waiter, answer] of refused)
+      waiter.resumeNow(answer instanceof Refusal ? Effect.succeed(answer) : answer)
+    for (const reader of readers) reader()
+  }
+
+  /** Returns the calls that found no room, which include all that came after one that did not. */
+  private applyReply(request: KeyRequest, { at, redisTime }: Reply, granted: Array<Waiter>): Array<Waiter> {
+    const { asked, meters, state } = request
+    for (let index = 0; index < request.granted; index++) {
+      const waiter = asked[index] as Waiter
+      if (waiter.waiting) granted.push(grant(waiter, at, redisTime))
+      else {
+        // It left while Redis was answering.
+        for (const meter of [...meters, ...this.common.meters]) {
+          meter.adjustInRedis(-amountOf(waiter.charge.cost, meter.settings.name), redisTime)
+        }
+        this.batcher.ask(state)
       }
     }
+    return request.granted < asked.length ? request.waiters.toArray() : []
   }
 
-  private dismissWhere(verdictFor: (ticket: Ticket) => Verdict | undefined): void {
-    for (const ticket of this.lanes.all().flatMap((lane) => (lane.first ? lane.all() : []))) {
-      const verdict = ticket.undecided && verdictFor(ticket)
-      if (verdict) this.rounds.queues.dismiss(ticket, verdict)
+  private decideAlone(request: KeyRequest, now: number, granted: Array<Waiter>, refused: Refused): Array<Waiter> {
+    const { state } = request
+    const { whenAway } = this.store.settings
+    // They would be out of date by the time that Redis is back.
+    for (const meter of this.metersOf(state)) meter.takeAdjustments()
+    const waiters = request.waiters.toArray()
+    for (const waiter of waiters) waiter.dequeue()
+    for (const [index, waiter] of waiters.entries()) {
+      const { cost, call } = waiter.charge
+      if (whenAway === "local") {
+        if (state.waitFor(cost, now) > 0 || this.common.waitFor(cost, now) > 0) return waiters.slice(index)
+        state.take(cost, now)
+        this.common.take(cost, now)
+      }
+      if (whenAway === "deny") refused.push([waiter, this.refuse(call, "StoreUnavailable")])
+      else granted.push(grant(waiter, now, undefined))
+    }
+    return []
+  }
+
+  /** Calls from the queue go back to its head. New ones are judged by what is now known. */
+  private sendBack(state: State, denied: ReadonlyArray<Waiter>, now: number, refused: Refused): void {
+    if (denied.length === 0) return
+    for (const waiter of denied) waiter.dequeue()
+    for (const meter of this.metersOf(state)) if (!meter.hasAdjustments) meter.trustedUntil = now + refusalHoldsMillis
+    for (const waiter of denied.filter(({ waitsUntil }) => waitsUntil !== undefined).reverse()) {
+      waiter.racesLost++
+      this.queue.add(waiter, true)
+    }
+    for (const waiter of denied.filter(({ waitsUntil }) => waitsUntil === undefined)) {
+      const route = this.route(waiter.charge, true)
+      if (route === "redis") this.request(waiter)
+      else if (route === "queue") this.enqueue(waiter)
+      else refused.push([waiter, route])
     }
   }
 
-  private gaugesFor(key: string | undefined, acrossKeys: boolean, before: ReadonlyArray<Gauge>): Array<Gauge> {
-    const suffix = keySuffix(key)
-    return this.limits
-      .filter(({ settings }) => settings.acrossKeys === acrossKeys)
-      .map(
-        ({ settings, redisKey }) =>
-          before.find((gauge) => gauge.settings.name === settings.name)?.tune(settings, this.store.now()) ??
-          // A limit that a reload makes common must not meet the count of the calls that have no key.
-          new Gauge(this.store, settings, acrossKeys ? `${redisKey}:*` : redisKey + suffix)
-      )
+  private resumeGranted(granted: ReadonlyArray<Waiter>): void {
+    const [ofKey, ofAll] = [new CostTotal(), new CostTotal()]
+    for (const { charge } of granted) ofAll.add(charge.cost)
+    for (const [index, waiter] of granted.entries()) {
+      const { state, cost } = waiter.charge
+      if (ofKey.calls === 0) {
+        for (let next = index; granted[next]?.charge.state === state; next++)
+          ofKey.add((granted[next] as Waiter).charge.cost)
+        this.resuming = { state, ofKey, ofAll }
+      }
+      ofKey.add(cost, -1)
+      ofAll.add(cost, -1)
+      waiter.resumeNow(Effect.undefined)
+    }
+    this.resuming = undefined
   }
+
+  private metersOf(state: State): Array<SharedMeter> {
+    return [...state.meters, ...this.common.meters]
+  }
+}
+
+const grant = (waiter: Waiter, at: number, storedAt: number | undefined): Waiter => {
+  const { charge } = waiter
+  waiter.dequeue()
+  charge.at = at
+  charge.storedAt = storedAt
+  charge.setRunning(true)
+  return waiter
 }

@@ -2,7 +2,7 @@
 // each older entry of the log, oldest first. Times are microseconds on Redis's clock. A token bucket is a log of one
 // entry, so a limit that is changed from one kind to the other keeps what was spent.
 import * as Arr from "effect/Array"
-import type { LimitSettings } from "../../../src/patterns/rateLimit/options.ts"
+import type { LimitSettings } from "../core.ts"
 import { makeScript, type Script } from "../store/script.ts"
 
 // JSON has no infinity, and one script that fails takes every limit off Redis.
@@ -12,20 +12,25 @@ const terms = ({ limit, per, burst }: LimitSettings): ReadonlyArray<number> => [
   burst ?? 0
 ]
 
-/** Charges to undo: the place of a key in the request, from 1, and pairs of cost and time. */
-export type Refunds = Array<readonly [place: number, pairs: ReadonlyArray<number>]>
+/** A further charge or, if it is negative, a refund of a charge that was made at this time. */
+export type Adjustment = readonly [difference: number, chargedAt: number]
+
+/** By the place of their Redis key in the command, from 1. */
+export type Adjustments = Record<number, ReadonlyArray<Adjustment>>
 
 /**
- * `runs` is flat, since every table costs the script time. For each key it has pairs of cost and count, and then -1:
- * calls in order, which are granted up to the first that does not fit every limit. The Redis keys that go with it are
- * those of the common limits, and then each key's own.
+ * Flat, since every table costs the script time. For each key: pairs of a cost and a count of calls, and then `endOfKey`.
+ * A cost is a number, or one for each limit. A key's calls are granted up to the first that does not fit every limit.
  */
+export type Runs = Array<number | ReadonlyArray<number>>
+
+/** The common limits come first. So do their Redis keys, and then each key's own. */
 export const requestOf = (
-  common: ReadonlyArray<LimitSettings>,
-  own: ReadonlyArray<LimitSettings>,
-  runs: ReadonlyArray<number>,
-  refunds: Refunds
-): unknown => [common.length, [...common, ...own].map(terms), runs, refunds]
+  commonCount: number,
+  limits: ReadonlyArray<LimitSettings>,
+  runs: Runs,
+  adjustments: Adjustments
+): unknown => [commonCount, limits.map(terms), runs, adjustments]
 
 export const endOfKey = -1
 
@@ -43,10 +48,12 @@ export const entriesOf = (value: string): Array<{ readonly at: number; readonly 
  * key's place and how many are.
  */
 export const chargeLimits: Script = makeScript(`
-local commonCount, limits, runs, refunds = request[1], request[2], request[3], request[4]
+local commonCount, limits, runs, adjustments = request[1], request[2], request[3], request[4]
 local keys, call, find, floor, tonumber = KEYS, redis.call, string.find, math.floor, tonumber
 local stored, written, nowText = call("MGET", unpack(keys)), {}, lines[1]
 local opened, place, cursor = 0, 0, 1
+-- For each limit that is open: what it had free, and what this command has taken from it.
+local room, taken, limitCount, adjusted = {}, {}, #limits, next(adjustments)
 lineCount = lineCount + #keys
 
 -- Formatting is slow, and the same few numbers come again and again.
@@ -55,49 +62,45 @@ local text = setmetatable({}, { __index = function(known, n)
   return known[n]
 end })
 
--- Takes charges back from the oldest entries that can hold them, none of them older than the horizon. What a bucket
--- has refilled since may have been spent by others, so that part is not given a second time.
-local function refund(list, horizon, refill, spent, last, older)
-  for i = 1, #list, 2 do
-    local takenAt = list[i + 1]
-    local left = takenAt > horizon and math.max(0, list[i] - math.max(0, now - takenAt) * refill) or 0
-    older = string.gsub(older, " (%d+) (%S+)", function(at, held)
-      held = tonumber(held) or 0
-      local back = tonumber(at) >= takenAt and math.min(left, held) or 0
-      left, spent = left - back, spent - back
-      return held > back and " " .. at .. " " .. text[held - back] or ""
-    end)
-    local back = math.min(left, last)
-    spent, last = math.max(0, spent - back), last - back
-  end
-  return spent, last, older
+-- Takes a charge back from the oldest entries that can hold it.
+local function refund(left, takenAt, spent, last, older)
+  older = string.gsub(older, " (%d+) (%S+)", function(at, held)
+    held = tonumber(held) or 0
+    local back = tonumber(at) >= takenAt and math.min(left, held) or 0
+    left, spent = left - back, spent - back
+    return held > back and " " .. at .. " " .. text[held - back] or ""
+  end)
+  local back = math.min(left, last)
+  return math.max(0, spent - back), last - back, older
 end
 
-local function grant(room)
-  local charge, granted, stopped = 0, 0, room < 0
-  while runs[cursor] >= 0 do
-    local cost, count = runs[cursor], runs[cursor + 1]
-    local fit = stopped and 0 or charge + cost * count <= room and count or math.max(0, floor((room - charge) / cost))
-    charge, granted, stopped, cursor = charge + fit * cost, granted + fit, fit < count, cursor + 2
+local function grant()
+  local granted, stopped = 0, false
+  while runs[cursor] ~= ${endOfKey} do
+    local costs, count = runs[cursor], runs[cursor + 1]
+    local fit, each = stopped and 0 or count, type(costs) == "number" and costs
+    for i = 1, limitCount do
+      local cost, free = each or costs[i], room[i] - taken[i]
+      if cost * fit > free then fit = free > 0 and floor(free / cost) or 0 end
+    end
+    for i = 1, limitCount do taken[i] = taken[i] + fit * (each or costs[i]) end
+    granted, stopped, cursor = granted + fit, fit < count, cursor + 2
   end
   cursor = cursor + 1
   if stopped then addLine(text[place]) addLine(text[granted]) end
-  return charge
 end
 
 local charge
-local function chargeEachKey(room)
-  local total = 0
+local function chargeEachKey()
   while runs[cursor] do
     place = place + 1
-    total = total + charge(commonCount + 1, room - total)
+    charge(commonCount + 1)
   end
-  return total
 end
 
--- Reads one limit, lets the limits after it narrow the room, and on the way back is charged what was granted. So all
--- of a call's limits are charged, or none.
-function charge(index, room)
+-- Reads one limit, opens the limits after it, and on the way back is charged what was granted. So all of a call's
+-- limits are charged, or none.
+function charge(index)
   opened = opened + 1
   local slot, key, terms = opened, keys[opened], limits[index]
   local limit, per, burst = terms[1], terms[2], terms[3]
@@ -129,21 +132,23 @@ function charge(index, room)
     older = string.sub(value, from + 1)
   end
 
-  for i = 1, #refunds do
-    if index <= commonCount or refunds[i][1] == place then
-      local horizon, refill = burst > 0 and 0 or now - per, burst > 0 and limit / per or 0
-      spent, last, older = refund(refunds[i][2], horizon, refill, spent, last, older)
+  local debt, list = 0, adjusted and adjustments[text[slot]]
+  for i = 1, list and #list or 0 do
+    local difference, takenAt = list[i][1], list[i][2]
+    if difference > 0 then
+      debt = debt + difference
+    elseif burst > 0 or takenAt > now - per then
+      -- What a bucket has refilled since may have been spent by others, so that part is not given a second time.
+      local refilled = burst > 0 and math.max(0, now - takenAt) * limit / per or 0
+      spent, last, older = refund(math.max(0, -difference - refilled), takenAt, spent, last, older)
       changed = true
     end
   end
 
-  local left = (burst > 0 and burst or limit) - spent + 1e-9
-  if left < room then room = left end
-  local cost
-  if index == commonCount then cost = chargeEachKey(room)
-  elseif limits[index + 1] then cost = charge(index + 1, room)
-  else cost = grant(room) end
+  room[index], taken[index] = (burst > 0 and burst or limit) - spent + 1e-9, debt
+  if index == commonCount then chargeEachKey() elseif index < limitCount then charge(index + 1) else grant() end
 
+  local cost = taken[index]
   if cost > 0 then
     -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.
     -- That bounds the log, and holds back no more than that 64th. Nothing is ever freed early.
@@ -162,8 +167,7 @@ function charge(index, room)
     call("PEXPIRE", key, text[millis])
   end
   lines[slot + 1] = current
-  return cost
 end
 
-if commonCount > 0 then charge(1, math.huge) else chargeEachKey(math.huge) end
+if commonCount > 0 then charge(1) else chargeEachKey() end
 `)

@@ -19,19 +19,22 @@ export abstract class KeyedState implements HeapNode {
 
 /**
  * State by key, bounded. A full table forgets the key that has been safe to forget for longest, and never one in use.
- * If there is none, `acquire` returns undefined and the pattern decides what that means.
+ * If there is none, `acquire` returns undefined and the pattern decides what that means. A table with `save` may forget
+ * any key that is not in use, since it hands the state over first.
  */
 export class KeyTable<State extends KeyedState> {
   readonly unkeyed: State
   maxKeys: number
   private readonly create: (key: string | undefined) => State
+  private readonly save: ((state: State, now: number) => void) | undefined
   private readonly states = new Map<string, State>()
   // Ordered by a lower bound on when each may go. The bound is brought up to date only when room is needed, which
   // keeps the heap off the path of a call whose key is known.
   private readonly candidates = new Heap<State>()
 
-  constructor(maxKeys: number, create: (key: string | undefined) => State) {
+  constructor(maxKeys: number, create: (key: string | undefined) => State, save?: (state: State, now: number) => void) {
     this.maxKeys = maxKeys
+    this.save = save
     this.create = create
     this.unkeyed = create(undefined)
   }
@@ -76,14 +79,17 @@ export class KeyTable<State extends KeyedState> {
   }
 
   private forgetOne(now: number): boolean {
-    for (let state = this.candidates.first; state && state.at <= now; state = this.candidates.first) {
+    const latest = this.save ? Number.POSITIVE_INFINITY : now
+    for (let state = this.candidates.first; state && state.at <= latest; state = this.candidates.first) {
       const due = Math.max(state.lastUsed, state.keepUntil())
       if (state.users === 0 && due > state.at) {
         this.candidates.set(state, due)
         continue
       }
       this.candidates.delete(state)
-      if (state.users === 0) return this.states.delete(state.key as string)
+      if (state.users > 0) continue
+      if (due > now) this.save?.(state, now)
+      return this.states.delete(state.key as string)
     }
     return false
   }

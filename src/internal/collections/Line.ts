@@ -33,6 +33,16 @@ export class Line<A> {
     return place
   }
 
+  joinFirst(value: A): Place<A> {
+    const { head } = this
+    if (head === undefined) return this.join(value)
+    const place = new Place(value, undefined)
+    place.next = head
+    this.head = head.previous = place
+    this.size++
+    return place
+  }
+
   /** A place may leave only once. */
   leave(place: Place<A>): void {
     const { previous, next } = place

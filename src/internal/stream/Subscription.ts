@@ -79,7 +79,16 @@ export class Subscription<A, R> {
       if (result.held) this.hold = result.call.hold()
       this.plan.call.onResult?.(result)
     }
-    const options = { ...this.plan.call, coalesce: undefined, series: this.series, resume, onResult }
+    const { actualCost: settle } = this.plan.call
+    const before = this.delivered
+    // A run that was set aside, or that delivered nothing, keeps its estimate.
+    const actualCost =
+      settle &&
+      ((source: Source<A>) =>
+        source === this.current?.source && this.delivered && this.delivered !== before
+          ? settle(Arr.lastNonEmpty(this.delivered) as never)
+          : undefined)
+    const options = { ...this.plan.call, actualCost, coalesce: undefined, series: this.series, resume, onResult }
     return Effect.matchCauseEffect(
       Adapter.run(this.policy, (attempt) => open(attempt, stream), options),
       {

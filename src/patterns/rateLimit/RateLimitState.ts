@@ -1,66 +1,46 @@
-import type * as Effect from "effect/Effect"
-import { type Call, KeyedState, makeTimer, type Refusal, type Timer } from "../../extend/Pattern.ts"
-import { Line } from "../../internal/collections/Line.ts"
-import { type Meter, makeMeter, retune } from "./meters.ts"
-import type { LimitSettings } from "./options.ts"
+import { type Cost, KeyedState } from "../../extend/Pattern.ts"
+import { amountOf, CostTotal, type Demand } from "./cost.ts"
+import type { Meter } from "./meters.ts"
+import type { ReportedQuotas } from "./ReportedQuotas.ts"
 
-/** A waiting call, as the queue knows it. */
-export interface Queued {
-  readonly call: Call
-  readonly cost: number
-  readonly state: RateLimitState
-  readonly inCommonQueue: boolean
-  join(state: RateLimitState): void
-  admit(now: number): void
-  resume(answer: Effect.Effect<Refusal>): void
-}
+/** The limits of one key, or the common ones that count all keys together. */
+export class RateLimitState<M extends Meter = Meter> extends KeyedState {
+  meters: ReadonlyArray<M>
+  reported: ReportedQuotas | undefined = undefined
+  /** The calls that have been let through and have no result yet. */
+  readonly running: CostTotal = new CostTotal()
+  /** How many calls have an `actualCost` still to settle. */
+  unsettled = 0
 
-/**
- * Some limits, and the calls that wait for them in order. Nothing is reserved ahead: a waiter is charged when its turn
- * comes, so one that leaves simply moves the others up.
- */
-export class RateLimitState extends KeyedState {
-  meters: ReadonlyArray<Meter>
-  readonly queue: Line<Queued> = new Line()
-  queuedCost = 0
-  private timer: Timer | undefined = undefined
-
-  constructor(key: string | undefined, limits: ReadonlyArray<LimitSettings>) {
+  constructor(key: string | undefined, meters: ReadonlyArray<M>) {
     super(key)
-    this.meters = limits.map(makeMeter)
+    this.meters = meters
   }
 
   keepUntil(): number {
-    return this.meters.reduce((until, meter) => Math.max(until, meter.restoredAt()), 0)
+    return this.meters.reduce((until, meter) => Math.max(until, meter.restoredAt()), this.reported?.until ?? 0)
   }
 
-  waitFor(cost: number, now: number): number {
+  /** How long until a call could start, behind those that are `ahead`. */
+  waitFor(cost: Cost, now: number, ahead?: Demand): number {
     let wait = 0
-    for (const meter of this.meters) wait = Math.max(wait, meter.waitFor(cost, now))
+    for (const meter of this.meters) wait = Math.max(wait, this.waitOn(meter, cost, now, ahead))
     return wait
   }
 
-  take(cost: number, now: number): void {
-    for (const meter of this.meters) meter.take(cost, now)
+  waitOn(meter: M, cost: Cost, now: number, ahead?: Demand): number {
+    const { name } = meter.settings
+    const amount = amountOf(cost, name)
+    const wait = meter.waitFor(amount, now, ahead?.of(name))
+    return this.reported ? Math.max(wait, this.reported.waitFor(name, amount, now, this.running, ahead)) : wait
   }
 
-  refund(cost: number, takenAt: number): void {
-    for (const meter of this.meters) meter.refund(cost, takenAt)
+  available(meter: M, now: number): number {
+    const left = meter.available(now)
+    return this.reported ? Math.min(left, this.reported.available(meter.settings.name, now, this.running)) : left
   }
 
-  /** Has `wake` run at `at`, in place of any earlier request. Infinity only cancels. */
-  wakeAt(at: number, now: number, timers: Call["timers"], wake: () => void): void {
-    this.timer ??= makeTimer(wake)
-    timers.set(this.timer, at, now, RateLimitState.depth)
+  take(cost: Cost, now: number): void {
+    for (const meter of this.meters) meter.take(amountOf(cost, meter.settings.name), now)
   }
-
-  tune(limits: ReadonlyArray<LimitSettings>, now: number): void {
-    this.meters = limits.map((settings) => {
-      const meter = this.meters.find((meter) => meter.settings.name === settings.name)
-      return meter ? retune(meter, settings, now) : makeMeter(settings)
-    })
-  }
-
-  /** Deeper than any waiter, so that a turn that comes exactly at `maxWait` is taken. */
-  private static readonly depth = 100
 }

@@ -1,69 +1,59 @@
-import * as Effect from "effect/Effect"
-import { type Call, type Refusal, type Result, Waiter } from "../../extend/Pattern.ts"
-import type { Place } from "../../internal/collections/Line.ts"
-import type { RateLimitSettings } from "./options.ts"
-import type { Queued, RateLimitState } from "./RateLimitState.ts"
+import { type Guard, type Refusal, type Result, Waiter } from "../../extend/Pattern.ts"
+import type { Charge } from "./Charge.ts"
+import type { Meter } from "./meters.ts"
 
-interface Owner {
-  readonly settings: RateLimitSettings
-  refuseSpent(call: Call, state: RateLimitState, cost: number): Refusal
-  serve(state: RateLimitState, call: Call): void
-  finish(state: RateLimitState, result: Result, cost: number, chargedAt: number | undefined): void
+export type Answer = Refusal | Guard | undefined
+
+export interface Refuser<M extends Meter> {
+  refuseSpent(charge: Charge<M>): Refusal
 }
 
-/** A call that waits for a rate limit: first in its key's queue and then, from the head of that, in the common one. */
-export class RateLimitWaiter extends Waiter implements Queued {
-  readonly cost: number
-  readonly state: RateLimitState
-  private chargedAt: number | undefined = undefined
-  private readonly owner: Owner
-  private places: Array<readonly [RateLimitState, Place<Queued>]> = []
+/** A call that waits: in the queue for room, or for the answer of a shared store. */
+export class RateLimitWaiter<M extends Meter = Meter> extends Waiter<Answer> {
+  readonly charge: Charge<M>
+  /** When its `maxWait` ends, once it has joined the queue. */
+  waitsUntil: number | undefined = undefined
+  /** How often other processes have taken the room that it was about to get. */
+  racesLost = 0
+  private inQueue = false
+  private remove: (() => void) | undefined = undefined
+  private readonly limiter: Refuser<M>
 
-  constructor(owner: Owner, state: RateLimitState, call: Call, cost: number) {
-    super(call, owner.settings.maxWait)
-    this.owner = owner
-    this.state = state
-    this.cost = cost
-    this.join(state)
+  constructor(charge: Charge<M>, limiter: Refuser<M>) {
+    super(charge.call, Number.POSITIVE_INFINITY)
+    this.charge = charge
+    this.limiter = limiter
   }
 
-  get inCommonQueue(): boolean {
-    return this.places.length > 1
+  /** Leaves the list that it is in, for one that `remove` takes it out of. Only the queue counts towards `maxWait`. */
+  moveTo(place: "queue" | "store", remove?: () => void): void {
+    this.dequeue()
+    this.remove = remove
+    this.inQueue = place === "queue"
+    this.giveUpAt((this.inQueue ? this.waitsUntil : undefined) ?? Number.POSITIVE_INFINITY)
   }
 
-  join(state: RateLimitState): void {
-    state.queuedCost += this.cost
-    this.places.push([state, state.queue.join(this)])
+  observe(result: Result): void {
+    this.charge.observe(result)
   }
 
-  admit(now: number): void {
-    this.chargedAt = now
-    this.resume(Effect.undefined)
-  }
-
-  override leave(result: Result): undefined {
-    const { waiting } = this
+  override leave(): undefined {
     super.leave()
-    if (waiting) {
-      // The queue has a timer of its own, which goes only now.
-      this.owner.serve(this.state, this.call)
-      this.call.timers.stopIfIdle()
-    }
-    this.owner.finish(this.state, result, this.cost, this.chargedAt)
+    this.charge.leave()
   }
 
-  /** The wait was longer than foreseen, as it can be with mixed costs, a common limit or new settings. */
+  override fire(now: number): void {
+    // A standalone limiter has no error for a deadline that passes during a round trip. Whoever set it enforces it.
+    if (this.inQueue || this.call.policy.timed) super.fire(now)
+  }
+
   protected expired(): Refusal {
-    const refusal = this.owner.refuseSpent(this.call, this.state, this.cost)
-    this.owner.serve(this.state, this.call)
-    return refusal
+    return this.inQueue ? this.limiter.refuseSpent(this.charge) : this.call.refuseLate()
   }
 
-  protected dequeue(): void {
-    for (const [state, place] of this.places) {
-      state.queue.leave(place)
-      state.queuedCost = state.queue.size === 0 ? 0 : state.queuedCost - this.cost
-    }
-    this.places = []
+  dequeue(): void {
+    const { remove } = this
+    this.remove = undefined
+    remove?.()
   }
 }

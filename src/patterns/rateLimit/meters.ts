@@ -5,28 +5,48 @@ import type { LimitSettings } from "./options.ts"
 /** Costs may be fractions, whose sums are inexact. */
 const rounding = 1e-9
 
+/** What was taken at one time. */
+export interface Entry {
+  readonly at: number
+  readonly cost: number
+}
+
 export interface Meter {
-  settings: LimitSettings
+  readonly settings: LimitSettings
+  /** Below 0 while it is in debt. */
   available(now: number): number
-  /** How long until `cost` could have started, if it started as early as possible. 0 if it fits now. */
-  waitFor(cost: number, now: number): number
+  /** How long until `cost` could start, if it and the cost `ahead` of it started as early as possible. 0 if it fits now. */
+  waitFor(cost: number, now: number, ahead?: number): number
+  /** Takes the cost whether or not it fits. */
   take(cost: number, now: number): void
-  /** Undoes the `take` made at `takenAt`. */
+  /** Undoes the `take` made at `takenAt`, or a part of it. */
   refund(cost: number, takenAt: number): void
   /** When it is wholly free again. */
   restoredAt(): number
+  /** What a new meter must `take` to be like this one, oldest first. */
+  entries(now: number): Array<Entry>
 }
 
 export const capacityOf = ({ limit, burst }: LimitSettings): number => burst ?? limit
 
+export const wholeUnits = (available: number): number => Math.max(0, Math.floor(available + rounding))
+
+/** How much of an entry still counts. */
+export const spentAt = ({ limit, per, burst }: LimitSettings, at: number, cost: number, now: number): number =>
+  burst === undefined ? (at + per > now ? cost : 0) : Math.max(0, cost - ((now - at) * limit) / per)
+
+/** Above this limit, a window's log is kept to `largeLogEntries`, and not to an entry for each millisecond. */
+const largeLimit = 65_536
+const largeLogEntries = 4_096
+
 /** Never more than `limit` in any span of `per`: a log of what was taken, and when. */
 class StrictWindow implements Meter {
   settings: LimitSettings
-  private readonly times = new Ring()
-  /** A running total of the cost, up to and including each entry. */
-  private readonly totals = new Ring()
+  /** Two numbers for each entry: its time, and the running total of the cost up to and including it. */
+  private readonly log = new Ring()
   private taken = 0
   private expired = 0
+  private lastExpiredAt = Number.NEGATIVE_INFINITY
   private lastEntryOpenedAt = 0
 
   constructor(settings: LimitSettings) {
@@ -34,66 +54,78 @@ class StrictWindow implements Meter {
   }
 
   available(now: number): number {
-    while (this.times.size > 0 && this.times.get(0) + this.settings.per <= now + rounding) {
-      this.times.shift()
-      this.expired = this.totals.shift()
+    const { log, settings } = this
+    while (log.size > 0 && log.get(0) + settings.per <= now + rounding) {
+      this.lastExpiredAt = log.shift()
+      this.expired = log.shift()
     }
-    if (this.times.size === 0) this.taken = this.expired = 0
-    return this.settings.limit - (this.taken - this.expired)
+    if (log.size === 0) this.taken = this.expired = 0
+    return settings.limit - (this.taken - this.expired)
   }
 
-  waitFor(cost: number, now: number): number {
+  waitFor(own: number, now: number, ahead = 0): number {
+    const cost = own + ahead
     if (cost <= this.available(now) + rounding) return 0
     const { limit, per } = this.settings
     // Each whole `limit` of the cost takes one more period.
     const periods = Math.max(0, Math.ceil(cost / limit - rounding) - 1)
     const mustExpire = this.taken + cost - (periods + 1) * limit - rounding
     if (mustExpire <= this.expired) return periods * per
-    return this.times.get(firstAtLeast(this.totals, mustExpire)) + (periods + 1) * per - now
+    return this.log.get(this.firstAtLeast("total", mustExpire)) + (periods + 1) * per - now
   }
 
   take(cost: number, now: number): void {
     if (cost === 0) return
+    const { log } = this
+    const { limit, per } = this.settings
+    const grain = limit > largeLimit ? per / largeLogEntries : Math.min(1, per / 1_000)
     this.taken += cost
-    const last = this.times.size - 1
     // Calls close in time share an entry, stamped with the latest, so a large limit does not need a large log.
-    if (last >= 0 && now - this.lastEntryOpenedAt < this.grain()) {
-      this.times.set(last, now)
-      this.totals.set(last, this.taken)
+    if (log.size > 0 && now - this.lastEntryOpenedAt < grain) {
+      log.set(log.size - 2, now)
+      log.set(log.size - 1, this.taken)
       return
     }
     this.lastEntryOpenedAt = now
-    this.times.push(now)
-    this.totals.push(this.taken)
+    log.push(now)
+    log.push(this.taken)
   }
 
   refund(cost: number, takenAt: number): void {
-    if (this.times.size === 0 || takenAt < this.times.get(0) - this.grain()) return
-    this.taken -= cost
-    for (let entry = firstAtLeast(this.times, takenAt); entry < this.totals.size; entry++) {
-      this.totals.set(entry, this.totals.get(entry) - cost)
-    }
+    const { log } = this
+    if (log.size === 0 || takenAt <= this.lastExpiredAt) return
+    const entry = this.firstAtLeast("time", takenAt)
+    const back = Math.min(cost, this.costOf(entry))
+    this.taken -= back
+    for (let total = entry + 1; total < log.size; total += 2) log.set(total, log.get(total) - back)
   }
 
   restoredAt(): number {
-    return this.times.size === 0 ? 0 : this.times.get(this.times.size - 1) + this.settings.per
+    return this.log.size === 0 ? 0 : this.log.get(this.log.size - 2) + this.settings.per
   }
 
-  private grain(): number {
-    const { limit, per } = this.settings
-    return limit > 65_536 ? per / 4_096 : Math.min(1, per / 1_000)
+  entries(now: number): Array<Entry> {
+    this.available(now)
+    const entries: Array<Entry> = []
+    for (let entry = 0; entry < this.log.size; entry += 2)
+      entries.push({ at: this.log.get(entry), cost: this.costOf(entry) })
+    return entries
   }
-}
 
-/** The first position that holds at least `value`, in a ring that is in order. The last if there is none. */
-const firstAtLeast = (ring: Ring, value: number): number => {
-  let low = 0
-  for (let high = ring.size - 1; low < high; ) {
-    const middle = (low + high) >> 1
-    if (ring.get(middle) < value) low = middle + 1
-    else high = middle
+  private costOf(entry: number): number {
+    return this.log.get(entry + 1) - (entry === 0 ? this.expired : this.log.get(entry - 1))
   }
-  return low
+
+  /** The position of the first entry with at least this time or total, or else of the last. */
+  private firstAtLeast(field: "time" | "total", value: number): number {
+    let low = 0
+    for (let high = this.log.size / 2 - 1; low < high; ) {
+      const middle = (low + high) >> 1
+      if (this.log.get(2 * middle + (field === "time" ? 0 : 1)) < value) low = middle + 1
+      else high = middle
+    }
+    return 2 * low
+  }
 }
 
 /** Holds up to `burst` tokens, and gains `limit` of them every `per`. */
@@ -115,8 +147,8 @@ class TokenBucket implements Meter {
     return capacityOf(this.settings) - this.spent
   }
 
-  waitFor(cost: number, now: number): number {
-    const missing = cost - this.available(now)
+  waitFor(cost: number, now: number, ahead = 0): number {
+    const missing = cost + ahead - this.available(now)
     return missing <= rounding ? 0 : (missing * this.settings.per) / this.settings.limit
   }
 
@@ -132,6 +164,10 @@ class TokenBucket implements Meter {
   restoredAt(): number {
     return this.countedAt + (this.spent * this.settings.per) / this.settings.limit
   }
+
+  entries(): Array<Entry> {
+    return [{ at: this.countedAt, cost: this.spent }]
+  }
 }
 
 export const makeMeter = (settings: LimitSettings): Meter =>
@@ -140,9 +176,8 @@ export const makeMeter = (settings: LimitSettings): Meter =>
 /** The meter under new settings. What has been spent stays spent. */
 export const retune = (meter: Meter, settings: LimitSettings, now: number): Meter => {
   const spent = capacityOf(meter.settings) - meter.available(now)
-  if (meter instanceof TokenBucket === (settings.burst !== undefined)) {
-    meter.settings = settings
-    return meter
+  if (settings.burst === undefined ? meter instanceof StrictWindow : meter instanceof TokenBucket) {
+    return Object.assign(meter, { settings })
   }
   const other = makeMeter(settings)
   other.take(spent, now)

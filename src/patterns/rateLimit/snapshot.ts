@@ -1,6 +1,6 @@
 import * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
-import { capacityOf, type Meter } from "./meters.ts"
+import { capacityOf, type Meter, wholeUnits } from "./meters.ts"
+import type { RateLimitState } from "./RateLimitState.ts"
 
 export interface RateLimitCounts {
   permitted: number
@@ -14,7 +14,7 @@ export interface RateLimitSnapshot extends Readonly<RateLimitCounts> {
   readonly keys: number
 }
 
-/** Where one key stands with one limit. */
+/** What one key has left of one limit. */
 export interface Quota {
   readonly name: string
   readonly limit: number
@@ -24,17 +24,9 @@ export interface Quota {
   readonly resetsIn: Duration.Duration
 }
 
-export const wholeUnits = (available: number): number => Math.max(0, Math.floor(available + 1e-9))
-
-export const quotaOf = (meter: Meter, now: number): Quota => {
+export const quotaOf = (state: RateLimitState, meter: Meter, now: number): Quota => {
   const { name, limit, per } = meter.settings
-  const remaining = wholeUnits(meter.available(now))
-  const wait = meter.waitFor(Math.min(remaining + 1, capacityOf(meter.settings)), now)
+  const remaining = wholeUnits(state.available(meter, now))
+  const wait = state.waitOn(meter, Math.min(remaining + 1, capacityOf(meter.settings)), now)
   return { name, limit, per: Duration.millis(per), remaining, resetsIn: Duration.millis(Math.ceil(wait - 1e-6) || 0) }
-}
-
-/** Answers for a limiter whose limits are kept elsewhere. */
-export interface StandIn {
-  quotas(key: string | undefined): Effect.Effect<ReadonlyArray<Quota>>
-  snapshot(now: number): RateLimitSnapshot
 }

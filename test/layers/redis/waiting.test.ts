@@ -121,7 +121,7 @@ describeWithRedis("waiting for a shared rate limit", (redis) => {
       const key = `${prefix}bucket`
       yield* command(redis(), "SET", key, `5 ${now} 5`)
       const bucket = { name: "main", limit: 1, per: 3_600_000, burst: 5, acrossKeys: false }
-      const request = requestOf([], [bucket], [endOfKey], [[1, [3, now - 2 * 3_600e6]]])
+      const request = requestOf(0, [bucket], [endOfKey], { 1: [[-3, now - 2 * 3_600e6]] })
       yield* replicas[0].run(Redis.Redis.use((r) => r.eval(chargeLimits)([key], now + 60e6, JSON.stringify(request))))
       expect(Number.parseFloat(yield* command<string>(redis(), "GET", key))).toBeCloseTo(4, 1)
     })

@@ -1,0 +1,10 @@
+// The parts that a limiter is built from when its limits are kept outside the process.
+export type { Charge } from "./Charge.ts"
+export { amountOf, CostTotal } from "./cost.ts"
+export { Limiter } from "./Limiter.ts"
+export type { MemoryLimiter } from "./MemoryLimiter.ts"
+export type { Entry, Meter } from "./meters.ts"
+export * as Meters from "./meters.ts"
+export type { LimitSettings } from "./options.ts"
+export type { RateLimitState } from "./RateLimitState.ts"
+export { RateLimitWaiter } from "./RateLimitWaiter.ts"
