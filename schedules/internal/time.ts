@@ -15,7 +15,9 @@ const platformOrigin = Number(liveClock.monotonicTimeNanosUnsafe()) / 1e6 - plat
  * bigint, which costs three times as much to read.
  */
 export const nowOf = (clock: Clock.Clock): number =>
-  clock === liveClock ? platformOrigin + platform.now() : Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+  clock.monotonicTimeNanosUnsafe === liveClock.monotonicTimeNanosUnsafe
+    ? platformOrigin + platform.now()
+    : Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
 const durationFields = new Set([
   "weeks",

@@ -29,7 +29,8 @@ export class Call implements Contract.Attempt {
   readonly stages: ReadonlyArray<Stage>
   readonly work: AnyEffect
   readonly options: Contract.RunOptions
-  readonly fiber: AnyFiber
+  /** A direct call replaces it once, when it gets a fiber of its own. */
+  fiber: AnyFiber
   /** The caller's. A stream or a body can outlive its call's fiber, whose own context is then emptied. */
   readonly context: Context.Context<never>
   readonly clock: Clock.Clock
@@ -46,6 +47,8 @@ export class Call implements Contract.Attempt {
   readonly base: Frame | undefined
   readonly root: Call
 
+  /** Whether a `DirectCall` is taking its steps, with no fiber. */
+  direct = false
   /** The innermost stage that it has entered and not left. */
   top: Frame | undefined
   /** The attempts of the driver that has taken it over. */

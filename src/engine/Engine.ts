@@ -69,13 +69,18 @@ export class Engine implements Pipeline, Member {
   /** The result's errors are the work's and those of the patterns. The public modules say which. */
   run<A, E, R>(work: Effect.Effect<A, E, R>, options: RunOptions): Effect.Effect<A, E, R> {
     return Effect.uninterruptibleMask((restore) => {
-      if (this.closed) return Effect.interrupt
-      const invalid = badPriority(this.name, options.priority)
-      if (invalid) return invalid
-      this.called = true
+      const refusal = this.refuseAtOnce(options)
+      if (refusal) return refusal
       const call = new Call(this, work as AnyEffect, options, Fiber.getCurrent() as AnyFiber, restore)
       return call.endStep(enter(call, 0))
     }) as Effect.Effect<A, E, R>
+  }
+
+  /** Notes a new call, and gives the end of one that cannot enter at all. */
+  refuseAtOnce(options: RunOptions): AnyEffect | undefined {
+    if (this.closed) return Effect.interrupt
+    this.called = true
+    return badPriority(this.name, options.priority)
   }
 
   read(call: Contract.Call, exit: AnyExit): Reading {

@@ -12,7 +12,7 @@ import { Attempts } from "./Attempts.ts"
 import { Call } from "./Call.ts"
 import { Frame, type Stage } from "./Frame.ts"
 import { Result } from "./Result.ts"
-import { runWork } from "./work.ts"
+import { runStarted, start } from "./work.ts"
 
 /** Goes on after an effect, in a new step, however it ends. */
 const after = <A>(
@@ -33,7 +33,7 @@ const after = <A>(
   })
 
 /** Ends a call whose work has not started. */
-const fail = (call: Call, exit: AnyExit): AnyEffect => leave(call, new Result(call, exit, call.top))
+export const fail = (call: Call, exit: AnyExit): AnyEffect => leave(call, new Result(call, exit, call.top))
 
 const refused = (call: Call, { error, exit }: Refusal): Result => {
   const { policy, key } = call
@@ -43,6 +43,9 @@ const refused = (call: Call, { error, exit }: Refusal): Result => {
   policy.emit(event as Refused | Custom, call)
   return new Result(call, exit, call.top, undefined, false)
 }
+
+/** What `enter` gives a direct call that every stage has admitted. It is never run. */
+export const reachedWork: AnyEffect = Effect.suspend(() => Effect.void)
 
 /** Enters the stages from `from` on, after `first` if it is given, and then runs the work. */
 export const enter = (call: Call, from: number, first?: Guard): AnyEffect => {
@@ -57,7 +60,7 @@ export const enter = (call: Call, from: number, first?: Guard): AnyEffect => {
       if (diverted) return diverted
     }
     if (call.policy.timed && call.now() >= call.deadline) return leave(call, refused(call, call.refuseLate()))
-    return runWork(call, leave)
+    return call.direct ? reachedWork : runStarted(call, start(call), leave)
   } catch (defect) {
     return fail(call, Exit.die(defect))
   }
@@ -172,7 +175,7 @@ const review = (call: Call, { driver, next }: Stage, result: Result): AnyEffect 
 }
 
 /** Takes a result out through the frames that are left, and ends the call with it. */
-const leave = (call: Call, result: Result): AnyEffect => {
+export const leave = (call: Call, result: Result): AnyEffect => {
   for (let frame = call.top; frame && frame !== call.base; frame = call.top) {
     const { permit, stage } = frame
     if (stage) call.top = frame.outer

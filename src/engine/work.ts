@@ -18,7 +18,7 @@ const interrupted = readingOf("ignored", "an interruption")
 const hung = readingOf("transient", "a call that hung")
 
 /** Tells the permits that the work starts, and gives the effect to run. */
-const start = (call: Call): AnyEffect => {
+export const start = (call: Call): AnyEffect => {
   let { work } = call
   let measured = call.policy.timed
   call.countAttempt()
@@ -71,7 +71,7 @@ const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit): Result => {
     : result.withExit(seen, result.reading, true)
 }
 
-const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
+export const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
   call.beginStep()
   try {
     if (limit instanceof TimedWork) return timedEnded(call, limit, exit)
@@ -83,10 +83,10 @@ const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
   }
 }
 
-/** Runs one attempt, and goes on with its result however it ends. `then` is called in a step of the engine. */
-export const runWork = (call: Call, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
+/** Runs what `start` gave, and goes on with its result however it ends. `then` is called in a step of the engine. */
+export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
   const { timeout, context } = call
-  let running = start(call)
+  let running = work
   let limit: TimeLimit
   if (call.policy.timed && (timeout < none || call.deadline < none)) {
     const timed = new TimedWork(call.timers, call.timeLimit, call.ownDeadline, call)

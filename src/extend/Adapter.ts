@@ -1,11 +1,14 @@
 /** Puts a protocol's calls under a policy: says how their results read, and holds an attempt open for a body or a stream. */
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { DirectCall, type Task } from "../engine/DirectCall.ts"
 import { engineOf } from "../engine/handle.ts"
 import type { Protect } from "../internal/service.ts"
 import { CurrentTimeLimit } from "../internal/time/TimeLimit.ts"
-import type { AnyFiber, Attempt, RunningPolicy, RunOptions } from "./contract.ts"
+import type { AnyExit, AnyFiber, Attempt, RunningPolicy, RunOptions } from "./contract.ts"
 
 export { nowOf } from "../../schedules/internal/time.ts"
+export { fromTask, type Task, type TaskAttempt } from "../engine/DirectCall.ts"
 export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"
 export { quotasInHeaders } from "../internal/quotaHeaders.ts"
 export { redact, redactCause, withoutSecrets } from "../internal/redact.ts"
@@ -44,10 +47,6 @@ export const inspect: (policy: Protector<unknown>) => RunningPolicy = engineOf
 /** When the fiber's nearest deadline passes. It leaves out timeouts, which for a stream end at its first element. */
 export const deadlineOf = (fiber: AnyFiber): number => fiber.getRef(CurrentTimeLimit).deadline
 
-/** Work that is given its attempt, for a call that goes through `protectWith` to have a fallback. */
-export const withAttempt = <A, E, R>(work: (attempt: Attempt) => Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt))
-
 /**
  * One call under the policy. `work` runs for each attempt. This throws for a copy of a policy whose `protect` has been
  * replaced, since the replacement could be told nothing of the protocol, and might repeat a write.
@@ -60,4 +59,22 @@ export const run = <A, E, R, Failure>(
   policy: Protector<Failure>,
   work: (attempt: Attempt) => Effect.Effect<A, E, R>,
   options: RunOptions = {}
-): Effect.Effect<A, E | Failure, R> => engineOf(policy).run(withAttempt(work), options)
+): Effect.Effect<A, E | Failure, R> =>
+  engineOf(policy).run(
+    Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt)),
+    options
+  )
+
+/** Starts a call now, which may end before this returns. */
+export type StartCall = (
+  task: Task,
+  options: RunOptions,
+  onExit: (exit: AnyExit) => void
+) => { interruptUnsafe(): void }
+
+/** For callers outside Effect. The same as forking `run` on `fromTask(task)`, but a call that never waits has no fiber. */
+export const direct = (policy: Protector<unknown>, context: Context.Context<never>): StartCall => {
+  const engine = engineOf(policy)
+  const idle = Effect.runForkWith(context)(Effect.never)
+  return (task, options, onExit) => new DirectCall(engine, task, options, idle, onExit)
+}

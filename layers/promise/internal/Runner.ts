@@ -8,8 +8,8 @@ import type * as Core from "../../../src/Policy.ts"
 import type { CallOptions } from "../options.ts"
 import type { Opened } from "./build.ts"
 import { plainError } from "./plain.ts"
-import { type Caller, type Enclosing, RunningAttempt, type Work } from "./RunningAttempt.ts"
-import { runToPromise } from "./run.ts"
+import { type Caller, RunningAttempt, type Work } from "./RunningAttempt.ts"
+import { runToPromise, toPromise } from "./run.ts"
 
 export interface EngineOptions extends Adapter.Options {
   readonly fallback: Fallback.Fallback<unknown, unknown, unknown> | undefined
@@ -30,6 +30,7 @@ export class Runner {
   private readonly core: Core.Policy<unknown>
   private readonly policy: Adapter.RunningPolicy
   private readonly context: Context.Context<never>
+  private readonly startDirectly: Adapter.StartCall
   private joining: Adapter.AnyFiber | undefined
   private readonly holdAbandonedFor: number
 
@@ -37,6 +38,7 @@ export class Runner {
     this.core = core
     this.policy = Adapter.inspect(core)
     this.context = context
+    this.startDirectly = Adapter.direct(core, context)
     this.joining = joining
     joining?.addObserver((exit) => {
       if (exit._tag === "Success") this.joining = undefined
@@ -46,32 +48,39 @@ export class Runner {
 
   /** `work` is the user's function, and `start` calls it. */
   run<A>(work: unknown, given: CallOptions<unknown> | undefined, start: Work): Promise<A> {
-    return this.call(work, given ?? {}, (options, caller) => {
-      const attempt = (call: Adapter.Attempt): Adapter.AnyEffect => RunningAttempt.run(start, call, caller)
-      const { fallback } = options
-      return fallback
-        ? this.core.protectWith({ ...options, fallback })(Adapter.withAttempt(attempt))
-        : Adapter.run(this.core, attempt, options)
-    })
+    const needsFiber = this.closed || this.joining || given?.fallback !== undefined || RunningAttempt.enclosing()
+    if (needsFiber || this.check(work, given)) {
+      return this.runEffect(work, given, (options, caller) =>
+        this.core.protectWith(options as never)(Adapter.fromTask(RunningAttempt.task(start, caller)))
+      )
+    }
+    const caller = this.callerOf(given)
+    const task = RunningAttempt.task(start, caller)
+    const options = given ? engineOptions(given, undefined) : noOptions
+    return toPromise(this.policy.name, caller.signal, (onExit) => this.startDirectly(task, options, onExit))
   }
 
-  call<A>(work: unknown, given: CallOptions<unknown>, protect: Protect): Promise<A> {
-    const { policy, context, joining, holdAbandonedFor } = this
+  runEffect<A>(work: unknown, given: CallOptions<unknown> | undefined, protect: Protect): Promise<A> {
+    const { policy, context, joining } = this
     const invalid = this.check(work, given)
     if (invalid) return runToPromise(policy.name, invalid, context)
-    const signal = given.signal ?? undefined
+    const caller = this.callerOf(given)
     const enclosing = RunningAttempt.enclosing()
-    const asyncContext = policy.has("hedge") ? new AsyncResource("effect-resilience") : undefined
-    const call = this.closed
-      ? Effect.interrupt
-      : protect(engineOptions(given, enclosing), { signal, asyncContext, holdAbandonedFor })
+    const call = this.closed ? Effect.interrupt : protect(engineOptions(given ?? {}, enclosing?.attempt), caller)
     const effect = joining ? Effect.andThen(Fiber.join(joining), call) : call
-    return runToPromise(policy.name, effect as Effect.Effect<A, unknown>, enclosing?.context ?? context, signal)
+    return runToPromise(policy.name, effect as Effect.Effect<A, unknown>, enclosing?.context ?? context, caller.signal)
   }
 
-  private check(work: unknown, { signal, deadline, fallback }: CallOptions<unknown>): Effect.Effect<never> | undefined {
+  private callerOf(given: CallOptions<unknown> | undefined): Caller {
+    const asyncContext = new AsyncResource("effect-resilience")
+    return { signal: given?.signal ?? undefined, asyncContext, holdAbandonedFor: this.holdAbandonedFor }
+  }
+
+  private check(work: unknown, given: CallOptions<unknown> | undefined): Effect.Effect<never> | undefined {
     const { name } = this.policy
     if (typeof work !== "function") return Options.badArgument(name, "work", work, "a function that starts the call")
+    if (!given) return undefined
+    const { signal, deadline, fallback } = given
     if (signal && typeof signal.addEventListener !== "function") {
       return Options.badArgument(name, "signal", signal, "an AbortSignal, such as a controller's `signal`")
     }
@@ -84,13 +93,15 @@ export class Runner {
   }
 }
 
-const engineOptions = (given: CallOptions<unknown>, enclosing: Enclosing | undefined): EngineOptions => ({
+const engineOptions = (given: CallOptions<unknown>, enclosing: Adapter.Attempt | undefined): EngineOptions => ({
   key: given.key,
   idempotent: given.idempotent,
   cost: given.cost,
   coalesce: given.coalesce,
-  priority: given.priority ?? (enclosing && Pattern.priorities[enclosing.call.rank]),
-  tenant: given.tenant ?? enclosing?.call.tenant,
+  priority: given.priority ?? (enclosing && Pattern.priorities[enclosing.rank]),
+  tenant: given.tenant ?? enclosing?.tenant,
   deadline: given.deadline === undefined ? undefined : Options.readMillis(given.deadline),
   fallback: given.fallback && fallbackOf(given.fallback)
 })
+
+const noOptions = engineOptions({}, undefined)

@@ -1,8 +1,6 @@
 import { AsyncLocalStorage, type AsyncResource } from "node:async_hooks"
-import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
 import { Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import type { Attempt } from "../types.ts"
@@ -12,16 +10,9 @@ export type Work = (attempt: Attempt, call: Adapter.Attempt) => unknown
 /** What the attempts of one call have in common. */
 export interface Caller {
   readonly signal: AbortSignal | undefined
-  /** Set where an attempt may start from a timer that serves other calls too, and so has their async context. */
-  readonly asyncContext: AsyncResource | undefined
+  /** For steps that begin in a timer, which serves other calls too and has the async context of one of them. */
+  readonly asyncContext: AsyncResource
   readonly holdAbandonedFor: number
-}
-
-/** What a call takes from the attempt that it is made in. */
-export interface Enclosing {
-  readonly call: Adapter.Attempt
-  /** Holds the deadline, and the way to the permits that a nested call may borrow. */
-  readonly context: Context.Context<never>
 }
 
 const current = new AsyncLocalStorage<RunningAttempt>()
@@ -31,36 +22,36 @@ export class RunningAttempt implements Attempt {
   readonly attempt: number
   readonly #caller: Caller
   /** Undefined once the work has settled: a timer or a pool that it started must not inherit from it for ever. */
-  #running: Enclosing | undefined
+  #running: Adapter.TaskAttempt | undefined
   #controller: AbortController | undefined = undefined
   #abortReason: (() => unknown) | undefined = undefined
-  /** Takes the result, for the engine or, once the attempt is abandoned, to free what it holds. */
-  #onSettled: ((exit: Adapter.AnyExit) => void) | undefined
+  #releasePermit: (() => void) | undefined = undefined
 
   static current(): Attempt | undefined {
     return RunningAttempt.enclosing() && current.getStore()
   }
 
-  static enclosing(): Enclosing | undefined {
+  /** The attempt that a call made now is nested in. */
+  static enclosing(): Adapter.TaskAttempt | undefined {
     const attempt = current.getStore()
     return attempt === undefined ? undefined : attempt.#running
   }
 
-  /** The work as one attempt of `call`. Interrupting it aborts the signal, and does not wait for the promise. */
-  static run(work: Work, call: Adapter.Attempt, caller: Caller): Adapter.AnyEffect {
-    return Effect.callback((resume) => {
-      const attempt = new RunningAttempt(call, caller, resume)
-      if (caller.asyncContext) caller.asyncContext.runInAsyncScope(() => attempt.#start(work, call))
-      else attempt.#start(work, call)
-      return Effect.suspend(() => attempt.#abandon(call))
-    })
+  /** Stopping it aborts the signal, and does not wait for the promise. */
+  static task(work: Work, caller: Caller): Adapter.Task {
+    return (running) => {
+      const { speculative, attempts } = running.attempt
+      const attempt = new RunningAttempt(running, caller)
+      if (speculative || attempts > 1) caller.asyncContext.runInAsyncScope(() => attempt.#start(work, running))
+      else attempt.#start(work, running)
+      return () => caller.asyncContext.runInAsyncScope(() => attempt.#abandon(running))
+    }
   }
 
-  private constructor(call: Adapter.Attempt, caller: Caller, resume: (exit: Adapter.AnyExit) => void) {
-    this.attempt = call.attempts
+  private constructor(running: Adapter.TaskAttempt, caller: Caller) {
+    this.attempt = running.attempt.attempts
     this.#caller = caller
-    this.#running = { call, context: (Fiber.getCurrent() as Adapter.AnyFiber).context }
-    this.#onSettled = resume
+    this.#running = running
   }
 
   get signal(): AbortSignal {
@@ -72,39 +63,50 @@ export class RunningAttempt implements Attempt {
   }
 
   get remainingMs(): number {
-    const call = this.#running?.call
+    const call = this.#running?.attempt
     return call && !this.#abortReason ? Math.max(0, timeLeft(call)) : 0
   }
 
-  #start(work: Work, call: Adapter.Attempt): void {
-    const rejected = (error: unknown): void => this.#settle(Exit.fail(error))
+  #start(work: Work, { attempt }: Adapter.TaskAttempt): void {
+    let promise: Promise<unknown>
     try {
-      Promise.resolve(current.run(this, work, this, call)).then((value) => this.#settle(Exit.succeed(value)), rejected)
+      promise = Promise.resolve(current.run(this, work, this, attempt))
     } catch (error) {
-      rejected(error)
+      promise = Promise.reject(error)
     }
+    promise.then(
+      (value) => this.#settle(Exit.succeed(value)),
+      (error) => this.#settle(Exit.fail(error))
+    )
   }
 
   #settle(exit: Adapter.AnyExit): void {
-    const onSettled = this.#onSettled
-    this.#running = this.#onSettled = undefined
-    if (this.#abortReason && Exit.isSuccess(exit)) Outcome.discard(exit.value)
-    onSettled?.(exit)
+    const running = this.#running
+    this.#running = undefined
+    if (this.#abortReason === undefined) running?.end(exit)
+    else if (Exit.isSuccess(exit)) Outcome.discard(exit.value)
+    this.#releasePermit?.()
   }
 
-  #abandon(call: Adapter.Attempt): Effect.Effect<void> {
-    const { signal } = this.#caller
+  #abandon(running: Adapter.TaskAttempt): void {
+    if (this.#abortReason) return
+    const { attempt: call } = running
+    const { signal, asyncContext } = this.#caller
     const expired = timeLeft(call) <= Adapter.timerSlack
     const message = `${call.policy.name}: the attempt ${expired ? "ran out of time" : "is no longer needed"}`
     // Lazy, since a DOMException takes a stack trace.
     this.#abortReason = signal?.aborted
       ? () => signal.reason
       : () => new DOMException(message, expired ? "TimeoutError" : "AbortError")
-    this.#onSettled = undefined
     this.#controller?.abort(this.#abortReason())
-    if (!call.policy.has("bulkhead")) return Effect.void
+    const holdsPermit = call.policy.has("bulkhead")
+    const end = (): void => {
+      if (holdsPermit && this.#running) this.#keepPermit(call)
+      running.end(Exit.interrupt())
+    }
     // Work that heeds its signal gets a turn to stop, so that its permit is free by the time the caller goes on.
-    return Effect.map(Effect.yieldNow, () => this.#running && this.#keepPermit(call))
+    if (holdsPermit) call.fiber.currentDispatcher.scheduleTask(() => asyncContext.runInAsyncScope(end), 0)
+    else end()
   }
 
   #keepPermit(call: Adapter.Attempt): void {
@@ -112,12 +114,12 @@ export class RunningAttempt implements Attempt {
     hold.keepOpen()
     const release = (): void => {
       call.timers.cancel(timer)
-      this.#onSettled = undefined
+      this.#releasePermit = undefined
       Effect.runForkWith(call.context)(hold.close())
     }
     const timer = Pattern.makeTimer(release)
     call.timers.set(timer, call.now() + this.#caller.holdAbandonedFor, call.now())
-    this.#onSettled = release
+    this.#releasePermit = release
   }
 }
 

@@ -1,28 +1,30 @@
 // One listener on a signal serves all of its calls, since adding and removing one is linear in their number.
-import type * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
 
-type AnyFiber = Fiber.Fiber<unknown, unknown>
-
-const fibersBySignal = new WeakMap<AbortSignal, Set<AnyFiber>>()
-
-function interruptAll(this: AbortSignal): void {
-  for (const fiber of fibersBySignal.get(this) ?? []) fiber.interruptUnsafe()
+export interface Interruptible {
+  interruptUnsafe(): void
 }
 
-/** Leaves nothing on the signal once its last fiber has ended. */
-export const interruptOnAbort = (fiber: AnyFiber, signal: AbortSignal): void => {
+const callsBySignal = new WeakMap<AbortSignal, Set<Interruptible>>()
+
+function interruptAll(this: AbortSignal): void {
+  for (const call of callsBySignal.get(this) ?? []) call.interruptUnsafe()
+}
+
+/** Returns the way to stop, which leaves nothing on the signal once its last call has. */
+export const interruptOnAbort = (call: Interruptible, signal: AbortSignal): (() => void) => {
   if (signal.aborted) {
-    fiber.interruptUnsafe()
-    return
+    call.interruptUnsafe()
+    return constVoid
   }
-  const fibers = fibersBySignal.get(signal) ?? new Set()
-  if (fibers.size === 0) {
-    fibersBySignal.set(signal, fibers)
+  const calls = callsBySignal.get(signal) ?? new Set()
+  if (calls.size === 0) {
+    callsBySignal.set(signal, calls)
     signal.addEventListener("abort", interruptAll)
   }
-  fibers.add(fiber)
-  fiber.addObserver(() => {
-    fibers.delete(fiber)
-    if (fibers.size === 0) signal.removeEventListener("abort", interruptAll)
-  })
+  calls.add(call)
+  return () => {
+    calls.delete(call)
+    if (calls.size === 0) signal.removeEventListener("abort", interruptAll)
+  }
 }

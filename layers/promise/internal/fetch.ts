@@ -26,7 +26,7 @@ const transport = (send: typeof fetch, given: FetchRequest, { asyncContext }: Ca
   HttpClient.make((request, _url, signal) => {
     const start = (): Promise<Response> => send(given.input(), { ...given.init, headers: request.headers, signal })
     const sent = Effect.tryPromise({
-      try: () => (asyncContext ? asyncContext.runInAsyncScope(start) : start()),
+      try: () => asyncContext.runInAsyncScope(start),
       catch: (cause) => {
         const reason = new HttpClientError.TransportError({ request, cause })
         return standsFor(new HttpClientError.HttpClientError({ reason }), cause)
@@ -60,7 +60,7 @@ export const makeFetch = (policy: Adapter.Protector<unknown>, runner: Runner, se
     const request = readRequest(input, init ?? {})
     // Read for each call, as mocks and instrumentation expect, unless this function has itself taken that place.
     const send = globalThis.fetch === protectedFetch ? original : globalThis.fetch
-    return runner.call(send, { ...options, signal: request.signal }, (options, caller) => {
+    return runner.runEffect(send, { ...options, signal: request.signal }, (options, caller) => {
       const exchange = Effect.withFiber((fiber) =>
         new Exchange(transport(send, request, caller), settings, describe(request), fiber).run(policy)
       )

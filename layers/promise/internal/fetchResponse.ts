@@ -39,7 +39,7 @@ const streamOf = (download: Download, context: Context.Context<never>, signal?: 
     cancel: () => Effect.runPromiseWith(context)(download.abandon)
   })
   dropped.register(stream, download)
-  if (signal) interruptOnAbort(download.pump, signal)
+  if (signal) download.pump.addObserver(interruptOnAbort(download.pump, signal))
   return stream
 }
 

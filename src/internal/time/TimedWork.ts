@@ -8,6 +8,11 @@ import type { Timer, Timers } from "./Timers.ts"
 
 type AnyExit = Exit.Exit<unknown, unknown>
 
+/** A fiber, or work that runs without one. */
+interface Child extends Partial<Pick<Fiber.Fiber<unknown>, "currentDispatcher">> {
+  interruptUnsafe(): void
+}
+
 /** After a stall, how long work may run past its deadline: enough to read an answer that waits in its socket. */
 const graceMillis = 50
 
@@ -34,7 +39,7 @@ export class TimedWork extends TimeLimit implements Timer {
   private timeout = Number.POSITIVE_INFINITY
   private enforcesDeadline = true
   private extended = false
-  private child: Fiber.Fiber<unknown, unknown> | undefined = undefined
+  private child: Child | undefined = undefined
   private toCaller: ((exit: AnyExit) => void) | undefined = undefined
   private shields = 0
 
@@ -52,9 +57,7 @@ export class TimedWork extends TimeLimit implements Timer {
     timeout: number,
     enforcesDeadline = true
   ): Effect.Effect<unknown, unknown> {
-    this.timeout = timeout
-    this.timeoutAt = now + timeout
-    this.enforcesDeadline = enforcesDeadline
+    this.begin(now, timeout, enforcesDeadline)
     return Effect.callback((resume) => {
       const child = Effect.runForkWith(this.inside(context))(work)
       this.exit = child.pollUnsafe()
@@ -62,11 +65,22 @@ export class TimedWork extends TimeLimit implements Timer {
         this.end()
         return resume(this.exit)
       }
-      this.child = child
-      this.timers.set(this, this.dueAt, now, this.depth)
+      this.watch(child, now)
       this.handBack(resume, child)
       return Effect.suspend(() => Fiber.interrupt(child))
     })
+  }
+
+  begin(now: number, timeout: number, enforcesDeadline = true): void {
+    this.timeout = timeout
+    this.timeoutAt = now + timeout
+    this.enforcesDeadline = enforcesDeadline
+  }
+
+  /** Interrupts the child when the time is up, unless `childEnded` comes first. */
+  watch(child: Child, now: number): void {
+    this.child = child
+    this.timers.set(this, this.dueAt, now, this.depth)
   }
 
   /** How long our own event loop has stalled since the work began. */
@@ -105,7 +119,7 @@ export class TimedWork extends TimeLimit implements Timer {
     return () => {
       this.shields--
       // One turn of the scheduler lets work that has nothing left to wait for return its value.
-      if (this.expired) this.child?.currentDispatcher.scheduleTask(() => this.interrupt(), 0)
+      if (this.expired) this.child?.currentDispatcher?.scheduleTask(() => this.interrupt(), 0)
       unshieldOuter()
     }
   }
@@ -114,7 +128,7 @@ export class TimedWork extends TimeLimit implements Timer {
     return this.enforcesDeadline ? Math.min(this.timeoutAt, this.deadline) : this.timeoutAt
   }
 
-  private interrupt(): void {
+  interrupt(): void {
     if (this.shields === 0) this.child?.interruptUnsafe()
   }
 
@@ -127,7 +141,7 @@ export class TimedWork extends TimeLimit implements Timer {
     child.addObserver((exit) => this.childEnded(exit))
   }
 
-  private childEnded(exit: AnyExit): void {
+  childEnded(exit: AnyExit): void {
     const { toCaller } = this
     this.timers.cancel(this)
     if (!this.expired && Exit.hasInterrupts(exit)) this.timers.stopIfIdle()
