@@ -24,7 +24,7 @@ body {
 .muted { color: var(--muted); font-weight: 400 }
 .card, .chart { background: var(--card); border: 1px solid var(--line); border-radius: 8px }
 .badge {
-  padding: 2px 9px; border-radius: 99px; font-size: 11px; font-weight: 600; white-space: nowrap;
+  display: inline-block; padding: 2px 9px; border-radius: 99px; font-size: 11px; font-weight: 600; white-space: nowrap;
   color: color-mix(in srgb, var(--tone) 58%, var(--text)); background: color-mix(in srgb, var(--tone) 14%, transparent);
 }
 table { width: 100%; border-collapse: collapse }

@@ -36,8 +36,10 @@ const labelOf = ({ name, labels, by, of }: Sample, pattern: string): string => {
 const groupsOf = (samples: ReadonlyArray<Sample>, keyOf: (sample: Sample) => string) =>
   Object.values(Arr.groupBy(samples, (sample) => `_${keyOf(sample)}`))
 
+/** Those with a line for each target, or the like, come first. */
 export const plotsOf = ({ pattern, samples }: PatternSamples): Array<Plot<Declared>> =>
   groupsOf(samples, (sample) => labelOf(sample, pattern))
+    .sort((a, b) => b.length - a.length)
     .slice(0, maxPlots)
     .map((series) => {
       const [first] = series

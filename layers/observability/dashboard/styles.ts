@@ -36,7 +36,7 @@ nav input { margin: 10px }
 dl, dd { margin: 0 }
 .story { display: grid; gap: 2px; padding-bottom: 10px; border-bottom: 1px solid var(--line) }
 .story div { display: grid; grid-template-columns: 48px minmax(0, 1fr) }
-.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(96px, 1fr)); gap: 8px 12px }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(88px, 1fr)); gap: 8px 12px }
 .figures div { display: flex; flex-direction: column; justify-content: space-between }
 .figures dt, .figures small { font-size: 11px }
 .figures dd { font-size: 18px; font-weight: 600 }
@@ -79,6 +79,7 @@ summary { padding: 8px 12px; font-weight: 600; cursor: pointer }
   .patterns td::before { content: attr(data-label) " "; font-size: 11px; color: var(--muted) }
 }
 
+@page { margin: 10mm }
 @media print {
   .layout, main, .detail { display: block; padding: 0 }
   nav, .summary, .charts, .patterns, .events { margin-top: 8px }

@@ -46,7 +46,7 @@ export interface Row {
 /** The present figures of one pattern, as it declares them. */
 export interface PatternFigures {
   readonly pattern: string
-  /** Whether it starts unfolded. */
+  /** Whether it stands unfolded above the plots. */
   readonly prominent: boolean
   readonly facts: ReadonlyArray<Fact>
   /** One for each label, such as `target`, with a row for each of its values. */

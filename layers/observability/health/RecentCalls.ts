@@ -1,8 +1,11 @@
+import type { Pattern } from "../../../src/extend/index.ts"
+import { causeOfResult } from "../events/errors.ts"
+
 /** The ways in which a call can let its caller down. One that a fallback answered also counts as what it first was. */
 export type Symptom = "failed" | "timeout" | "refused" | "circuitOpen" | "abandoned" | "rejected" | "fellBack"
 
 /** Up to these shares of calls are ordinary. Callers do leave, and a look-up often finds nothing. */
-const tolerated = { failures: 0.05, abandoned: 0.5, rejected: 0.9, fellBack: 0.05 }
+const tolerated = { failures: 0.05, abandoned: 0.5, rejected: 0.9, fellBack: 0.5 }
 /** A few 404s in a row are no outage. */
 const minimumRejected = 5
 /** Long enough not to flicker, and short enough to show a recovery soon. */
@@ -54,7 +57,9 @@ const summarise = (seconds: ReadonlyArray<Second>, excused?: Symptom): Experienc
     ...(unserved > tolerated.rejected && count("rejected") >= minimumRejected ? ["rejected" as const] : [])
   ]
   const [symptom] = found.sort((a, b) => share(b) - share(a))
-  const cause = symptom && seconds.findLast(({ symptoms }) => symptoms.has(symptom))?.symptoms.get(symptom)?.cause
+  // Failures have a lower threshold, so fallbacks are the trouble only when they answer rejected calls.
+  const origin = symptom === "fellBack" ? "rejected" : symptom
+  const cause = origin && seconds.findLast(({ symptoms }) => symptoms.has(origin))?.symptoms.get(origin)?.cause
   return {
     calls,
     succeeding: Math.max(0, 1 - unserved),
@@ -75,18 +80,12 @@ export class RecentCalls {
     this.secondAt(now).calls += calls
   }
 
-  /** Finding the cause can be costly, so it is asked for once a second. */
-  addSymptom<From>(
-    now: number,
-    symptom: Symptom,
-    from: From,
-    causeOf: (from: From) => string | undefined,
-    count = 1
-  ): void {
+  /** Finding the cause in `result` can be costly, so it is done once a second. */
+  addSymptom(now: number, symptom: Symptom, result?: Pattern.Result, count = 1): void {
     const { symptoms } = this.secondAt(now)
     const known = symptoms.get(symptom)
     if (known) known.count += count
-    else symptoms.set(symptom, { count, cause: causeOf(from) })
+    else symptoms.set(symptom, { count, cause: result && causeOfResult(result) })
     this.since ??= now
   }
 

@@ -131,7 +131,7 @@ export class ComponentHealth<Kind extends keyof Components> {
       const added = total - this.seen[kind]
       if (added <= 0) continue
       this.recent.addCalls(now, added)
-      if (kind !== "succeeded") this.recent.addSymptom(now, kind, undefined, () => undefined, added)
+      if (kind !== "succeeded") this.recent.addSymptom(now, kind, undefined, added)
     }
     this.seen = { succeeded, failed, refused }
     const recent = this.recent.experience()

@@ -9,6 +9,8 @@ import type { Experience, Symptom } from "./RecentCalls.ts"
 const presentMillis = 5_000
 /** Calls are stalled once none has had an answer for this long, and for twice as long as any success has taken. */
 const stallFloorMillis = 10_000
+/** One or two may simply be long, as an upload or a long poll is. */
+const stallMinimumCalls = 3
 const subjectsNamed = 3
 
 interface Words {
@@ -50,13 +52,13 @@ const words: Record<Symptom, Words> = {
   rejected: {
     label: "Rejected",
     happened: "ended in an error",
-    why: (cause) => `They end with ${cause}.`,
+    why: (cause = "an error") => `They end with ${cause}.`,
     next: notCounted
   },
   fellBack: {
     label: "Falling back",
     happened: "were answered by a fallback",
-    why: (cause) => `They end with ${cause}.`,
+    why: (cause = "an error") => `They end with ${cause}.`,
     next: notCounted
   }
 }
@@ -127,12 +129,12 @@ const ofStall = (
   moment: Moment
 ): Diagnosis | undefined => {
   const quiet = moment.now - quietSince
-  if (waiting === 0 || quiet <= Math.max(stallFloorMillis, 2 * slowestSuccess)) return undefined
+  if (waiting < stallMinimumCalls || quiet <= Math.max(stallFloorMillis, 2 * slowestSuccess)) return undefined
   const limit = Math.min(policy.settings.timeout, policy.settings.deadline)
   return {
     level: "warning",
     label: "Stalled",
-    what: `${counted(waiting, "call")} ${waiting === 1 ? "is" : "are"} waiting, and none has had an answer for ${timeInWords(quiet)}.`,
+    what: `${waiting} calls are waiting, and none has had an answer for ${timeInWords(quiet)}.`,
     since: toEpoch(quietSince, moment),
     why: "The dependency hangs, or they are held in a queue.",
     next: Number.isFinite(limit)

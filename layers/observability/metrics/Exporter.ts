@@ -4,10 +4,8 @@ import { SeriesTable } from "./SeriesTable.ts"
 import type { Identity, Sample } from "./samples.ts"
 
 interface Exported {
-  readonly name: string
   value: number
-  /** `forget` also drops a counter's total. */
-  readonly detach: (forget: boolean) => void
+  readonly detach: () => void
 }
 
 const sum = (a: number, b: number): number => a + b
@@ -18,6 +16,8 @@ export class Exporter {
   private readonly take: () => ReadonlyArray<Sample>
   private readonly named: NamedSeries
   private readonly series = new Map<string, Exported>()
+  /** The metrics of the patterns that are on. Only the others keep totals that nothing feeds, in case they return. */
+  declared: ReadonlySet<string> = new Set()
   private readings = 0
   private stale = true
 
@@ -39,7 +39,7 @@ export class Exporter {
 
   close(): void {
     this.read()
-    for (const { detach } of this.series.values()) detach(false)
+    for (const { detach } of this.series.values()) detach()
     SeriesTable.of(this.target.context).release(this.named)
   }
 
@@ -50,15 +50,10 @@ export class Exporter {
     for (const [id, series] of this.series) {
       const sample = samples.get(id)
       if (sample) series.value = sample.value
-      else this.remove(id, series, samples)
+      else if (this.series.delete(id)) series.detach()
     }
     for (const [id, sample] of samples) if (!this.series.has(id)) this.series.set(id, this.attach(sample))
-  }
-
-  /** A label's value that has gone, such as a target, takes its total with it. A pattern that is turned off may return. */
-  private remove(id: string, series: Exported, left: Map<string, Sample>): void {
-    this.series.delete(id)
-    series.detach([...left.values()].some(({ name }) => name === series.name))
+    this.named.dropUnfed(this.declared)
   }
 
   private attach(sample: Sample): Exported {
@@ -81,7 +76,7 @@ export class Exporter {
       type === "gauge"
         ? this.named.gauge(this.target, { name, help, labels }, combine, value)
         : this.named.counter(this.target, { name, help, labels }, drain)
-    const series = { name, value: sample.value, detach }
+    const series = { value: sample.value, detach }
     return series
   }
 }

@@ -18,6 +18,7 @@ type Source = () => number
 type Combine = (a: number, b: number) => number
 
 interface CounterState {
+  readonly metric: string
   readonly sources: Set<Source>
   count: number
 }
@@ -35,15 +36,14 @@ export class NamedSeries {
     this.name = name
   }
 
-  /** `drain` gives what has been counted since it was last asked. Returns the way to take it out. */
-  counter(target: Target, identity: Identity, drain: Source): (forget: boolean) => void {
+  /** `drain` gives what has been counted since it was last asked. Returns the way to take it out; the total stays. */
+  counter(target: Target, identity: Identity, drain: Source): () => void {
     const key = keyOf(target, identity)
     const counter = this.counters.get(key) ?? this.addCounter(key, target, identity)
     counter.sources.add(drain)
-    return (forget) => {
+    return () => {
       counter.count += drain()
       counter.sources.delete(drain)
-      if (forget && counter.sources.size === 0) this.remove(key)
     }
   }
 
@@ -70,6 +70,12 @@ export class NamedSeries {
     return histogram
   }
 
+  /** Drops the totals of these metrics that have no source, such as those of a target that has gone. */
+  dropUnfed(metrics: ReadonlySet<string>): void {
+    for (const [key, { metric, sources }] of this.counters)
+      if (sources.size === 0 && metrics.has(metric)) this.remove(key)
+  }
+
   clear(): void {
     for (const registration of this.registrations.values()) registration.remove()
   }
@@ -81,7 +87,7 @@ export class NamedSeries {
 
   // These two stand apart so that what stays registered holds no source, and so no policy.
   private addCounter(key: string, target: Target, identity: Identity): CounterState {
-    const counter: CounterState = { sources: new Set(), count: 0 }
+    const counter: CounterState = { metric: identity.name, sources: new Set(), count: 0 }
     this.counters.set(key, counter)
     this.register<Metric.CounterState<number>>(key, target, identity, Metric.counter, readCounter.bind(null, counter))
     return counter

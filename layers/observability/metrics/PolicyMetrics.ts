@@ -36,6 +36,8 @@ export class PolicyMetrics {
       this.breaker = breaker
       this.ofBreaker = breaker ? this.follow(breaker) : []
     }
+    const declared = [...policy.slots.values()].flatMap(({ definition }) => definition.metrics ?? [])
+    this.exporter.declared = new Set(declared.map(({ name }) => name))
     this.exporter.update()
   }
 

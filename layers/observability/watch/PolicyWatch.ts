@@ -4,7 +4,7 @@ import type { DeadlineExceeded } from "../../../src/Errors.ts"
 import type { PolicyEvent } from "../../../src/Events.ts"
 import { Adapter, Extension, Pattern } from "../../../src/extend/index.ts"
 import type { Snapshot } from "../../../src/Policy.ts"
-import { causeOfResult, typeOfError } from "../events/errors.ts"
+import { typeOfError } from "../events/errors.ts"
 import { RecentCalls } from "../health/RecentCalls.ts"
 import { orUndefined, type Sample, samplesOf } from "../metrics/samples.ts"
 import { breakerOf, noteTransition } from "./breakers.ts"
@@ -105,7 +105,7 @@ export class PolicyWatch implements Pattern.Guard, CallListener {
     if (symptom === "rejected" && kind === "successful") this.tally.rejected++
     if (symptom === "circuitOpen") this.lastCircuitOpen = now
     this.recent.addCalls(now)
-    if (symptom) this.recent.addSymptom(now, symptom, result, causeOfResult)
+    if (symptom) this.recent.addSymptom(now, symptom, result)
   }
 
   notice(event: PolicyEvent, origin: Pattern.Origin | undefined, time: number): void {
@@ -120,7 +120,7 @@ export class PolicyWatch implements Pattern.Guard, CallListener {
       if (origin && event.error._tag === "DeadlineExceeded") this.deadlines.set(origin, event.error)
     } else if (event._tag === "FellBack") {
       this.fallbacks++
-      this.recent.addSymptom(this.now(), "fellBack", event.error, typeOfError)
+      this.recent.addSymptom(this.now(), "fellBack")
     } else if (event._tag === "Reloaded") {
       this.tally.reloads++
     }

@@ -40,7 +40,9 @@ export const symptomOf = (kind: CallKind, result: Pattern.Result): Symptom | und
   if (kind === "refused")
     return fieldOf(Pattern.firstError(result.exit), "_tag") === "CircuitOpen" ? "circuitOpen" : kind
   if (result.abandoned && Exit.hasInterrupts(result.exit) && kind !== "timeout") return "abandoned"
-  return kind === "ignored" ? "rejected" : kind
+  if (kind !== "ignored") return kind
+  // A policy inside this one has refused it.
+  return Adapter.isLocalRefusal(Adapter.carriedError(Pattern.firstError(result.exit))) ? "refused" : "rejected"
 }
 
 /** One call, from the moment that it is made until its body or stream has ended. */

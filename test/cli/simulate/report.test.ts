@@ -3,9 +3,8 @@ import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import type { Page } from "playwright-core"
-import { getDocumentProxy } from "unpdf"
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
-import { useBrowser } from "../../layers/charts/browser.ts"
+import { cutOff, printed, useBrowser } from "../../layers/charts/browser.ts"
 import { describeWith } from "../../support/programs.ts"
 import { simulate } from "./run.ts"
 
@@ -33,17 +32,6 @@ resilience.risk.timeout: 800ms`,
 const shown = (page: Page, selector: string) => page.locator(selector).filter({ visible: true }).allInnerTexts()
 const seen = async (page: Page) => (await page.locator("body").innerText()).replace(/\s+/g, " ")
 const poll = <A>(read: () => Promise<A>) => expect.poll(read, { timeout: 30_000 })
-
-/** Whatever reaches past the side of the screen, or has more in it than it shows. */
-const cutOff = (page: Page) =>
-  page.evaluate(() =>
-    [...document.querySelectorAll("body, .card, td, th, dd, p, a, figure, canvas, li")]
-      .filter((element) => element.checkVisibility())
-      .filter(
-        (element) => element.getBoundingClientRect().right > innerWidth || element.scrollWidth > element.clientWidth + 4
-      )
-      .map((element) => element.outerHTML.slice(0, 80))
-  )
 
 describeWith("chromium", "the HTML report", (chromium) => {
   const open = useBrowser(chromium)
@@ -141,11 +129,11 @@ describeWith("chromium", "the HTML report", (chromium) => {
   it.each([360, 920, 1280])("is whole at %i px, where every figure has its heading", async (width) => {
     const { page } = await open({ viewport: { width, height: 740 } })
     await page.goto(url)
-    expect(await cutOff(page)).toEqual([])
+    expect(await page.evaluate(cutOff)).toEqual([])
     for (const name of ["outage", markup]) {
       await page.getByRole("link", { name }).click()
       await poll(async () => (await shown(page, "figure")).length).toBeGreaterThan(5)
-      expect(await cutOff(page)).toEqual([])
+      expect(await page.evaluate(cutOff)).toEqual([])
     }
     const inCell = await page
       .locator(":target .run td")
@@ -165,22 +153,10 @@ describeWith("chromium", "the HTML report", (chromium) => {
   it("prints every scenario's columns and plots, within the margins", async () => {
     const { page } = await open({ colorScheme: "dark" })
     await page.goto(url)
-    const pdf = await getDocumentProxy(new Uint8Array(await page.pdf({ format: "A4" })))
-    const sheets = await Promise.all(Array.from({ length: pdf.numPages }, (_, index) => pdf.getPage(index + 1)))
-    const contents = await Promise.all(sheets.map((sheet) => sheet.getTextContent()))
-    const words = contents
-      .flatMap(({ items }) => items.filter((item) => "str" in item))
-      .filter(({ str }) => str.trim() !== "")
-    const text = words
-      .map(({ str }) => str)
-      .join("")
-      .replace(/\s/g, "")
-      .normalize("NFKC")
-    const timesOf = (phrase: string) => text.split(phrase.replaceAll(" ", "")).length - 1
+    const { timesOf, pastMargin } = await printed(page, 33)
     expect(timesOf("calls success goodput refused p50 p99 p99 all load in flight retries detect recover")).toBe(2)
     expect([timesOf("How calls ended"), timesOf("Most attempts in flight,"), timesOf("Policy risk")]).toEqual([6, 2, 1])
-    const rightMargin = 595 - 33
-    expect(words.filter(({ transform, width }) => transform[4] + width > rightMargin)).toEqual([])
+    expect(pastMargin).toEqual([])
 
     await page.getByRole("link", { name: "outage" }).click()
     await poll(() =>

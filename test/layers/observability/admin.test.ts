@@ -157,12 +157,17 @@ describe("forcing a breaker", () => {
       const answers = yield* Effect.all([
         request("/resilience/force?name=risk&state=open", { method: "POST" }),
         request("/resilience/force?name=risk&state=open", post(`${token}!`)),
+        request("/resilience/force?name=risk&state=open", {
+          method: "POST",
+          headers: { ...post().headers, "sec-fetch-site": "cross-site" }
+        }),
+        request("/resilience/force?name=risk&state=open", { ...post(), method: "GET" }),
         request("/resilience/force?name=rsik&state=open", post()),
         request("/resilience/force?name=risk&state=ajar", post()),
         request("/resilience/force?name=risk&state=open&kee=eu", post()),
         request("/resilience/force?name=risk&state=open&key=", post())
       ])
-      expect(answers.map(({ status }) => status)).toEqual([401, 401, 404, 400, 400, 400])
+      expect(answers.map(({ status }) => status)).toEqual([401, 401, 403, 404, 404, 400, 400, 400])
       expect(yield* policy.circuitBreaker.state).toBe("Closed")
     }).pipe(Effect.provide(observed()))
   )

@@ -5,10 +5,10 @@ import { HttpRouter, HttpServer } from "effect/http"
 import { Admin } from "effect-resilience/layers/observability"
 
 /** Serves the admin routes on loopback for the life of the scope. */
-export const serveAdmin = Effect.fnUntraced(function* (options?: Admin.Options) {
+export const serveAdmin = Effect.fnUntraced(function* (options?: Admin.Options, port = 0) {
   const routes = HttpRouter.serve(Admin.layer(options), { disableLogger: true, disableListenLog: true })
   const server = createServer()
-  const listening = NodeHttpServer.layer(() => server, { host: "127.0.0.1", port: 0 })
+  const listening = NodeHttpServer.layer(() => server, { host: "127.0.0.1", port })
   const context = yield* Layer.build(Layer.provideMerge(routes, listening))
   yield* Effect.addFinalizer(() => Effect.sync(() => server.closeAllConnections()))
   const url = HttpServer.formatAddress(Context.get(context, HttpServer.HttpServer).address)

@@ -4,8 +4,8 @@ import { fileURLToPath } from "node:url"
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { PrometheusMetrics } from "effect/observability"
-import { Policy } from "effect-resilience"
-import { registry } from "../../../src/internal/Registry.ts"
+import { Balancer, Policy } from "effect-resilience"
+import { Extension } from "effect-resilience/extend"
 import { describeWith } from "../../support/programs.ts"
 import { observed } from "./support.ts"
 
@@ -27,10 +27,16 @@ const everything = Effect.gen(function* () {
     rateLimit: { limit: 1, per: 1 },
     ...patterns
   })
+  yield* Policy.make({ ...Policy.batch, name: "paced", idempotent: true })
+  const balancer = yield* Balancer.make({ name: "replicas", idempotent: true, targets: ["a"] })
+  const shared = balancer.callWith({ coalesce: "one" })(() => Effect.yieldNow)
+  yield* Effect.all([shared, shared], { concurrency: 2 })
+  // A series that appears only with use is listed from the next collection on.
+  yield* PrometheusMetrics.format()
   const ones = new Proxy({}, { get: () => 1 })
   for (const kind of ["WorkQueue", "Outbox", "Redis", "Configuration"]) {
     const member = { kind, name: kind, read: () => ones }
-    yield* (yield* registry).join(member)
+    yield* (yield* Extension.registry).join(member)
   }
   return yield* PrometheusMetrics.format()
 }).pipe(Effect.provide(observed()))

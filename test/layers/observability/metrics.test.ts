@@ -198,11 +198,12 @@ describe("metrics", () => {
       yield* orZero(policy.protect(down))
       yield* orZero(down)
       yield* orZero(Effect.andThen(policy.protect(Effect.void), down))
+      yield* orZero(Effect.catch(policy.protect(Effect.fail(new Down({ message: "own" }))), () => down))
       yield* start(Timeout.after(Effect.never, "1 second"))
       yield* TestClock.adjust("1 second")
       expect(yield* scrape).toMatchObject({
         'resilience_fallback_calls_total{name="api"}': 1,
-        'resilience_fallback_calls_total{name="(no policy)"}': 2,
+        'resilience_fallback_calls_total{name="(no policy)"}': 3,
         'resilience_timelimiter_calls_total{name="(no policy)",kind="timeout"}': 1
       })
     }).pipe(Effect.provide(observed()))

@@ -87,7 +87,8 @@ describeWith("prometheus", "a real Prometheus", (prometheus) => {
     const queries = grafanaQueries()
     const answers = await Promise.all(queries.map((expr) => query(expr, start)))
     expect(queries.length).toBeGreaterThan(20)
-    expect(queries.filter((_, i) => answers[i]?.length === 0)).toEqual([])
+    // The lab has no balancer, so those queries are only shown to be valid.
+    expect(queries.filter((expr, i) => answers[i]?.length === 0 && !expr.includes("_balancer_"))).toEqual([])
 
     const input = (await get(`${admin}metrics`)).body
     const lint = spawnSync(join(dirname(prometheus), "promtool"), ["check", "metrics"], { input, encoding: "utf8" })

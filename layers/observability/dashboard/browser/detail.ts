@@ -3,7 +3,7 @@ import type { Detail, View } from "../view.ts"
 import type { Dom, Pane } from "./dom.ts"
 
 /** The state, figures and plots of the chosen policy. Only its plots exist, however many policies there are. */
-export const makeDetail = (dom: Dom, controls: HTMLElement): Pane<View> => {
+export const makeDetail = (dom: Dom, controls: HTMLElement, abovePlots: HTMLElement): Pane<View> => {
   const { el, chart, clock, breakerState, setText, keyed, lasting } = dom
   const [name, badge, kind, what] = [el("h2"), el("span", "badge"), el("span", "muted"), el("p", "what")]
   const story = el("dl", "story")
@@ -43,7 +43,7 @@ export const makeDetail = (dom: Dom, controls: HTMLElement): Pane<View> => {
   }
 
   return {
-    element: el("section", "detail", summary, grid),
+    element: el("section", "detail", summary, abovePlots, grid),
     update: ({ detail, time }) => {
       summary.className = `summary card ${detail?.status.tone ?? "grey"}`
       badge.hidden = detail === undefined

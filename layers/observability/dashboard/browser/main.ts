@@ -33,8 +33,8 @@ export const main = (kit: Kit, { title, viewPath, forcePath, canForce }: PageSet
   const base = `${location.origin}${location.pathname.replace(/\/?$/, "/")}`
   const list = parts.makeList(dom)
   const force = parts.makeForce(dom, canForce ? base + forcePath : undefined, () => refresh())
-  const detail = parts.makeDetail(dom, force.element)
-  const patterns = parts.makePatterns(dom)
+  const [prominent, folded] = [parts.makePatterns(dom), parts.makePatterns(dom)]
+  const detail = parts.makeDetail(dom, force.element, prominent.element)
   const events = parts.makeEvents(dom, () => refresh())
   const restart = parts.makeRestartNotice(dom)
   const summary = Object.assign(el("span", "badge grey", "Connecting"), { role: "status" })
@@ -46,7 +46,7 @@ export const main = (kit: Kit, { title, viewPath, forcePath, canForce }: PageSet
     lost,
     restart.element,
     unknown,
-    el("div", "layout", list.element, el("main", "", detail.element, patterns.element, events.element))
+    el("div", "layout", list.element, el("main", "", detail.element, events.element, folded.element))
   )
 
   let lastHeard: number | undefined
@@ -60,7 +60,9 @@ export const main = (kit: Kit, { title, viewPath, forcePath, canForce }: PageSet
     setText(unknown, `Nothing here is called "${asked}".${view.detail ? ` This is ${view.detail.name}.` : ""}`)
     for (const pane of [restart, list, detail, events]) pane.update(view)
     force.update(view.detail)
-    patterns.update(view.detail?.patterns ?? [])
+    const patterns = view.detail?.patterns ?? []
+    prominent.update(patterns.filter((pattern) => pattern.prominent))
+    folded.update(patterns.filter((pattern) => !pattern.prominent))
   }
   const setConnected = (connected: boolean) => {
     connection.className = `connection ${connected ? "green" : "red"}`
