@@ -21,6 +21,7 @@ import { balancer as definition } from "./patterns/balancer/index.ts"
 import type { BalancerOptions } from "./patterns/balancer/options.ts"
 import type { Router } from "./patterns/balancer/Router.ts"
 import type { BalancerSnapshot, TargetSnapshot, TargetState } from "./patterns/balancer/snapshot.ts"
+import type { ActualCost } from "./RateLimiter.ts"
 
 export type { BalancerSnapshot, TargetSnapshot, TargetState }
 
@@ -51,6 +52,12 @@ export type Caller<Target, Failure, Needs = never> = <A, E, R>(
 
 /** As `protectWith`. A `key` picks the rate limit and the retry budget: the rest of the state is by target. */
 export interface CallWith<Target, Failure, Needs = never> {
+  /** The options come before the work, so the parameter of `actualCost` needs its type written. */
+  <Seen>(
+    options: Policy.CallOptions & { readonly actualCost: ActualCost<Seen>; readonly fallback?: undefined }
+  ): <A extends Seen, E, R>(
+    work: (target: Target) => Effect.Effect<A, E, R>
+  ) => Effect.Effect<A, E | Failure, R | Needs>
   (options: Policy.CallOptions & { readonly fallback?: undefined }): Caller<Target, Failure, Needs>
   <Handled, B, E2, R2, Seen>(
     options: Policy.CallOptions & { readonly fallback: Fallback<Handled, B, E2, R2, Seen> }

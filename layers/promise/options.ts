@@ -176,7 +176,7 @@ export interface RedisOptions
 
 export type GroupOptions = Optional<{ metrics: MetricsOptions; redis: RedisOptions }>
 
-export type CallOptions<Substitute = never> = Optional<{
+export type CallOptions<Substitute = never, Value = unknown> = Optional<{
   /** Ends the call, which rejects with the signal's reason. */
   signal: AbortSignal | null
   /** Picks a copy of the state: a host, a tenant, an operation. */
@@ -188,8 +188,10 @@ export type CallOptions<Substitute = never> = Optional<{
   idempotent: boolean
   /** Shortens the time for the whole call, and for those nested in it. */
   deadline: Time
-  /** What each attempt takes from the rate limit. Default: 1. */
-  cost: number
+  /** What each attempt takes from the rate limit, or from each limit by name. One that is left out is charged 1. */
+  cost: number | Readonly<Record<string, number>>
+  /** Settles `cost` when an attempt gives a value: the difference is given back, or becomes a debt. */
+  actualCost: (value: Value) => number | Readonly<Record<string, number | undefined>> | undefined
   /** Overlapping calls with this key share one run. It needs `idempotent`. */
   coalesce: string | number
   /** Answers for our errors, and for yours that count against the dependency: a 503, but not a 404. */

@@ -37,21 +37,21 @@ export type FetchCallOptions = Pick<CallOptions, "key" | "priority" | "tenant" |
 export interface Policy extends Controls {
   run<A, Substitute = never>(
     work: (attempt: Attempt) => A | PromiseLike<A>,
-    options?: CallOptions<Substitute>
+    options?: CallOptions<Substitute, NoInfer<A>>
   ): Promise<A | Substitute>
   /** `fetch` under the policy. It repeats only what is safe to repeat, and its time limits and permit cover the body. */
   fetch(input: string | URL | Request, init?: RequestInit, options?: FetchCallOptions): Promise<Response>
   /** The same function, protected. It can find its signal with `currentAttempt()`. */
   wrap<This, Args extends ReadonlyArray<unknown>, A, Substitute = never>(
     work: (this: This, ...args: Args) => A | PromiseLike<A>,
-    options?: CallOptions<Substitute> | ((...args: NoInfer<Args>) => CallOptions<Substitute>)
+    options?: CallOptions<Substitute, NoInfer<A>> | ((...args: NoInfer<Args>) => CallOptions<Substitute, NoInfer<A>>)
   ): (this: This, ...args: Args) => Promise<A | Substitute>
 }
 
 export interface Balancer<Target> extends Controls {
   run<A, Substitute = never>(
     work: (target: Target, attempt: Attempt) => A | PromiseLike<A>,
-    options?: CallOptions<Substitute>
+    options?: CallOptions<Substitute, NoInfer<A>>
   ): Promise<A | Substitute>
   /** Replaces a whole list. Targets that stay keep their state. */
   setTargets(targets: ReadonlyArray<Target>, list?: "targets" | "standby"): void

@@ -18,7 +18,7 @@ type Handler<E, R> = Effect.Effect<HttpServerResponse, E, R>
 export const runOrRefuse = <E, R>(
   pattern: Adapter.Protector<ResilienceError>,
   handler: (attempt: Adapter.Attempt) => Handler<E, R>,
-  options: Adapter.CallOptions | undefined,
+  options: Adapter.Options | undefined,
   describe: (refusal: ResilienceError) => Problem = problemOf
 ): Handler<E, R> => {
   let started = false

@@ -4,6 +4,7 @@ import * as HttpEffect from "effect/http/HttpEffect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
+import type * as Adapter from "../../../src/extend/Adapter.ts"
 import * as F from "../../../src/extend/Options.ts"
 import * as RateLimiter from "../../../src/RateLimiter.ts"
 import { readOptions } from "../../internal/options.ts"
@@ -18,10 +19,13 @@ export interface Options<E = never, R = never> extends Omit<RateLimiter.Options,
   /** Who has a limit of their own. Default: `"address"`. */
   readonly by?: By<E, R> | undefined
   /** What a request takes from the limit. Default: 1. */
-  readonly cost?: ((request: HttpServerRequest) => number) | undefined
+  readonly cost?: ((request: HttpServerRequest) => RateLimiter.Cost) | undefined
 }
 
 const fields = { by: byField, cost: F.callback("a function of the request") }
+
+/** A handler's error may carry the quota headers of a dependency, which say nothing of this caller's limit. */
+const protocol: Adapter.Protocol = { read: ({ _tag }) => (_tag === "Failure" ? { headers: undefined } : undefined) }
 
 const build = <E, R>({
   by = "address",
@@ -43,7 +47,7 @@ const build = <E, R>({
             return handler
           })
           return HttpEffect.withPreResponseHandler(
-            runOrRefuse(limiter, () => counted, { key, cost: cost?.(request) }),
+            runOrRefuse(limiter, () => counted, { key, cost: cost?.(request), protocol }),
             (_, response) =>
               Effect.map(admitted ? Effect.succeed(admitted) : limiter.quotas(key), (quotas) =>
                 withQuotas(response, quotas)

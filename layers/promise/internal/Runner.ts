@@ -47,7 +47,7 @@ export class Runner {
   }
 
   /** `work` is the user's function, and `start` calls it. */
-  run<A>(work: unknown, given: CallOptions<unknown> | undefined, start: Work): Promise<A> {
+  run<A>(work: unknown, given: CallOptions<unknown, never> | undefined, start: Work): Promise<A> {
     const needsFiber = this.closed || this.joining || given?.fallback !== undefined || RunningAttempt.enclosing()
     if (needsFiber || this.check(work, given)) {
       return this.runEffect(work, given, (options, caller) =>
@@ -60,7 +60,7 @@ export class Runner {
     return toPromise(this.policy.name, caller.signal, (onExit) => this.startDirectly(task, options, onExit))
   }
 
-  runEffect<A>(work: unknown, given: CallOptions<unknown> | undefined, protect: Protect): Promise<A> {
+  runEffect<A>(work: unknown, given: CallOptions<unknown, never> | undefined, protect: Protect): Promise<A> {
     const { policy, context, joining } = this
     const invalid = this.check(work, given)
     if (invalid) return runToPromise(policy.name, invalid, context)
@@ -71,12 +71,12 @@ export class Runner {
     return runToPromise(policy.name, effect as Effect.Effect<A, unknown>, enclosing?.context ?? context, caller.signal)
   }
 
-  private callerOf(given: CallOptions<unknown> | undefined): Caller {
+  private callerOf(given: CallOptions<unknown, never> | undefined): Caller {
     const asyncContext = new AsyncResource("effect-resilience")
     return { signal: given?.signal ?? undefined, asyncContext, holdAbandonedFor: this.holdAbandonedFor }
   }
 
-  private check(work: unknown, given: CallOptions<unknown> | undefined): Effect.Effect<never> | undefined {
+  private check(work: unknown, given: CallOptions<unknown, never> | undefined): Effect.Effect<never> | undefined {
     const { name } = this.policy
     if (typeof work !== "function") return Options.badArgument(name, "work", work, "a function that starts the call")
     if (!given) return undefined
@@ -93,10 +93,11 @@ export class Runner {
   }
 }
 
-const engineOptions = (given: CallOptions<unknown>, enclosing: Adapter.Attempt | undefined): EngineOptions => ({
+const engineOptions = (given: CallOptions<unknown, never>, enclosing: Adapter.Attempt | undefined): EngineOptions => ({
   key: given.key,
   idempotent: given.idempotent,
   cost: given.cost,
+  actualCost: given.actualCost,
   coalesce: given.coalesce,
   priority: given.priority ?? (enclosing && Pattern.priorities[enclosing.rank]),
   tenant: given.tenant ?? enclosing?.tenant,

@@ -17,7 +17,7 @@ export const makeBalancer = <Target>(options: BalancerOptions<Target>, environme
   const runner = new Runner(opened, settings.holdAbandonedFor)
 
   const calls: Pick<Balancer<Target>, "run" | "setTargets" | "close"> = {
-    run: <A, B>(work: (target: Target, attempt: Attempt) => A | PromiseLike<A>, given?: CallOptions<B>) =>
+    run: <A, B>(work: (target: Target, attempt: Attempt) => A | PromiseLike<A>, given?: CallOptions<B, A>) =>
       runner.run<A | B>(work, given, (attempt, call) => work(balancer.targetOf(call), attempt)),
     setTargets: (targets, role = "targets") => {
       if (!Array.isArray(targets)) {

@@ -64,7 +64,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   override quotas(key: string | undefined, now: number): Effect.Effect<ReadonlyArray<Quota>> {
     const { resuming, store } = this
     const state = this.peek(key)
-    if (state === resuming?.state) {
+    if (state === resuming?.state && !this.metersOf(state).some((meter) => meter.hasAdjustments)) {
       const own = state.meters.length
       const withUnstarted = (quota: Quota, index: number): Quota => {
         const meter = (state.meters[index] ?? this.common.meters[index - own]) as SharedMeter

@@ -63,7 +63,8 @@ export class Charge<M extends Meter = Meter> implements Permit {
     if (!started || at === undefined) return
     // Kept, since a held attempt that fails later leaves with that failure.
     this.exit = exit
-    const { headers } = reading
+    // What one of a balancer's targets reports does not hold for the others.
+    const headers = call.key === call.options.key ? reading.headers : undefined
     const reports = headers ? quotasInHeaders(headers, () => call.clock.currentTimeMillisUnsafe()) : noReports
     state.reported?.deduct(cost, reports)
     common.reported?.deduct(cost, reports)

@@ -9,7 +9,8 @@ import { inMemory, json, ok } from "./support.ts"
 const Routes = Layer.mergeAll(
   HttpRouter.add("GET", "/a/:id", ok),
   HttpRouter.add("GET", "/b", ok),
-  HttpRouter.add("GET", "/broken", Effect.fail("boom"))
+  HttpRouter.add("GET", "/broken", Effect.fail("boom")),
+  HttpRouter.add("GET", "/upstream", Effect.fail({ status: 429, headers: { "x-ratelimit-remaining": "0" } }))
 )
 
 const twoAMinute = { limit: 2, per: "1 minute" } as const
@@ -138,10 +139,20 @@ describe("a rate limit", () => {
     })
   )
 
-  it.effect("answers 503, not 429, to a newcomer when its table of keys is full", () =>
+  it.effect("lets a newcomer in, and remembers a caller at its limit, when there are more visitors than keys", () =>
     Effect.gen(function* () {
-      const { statuses } = yield* limited({ maxKeys: 1 })
-      expect(yield* statuses({}, { peer: "192.0.2.2" }, {})).toEqual([200, 503, 200])
+      const { statuses } = yield* limited({ maxKeys: 100 })
+      expect(yield* statuses({}, {}, {})).toEqual([200, 200, 429])
+      const visitors = Array.from({ length: 500 }, (_, index) => ({ peer: `198.51.${index >> 8}.${index & 255}` }))
+      expect(new Set(yield* statuses(...visitors))).toEqual(new Set([200]))
+      expect(yield* statuses({}, visitors[0], visitors[0])).toEqual([429, 200, 429])
+    })
+  )
+
+  it.effect("does not take a dependency's spent quota for the caller's", () =>
+    Effect.gen(function* () {
+      const { statuses } = yield* limited()
+      expect((yield* statuses({ path: "/upstream" }, {}))[1]).toBe(200)
     })
   )
 })

@@ -1,6 +1,7 @@
-import { describe, expect, expectTypeOf } from "@effect/vitest"
+import { describe, expect, expectTypeOf, it } from "@effect/vitest"
 import { Cause, Effect, Logger, Stream } from "effect"
-import { Policy, RateLimiter, ResilientStream } from "effect-resilience"
+import { Balancer, Policy, RateLimiter, ResilientStream } from "effect-resilience"
+import { createPolicy } from "effect-resilience/promise"
 import * as H from "../../../support/harness.ts"
 
 const { advance, advanceTo, delayed, ok, resultOf, start, startMany, test } = H
@@ -171,14 +172,35 @@ test("actualCost knows the call's value, in a service and beside a fallback", fu
   expect((yield* Effect.provide(Effect.andThen(call, left), [Llm.layer, Quota.layer])).flat()).toEqual([9, 93, 9, 93])
 })
 
+it("settles through the Promise entry", async () => {
+  const llm = createPolicy({
+    name: "llm",
+    rateLimit: { ...tokens, per: "1 hour", also: { tokens: { limit: 100, per: "1 hour" } } }
+  })
+  const ask = () =>
+    llm.run(async () => ({ used: 30 }), { cost: { tokens: 60 }, actualCost: ({ used }) => ({ tokens: used }) })
+  await ask()
+  await ask()
+  await expect(ask()).rejects.toMatchObject({ reason: "Spent", limit: "tokens" })
+  await llm.close()
+})
+
+test("settles under a balancer, where one target's spent quota does not stop the others", function* () {
+  const balancer = yield* Balancer.make({ name: "llm", targets: ["a", "b"], rateLimit: tokens })
+  const spent = Effect.sync(() => new Response(null, { headers: { "x-ratelimit-remaining-tokens": "0" } }))
+  const call = balancer.callWith({ cost: { tokens: 60 }, actualCost: (_: Response) => ({ tokens: 1 }) })(() => spent)
+  yield* Effect.replicateEffect(call, 3)
+  expect((yield* balancer.snapshot).rateLimit).toMatchObject({ permitted: 3, available: 7 })
+})
+
 describe("a remainder that a response reports", () => {
   const respond = (headers: Record<string, string>, status = 200) =>
     Effect.sync(() => new Response(null, { status, headers }))
   const left = (count: number, seconds = 30) => respond({ ratelimit: `"default";r=${count};t=${seconds}` })
-  const roomy = { limit: 100, per: "1 minute", also: { inputTokens: { limit: 1_000, per: "1 minute" } } } as const
+  const generous = { limit: 100, per: "1 minute", also: { inputTokens: { limit: 1_000, per: "1 minute" } } } as const
 
   test("is not exceeded until its reset, and holds for its key alone", function* () {
-    const limiter = yield* RateLimiter.make(roomy)
+    const limiter = yield* RateLimiter.make(generous)
     yield* limiter.protect(left(2))
     expect(yield* remaining(limiter)).toEqual([2, 999])
     expect(yield* H.resultsOf(3, limiter.protectWith({ cost: 5 })(ok))).toEqual(["ok", "ok", "RateLimited"])
@@ -189,7 +211,7 @@ describe("a remainder that a response reports", () => {
   })
 
   test("holds down the limit of its name, from a refusal too, and never raises one", function* () {
-    const limiter = yield* RateLimiter.make(roomy)
+    const limiter = yield* RateLimiter.make(generous)
     const headers = { "anthropic-ratelimit-input-tokens-remaining": "40", "x-ratelimit-remaining-requests": "5000" }
     yield* limiter.protect(respond({ ...headers, "x-ratelimit-remaining-tokens": "0" }, 429))
     expect(yield* remaining(limiter)).toEqual([99, 40])
@@ -197,7 +219,7 @@ describe("a remainder that a response reports", () => {
   })
 
   test("leaves room for calls in flight, and takes no comfort from an answer that was overtaken", function* () {
-    const limiter = yield* RateLimiter.make(roomy)
+    const limiter = yield* RateLimiter.make(generous)
     for (const [takes, count] of [
       [20, 9],
       [10, 7],
@@ -211,7 +233,7 @@ describe("a remainder that a response reports", () => {
   })
 
   test("has calls wait for the reset, but for no more than an hour", function* () {
-    const limiter = yield* RateLimiter.make({ ...roomy, maxWait: "Infinity" })
+    const limiter = yield* RateLimiter.make({ ...generous, maxWait: "Infinity" })
     yield* limiter.protect(left(0, 999_999))
     const waiter = yield* start(limiter.protect(ok))
     yield* advance(7_200_000)
