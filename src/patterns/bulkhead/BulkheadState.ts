@@ -37,10 +37,10 @@ export class BulkheadState extends KeyedState implements Issuer {
   fairQueue: FairQueue | undefined = undefined
   readonly tryTake: Effect.Effect<boolean>
   /**
-   * Whether the permit of the call that ended last is being kept for the next. A trip through the Semaphore takes six
+   * How many permits of calls that have ended are being kept for the next. A trip through the Semaphore takes six
    * operations of Effect's run loop, which cost more than all the rest of the bulkhead.
    */
-  private hasSpare = false
+  private spares = 0
   private readonly giveBack: Effect.Effect<unknown>
   private readonly group: BulkheadGroup
   private readonly permits: Semaphore.Semaphore
@@ -96,9 +96,9 @@ export class BulkheadState extends KeyedState implements Issuer {
   }
 
   takeSpare(): boolean {
-    const { hasSpare } = this
-    this.hasSpare = false
-    return hasSpare
+    if (this.spares === 0) return false
+    this.spares--
+    return true
   }
 
   /** Records that a permit has been taken from the Semaphore for this call. */
@@ -137,8 +137,8 @@ export class BulkheadState extends KeyedState implements Issuer {
     }
     this.leave(tenant)
     // Under a limit that has been lowered, the permit is one too many.
-    if (this.queued === 0 && this.inFlight < this.limit && !this.hasSpare) {
-      this.hasSpare = true
+    if (this.queued === 0 && this.inFlight + this.spares < this.limit) {
+      this.spares++
       return undefined
     }
     const mayHaveWaiters = this.group.settings.maxWait > 0 || this.queued > 0
@@ -183,9 +183,13 @@ export class BulkheadState extends KeyedState implements Issuer {
 
   /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
   private resize(limit: number): Effect.Effect<void> {
+    const { spares } = this
+    this.spares = 0
     this.limit = limit
     const resized = Effect.suspend(() => this.permits.resize(this.limit))
-    return Effect.flatMap(this.takeSpare() ? Effect.andThen(this.giveBack, resized) : resized, () => this.serve())
+    return Effect.flatMap(spares > 0 ? Effect.andThen(this.permits.release(spares), resized) : resized, () =>
+      this.serve()
+    )
   }
 
   private get tenantsToRemember(): number {
