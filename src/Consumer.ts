@@ -2,7 +2,6 @@
 import type * as Cause from "effect/Cause"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Pull from "effect/Pull"
 import * as Schema from "effect/Schema"
@@ -42,41 +41,55 @@ const schema = Schema.Struct({
 const interruptOnClose = (policy: Policy<unknown>): Effect.Effect<never> =>
   Effect.callback((resume) => Effect.sync(Adapter.inspect(policy).events.onClose(() => resume(Effect.interrupt))))
 
-/**
- * Handles one message, waiting out any refusal. It runs uninterruptibly but for `restore`, so that its exit says truly
- * whether the message was handled.
- */
-const deliver = Effect.fnUntraced(function* <E, R>(
-  policy: Policy<unknown>,
-  key: string | undefined,
-  drainTimeout: number,
-  work: Effect.Effect<unknown, E, R>,
-  restore: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
-) {
-  let started = false
+/** Handles messages one at a time. It has a fiber of its own, so that the consumer's interruption can wait for a handler. */
+const work = <Message, TakeError, HandleError, Failure, R1, R2, R3, R4>(
+  policy: Policy<Failure>,
+  { take, handle, acknowledge, giveBack, key }: Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4>,
+  drainTimeout: number
+): Effect.Effect<void, TakeError, R1 | R2 | R3 | R4> => {
+  let handling = false
   let stopping = false
-  const attempt = Effect.suspend(() => {
-    if (stopping && !started) return Effect.interrupt
-    started = true
-    return work
-  })
-  // A refusal from a policy inside the handler is a failure like any other: the handler has had its effects.
-  const untilAdmitted: Effect.Effect<unknown, unknown, R> = Effect.catch(
-    policy.protectWith({ key })(attempt),
-    (error) =>
-      started || !Adapter.isLocalRefusal(error) || error instanceof DeadlineExceeded
+  const protect = policy.protectWith({ key })
+
+  const deliver = (message: Message): Effect.Effect<unknown, HandleError | Failure, R2> => {
+    const attempt = Effect.suspend(() => {
+      if (stopping && !handling) return Effect.interrupt
+      handling = true
+      return handle(message)
+    })
+    // A refusal from a policy inside the handler is a failure like any other: the handler has had its effects.
+    return Effect.catch(protect(attempt), (error) =>
+      handling || !Adapter.isLocalRefusal(error) || error instanceof DeadlineExceeded
         ? Effect.fail(error)
-        : Effect.andThen(Adapter.waitOutRefusal(policy, key, error), untilAdmitted)
-  )
-  const handler = yield* Effect.forkChild(untilAdmitted, { startImmediately: true })
-  const waited = yield* Effect.exit(restore(Fiber.await(handler)))
-  if (Exit.isFailure(waited)) {
-    stopping = true
-    if (started) yield* Effect.timeoutOption(Effect.interruptible(Fiber.await(handler)), drainTimeout)
-    yield* Fiber.interrupt(handler)
+        : Effect.flatMap(Adapter.waitOutRefusal(policy, key, error), () => deliver(message))
+    )
   }
-  return yield* Fiber.await(handler)
-})
+
+  // A policy that has closed interrupts every call, so each further message would come straight back.
+  const endIfClosed = Effect.suspend(() => (Adapter.inspect(policy).closed ? Effect.interrupt : Effect.void))
+  const takeWhenAllowed = Effect.flatMap(Adapter.awaitAllowed(policy, key), () => take)
+  const next = Effect.uninterruptibleMask((restore) =>
+    Effect.flatMap(restore(takeWhenAllowed), (message) =>
+      Effect.matchCauseEffect(restore(deliver(message)), {
+        onSuccess: () => acknowledge?.(message) ?? Effect.void,
+        onFailure: (cause) => Effect.andThen(giveBack(message, cause), endIfClosed)
+      })
+    )
+  )
+  const loop = Effect.whileLoop({
+    while: () => !stopping,
+    body: () => next,
+    step: () => {
+      handling = false
+    }
+  })
+
+  return Effect.acquireUseRelease(Effect.forkChild(loop), Fiber.join, (worker) => {
+    stopping = true
+    const drained = Effect.timeoutOption(Effect.interruptible(Fiber.await(worker)), drainTimeout)
+    return Effect.andThen(handling ? drained : Effect.void, Fiber.interrupt(worker))
+  })
+}
 
 /**
  * Takes and handles messages until `take` ends or fails, and takes none while the policy's breaker is open. A message
@@ -96,21 +109,8 @@ export const run = <Message, TakeError, HandleError, Failure, R1, R2, R4, R3 = n
     const { concurrency = 1, drainTimeout = 10_000 } = yield* Effect.fromResult(
       checkOptions(policy.name, schema, options)
     )
-    const { take, handle, acknowledge, giveBack, key } = options
-
-    const next = Effect.uninterruptibleMask((restore) =>
-      Effect.gen(function* () {
-        const message = yield* restore(take)
-        const work = Effect.suspend(() => handle(message))
-        const exit = yield* deliver(policy, key, drainTimeout, work, restore)
-        if (Exit.isSuccess(exit)) return yield* acknowledge?.(message) ?? Effect.void
-        yield* giveBack(message, exit.cause as Cause.Cause<HandleError | Failure>)
-        // A policy that has closed interrupts every call, so each further message would come straight back.
-        if (Adapter.inspect(policy).closed) return yield* Effect.interrupt
-      })
-    )
     const worker = Pull.catchDone(
-      Effect.forever(Effect.andThen(Adapter.awaitAllowed(policy, key), next)),
+      Effect.suspend(() => work(policy, options, drainTimeout)),
       () => Effect.void
     )
     const workers = Effect.replicateEffect(worker, concurrency, { concurrency, discard: true })

@@ -1,9 +1,10 @@
 import type * as Arr from "effect/Array"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import type * as Scope from "effect/Scope"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { failedAs } from "../../extend/Adapter.ts"
 
@@ -21,18 +22,25 @@ export class Source<A> {
   private readonly wanted = Latch.makeUnsafe()
   private fiber: Fiber.Fiber<void, unknown> | undefined = undefined
   private stoppedWith: Exit.Exit<never, unknown> | undefined = undefined
+  private readonly scope = Scope.makeUnsafe()
 
-  /** Runs the stream as far as its first element. The scope stops it. Fails only if the stream does before that. */
-  static start<A, R>(stream: Stream.Stream<A, unknown, R>): Effect.Effect<Source<A>, unknown, R | Scope.Scope> {
-    return Effect.gen(function* () {
-      const source = new Source<A>()
-      const run = Stream.runForEachArray(stream, (chunk) => source.offer(chunk))
-      source.fiber = yield* Effect.forkScoped(run, { startImmediately: true })
-      source.fiber.addObserver((exit) => source.end(exit))
-      yield* source.ready.await
-      if (source.ending && source.chunk === undefined) yield* source.ending
-      return source
+  /** Runs the stream as far as its first element, until `close`. Fails only if the stream does before that. */
+  start<R>(stream: Stream.Stream<A, unknown, R>): Effect.Effect<Source<A>, unknown, R> {
+    return Effect.withFiber(({ context }) => {
+      const run = Stream.runForEachArray(stream as Stream.Stream<A, unknown>, (chunk) => this.offer(chunk))
+      this.fiber = Effect.runForkWith(Context.add(context, Scope.Scope, this.scope))(run)
+      this.fiber.addObserver((exit) => this.end(exit))
+      return Effect.flatMap(this.ready.await, () =>
+        this.ending && Exit.isFailure(this.ending) && !this.chunk
+          ? Exit.failCause(this.ending.cause)
+          : Exit.succeed(this)
+      )
     })
+  }
+
+  close(exit: Exit.Exit<unknown, unknown>): Effect.Effect<void> {
+    const closed = Scope.close(this.scope, exit)
+    return this.fiber && !this.ending ? Effect.andThen(Fiber.interrupt(this.fiber), closed) : closed
   }
 
   /** Asks for more. A stream that has it at hand is `ready` again when this returns. */

@@ -2,7 +2,6 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Adapter from "../../extend/Adapter.ts"
 import { Source } from "./Source.ts"
@@ -69,9 +68,9 @@ export class Subscription<A, R> {
     resume?: Adapter.Options["resume"]
   ): Effect.Effect<void, unknown, R> {
     const open = (attempt: Adapter.Attempt, run: Stream.Stream<A, unknown, R>) => {
-      const scope = Scope.makeUnsafe()
-      attempt.hold((exit) => Scope.close(scope, exit))
-      return Scope.provide(Source.start(run), scope)
+      const source = new Source<A>()
+      attempt.hold((exit) => source.close(exit))
+      return source.start(run)
     }
     let last: Adapter.Result | undefined
     const onResult = (result: Adapter.Result): void => {
@@ -94,7 +93,7 @@ export class Subscription<A, R> {
       {
         onSuccess: (answer: Source<A> | A) => {
           const { call } = last as Adapter.Result
-          if (answer instanceof Source) return Effect.sync(() => this.adopt(answer, call))
+          if (answer instanceof Source) return Effect.succeed(this.adopt(answer, call))
           // Fault injection has put a value in the work's place. It is the stream's one element.
           const standIn = open(call, Stream.succeed(answer))
           this.hold = call.hold()
