@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import { check, checkedMillis } from "./internal/arguments.ts"
+import { Delays, jitters } from "./internal/Delays.ts"
 
 /**
  * Where a delay is drawn from, given the exponential delay `d`:
@@ -15,7 +16,7 @@ import { check, checkedMillis } from "./internal/arguments.ts"
  */
 export type Jitter = (typeof jitters)[number]
 
-export const jitters = ["full", "equal", "proportional", "decorrelated", "none"] as const
+export { jitters }
 
 export interface Options {
   /** The first delay, before jitter. Default: 200 ms, or `max` if that is shorter. */
@@ -52,36 +53,13 @@ export const exponential = (options: Options = {}): Schedule.Schedule<Duration.D
   check(Number.isFinite(factor) && factor >= 1, "factor", factor, "a number of 1 or more")
   check(spread >= 0 && spread <= 1, "spread", spread, "a fraction from 0 to 1")
   check(jitters.includes(jitter), "jitter", jitter, jitters.join(", "))
-  const cap = Math.min(max, Number.MAX_SAFE_INTEGER)
-
-  const range = (delay: number, previous: number): [low: number, high: number] => {
-    switch (jitter) {
-      case "full":
-        return [0, delay]
-      case "equal":
-        return [delay / 2, delay]
-      case "proportional":
-        return [delay * (1 - spread), delay * (1 + spread)]
-      case "decorrelated":
-        return [initial, previous * 3]
-      case "none":
-        return [delay, delay]
-    }
-  }
 
   return Schedule.fromStep(
     Effect.sync(() => {
-      let delay = initial
-      let previous = initial
+      const delays = new Delays({ initial, factor, max, jitter, spread })
       return () =>
         Effect.map(Random.next, (chance): [Duration.Duration, Duration.Duration] => {
-          const [low, unclipped] = range(delay, previous)
-          // Clipping the range and not the draw keeps a crowd from piling up at the cap.
-          const high = Math.min(unclipped, cap)
-          // Timers count whole milliseconds.
-          previous = Math.min(high, Math.max(low, Math.round(low + chance * (high - low))))
-          delay = Math.min(cap, delay * factor)
-          const duration = Duration.millis(previous)
+          const duration = Duration.millis(delays.next(chance))
           return [duration, duration]
         })
     })

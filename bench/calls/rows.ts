@@ -1,4 +1,4 @@
-import { Effect, Schedule, type Scope } from "effect"
+import { Data, Effect, Schedule, type Scope } from "effect"
 import { Bulkhead, CircuitBreaker, Deadline, Policy, RateLimiter, Retry, Timeout } from "effect-resilience"
 import { createPolicy } from "effect-resilience/promise"
 import { call, dependency, type Setup, withEffect, withPromises } from "./contestant.ts"
@@ -109,12 +109,22 @@ const queued = (inFlight: number): Row => ({
   contestants: { ours: protecting(Bulkhead.make({ maxConcurrent: 10, maxWait: "1 hour", maxQueue: inFlight })) }
 })
 
-const failingOnce = (): Effect.Effect<number, string> => {
+class Down extends Data.TaggedError("Down") {}
+
+const failingOnce = (error: unknown): Effect.Effect<number, unknown> => {
   let attempts = 0
-  return Effect.suspend(() => (attempts++ === 0 ? Effect.fail("down") : call))
+  return Effect.suspend(() => (attempts++ === 0 ? Effect.fail(error) : call))
 }
 
-const atOnce = Schedule.forever
+/** Neither waits between the attempts. */
+const retried = (title: string, error: unknown): Row => {
+  const retry = Retry.make({ idempotent: true, maxAttempts: 2, backoff: { max: 0 }, budget: false })
+  const contestants = {
+    ours: withEffect(Effect.map(retry, (retry) => () => retry.protect(failingOnce(error)))),
+    Effect: withEffect(Effect.succeed(() => Effect.retry(failingOnce(error), Schedule.forever)))
+  }
+  return { title, inFlight: 100, contestants }
+}
 
 /** Every other pattern and way of calling. */
 export const wide: ReadonlyArray<Row> = [
@@ -137,19 +147,8 @@ export const wide: ReadonlyArray<Row> = [
   queued(1_000),
   queued(100_000),
   { title: "Retry, first attempt succeeds", contestants: { ours: protecting(Retry.make({ idempotent: true })) } },
-  {
-    title: "Retry, second attempt succeeds",
-    inFlight: 100,
-    contestants: {
-      ours: withEffect(
-        Effect.map(
-          Retry.make({ idempotent: true, maxAttempts: 2, schedule: atOnce, budget: false }),
-          (retry) => () => retry.protect(failingOnce())
-        )
-      ),
-      Effect: withEffect(Effect.succeed(() => Effect.retry(failingOnce(), atOnce)))
-    }
-  },
+  retried("Retry, second attempt succeeds", "down"),
+  retried("The same, with an error to read", new Down()),
   {
     title: "Timeout.after",
     contestants: {

@@ -1,17 +1,12 @@
 // The options for a series of waits, which a retry and an open breaker both have.
 import * as Schedule from "effect/Schedule"
 import * as Backoff from "../../schedules/Backoff.ts"
+import type { BackoffSettings } from "../../schedules/internal/Delays.ts"
 import * as Options from "../extend/Options.ts"
 
 export type AnySchedule = Schedule.Schedule<unknown>
 
-export interface BackoffSettings {
-  readonly initial: number
-  readonly factor: number
-  readonly max: number
-  readonly jitter: Backoff.Jitter
-  readonly spread: number
-}
+export type { BackoffSettings }
 
 /** `backoff` describes the schedule, unless that is a user's own. */
 export interface Waits {

@@ -1,4 +1,5 @@
 // The one reader of results. It goes by shape, so that it imports no client and suits those that it has never seen.
+import * as Predicate from "effect/Predicate"
 import { chainOf, firstIn } from "./chain.ts"
 import { annotatedStatusOf, judgeEffectError } from "./effectErrors.ts"
 import { fieldOf } from "./fields.ts"
@@ -33,6 +34,7 @@ const readingOf = (verdict: Verdict, response: ResponseHead | undefined, now: ()
 }
 
 const ordinarySuccess: Reading = Object.freeze(plainReading({ outcome: "success", source: undefined }))
+const primitiveError: Reading = Object.freeze(plainReading({ outcome: "transient", source: undefined }))
 
 /** Looks at headers only on demand. That is most of the cost of a reading, and only a poll asks a success for a wait. */
 class GoodResponse implements Reading {
@@ -98,6 +100,7 @@ const judgeUnknown = (chain: ReadonlyArray<unknown>): Verdict =>
 
 /** The outermost error that is of a known kind decides. `judgeFirst` adds kinds that this folder cannot import. */
 export const readError = (error: unknown, now: () => number, judgeFirst?: Judge): Reading => {
+  if (!Predicate.isObjectKeyword(error)) return primitiveError
   const chain = chainOf(error)
   let verdict = judgeChain(chain, judgeFirst)
   let response = firstIn(chain, responseInError)

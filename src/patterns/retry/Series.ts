@@ -4,7 +4,9 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Pull from "effect/Pull"
+import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
+import { Delays } from "../../../schedules/internal/Delays.ts"
 import { type AnyExit, type Call, firstError, type Guard, type Next, type Result } from "../../extend/Pattern.ts"
 import { type Report, ReportKey, type RetryStopReason, responseOf, shareReport } from "../../internal/retryReport.ts"
 import { isFailure } from "../../Outcome.ts"
@@ -20,6 +22,8 @@ type Ending = Effect.Effect<Result, unknown>
 interface Progress {
   /** Refused attempts count too. */
   tries: number
+  /** The state of a backoff, or else of a user's schedule. */
+  delays: Delays | undefined
   step: Step | undefined
 }
 
@@ -51,7 +55,7 @@ export class Series {
     this.counts = counts
     this.call = call
     this.next = next
-    this.progress = (series && progressOfSeries.get(series)) ?? { tries: 1, step: undefined }
+    this.progress = (series && progressOfSeries.get(series)) ?? { tries: 1, delays: undefined, step: undefined }
     if (series) progressOfSeries.set(series, this.progress)
   }
 
@@ -80,14 +84,17 @@ export class Series {
     if (!wanted) return this.stop(result, refused ? "Refused" : "NotRetryable")
     const reason = obstacle(result, this.progress.tries, settings) ?? interference(call, result)
     if (reason) return this.stop(result, reason)
+    if (settings.backoff) {
+      this.progress.delays ??= new Delays(settings.backoff)
+      const chance = Context.get(call.context, Random.Random).nextDoubleUnsafe()
+      return this.retryAfter(result, this.progress.delays.next(chance))
+    }
     return Effect.flatMap(this.nextDelay(result.exit), (delay) =>
-      delay === undefined
-        ? this.stop(result, "Exhausted")
-        : this.retryAfter(result, Math.max(delay, result.reading.retryAfter ?? 0))
+      delay === undefined ? this.stop(result, "Exhausted") : this.retryAfter(result, delay)
     )
   }
 
-  /** Undefined once the schedule has ended. */
+  /** Undefined once the user's schedule has ended. */
   private nextDelay(exit: AnyExit): Effect.Effect<number | undefined> {
     const { call, progress, settings } = this
     const advance = (step: Step): Effect.Effect<number | undefined> => {
@@ -102,15 +109,16 @@ export class Series {
       progress.step ? Effect.succeed(progress.step) : Schedule.toStep(settings.schedule),
       advance
     )
-    // A user's schedule may block, so it too is held to the deadline.
-    const remaining = settings.backoff ? Number.POSITIVE_INFINITY : call.remaining()
+    // It may block, so it too is held to the deadline.
+    const remaining = call.remaining()
     return Number.isFinite(remaining)
       ? Effect.timeoutOrElse(delay, { duration: remaining, orElse: () => Effect.succeed(Number.POSITIVE_INFINITY) })
       : delay
   }
 
-  private retryAfter(result: Result, millis: number): Ending {
+  private retryAfter(result: Result, backoff: number): Ending {
     const { call, counts, progress } = this
+    const millis = Math.max(backoff, result.reading.retryAfter ?? 0)
     if (millis >= call.remaining()) return this.stop(result, "Deadline")
     // The budget spares a dependency that is failing, and one that reports a conflict is not.
     if (result.outcome !== "conflict" && call.policy.find(budget)?.trySpend(call) === false) {
@@ -125,6 +133,7 @@ export class Series {
       { _tag: "Retrying", policy: policy.name, key, attempt: progress.tries, exit: result.exit, delay },
       result
     )
+    if (millis === 0 && !result.held) return this.attempt()
     const again = Effect.flatMap(call.clock.sleep(delay), () => {
       const reason = interference(call, result)
       return reason ? this.stop(result, reason) : this.attempt()
