@@ -242,6 +242,8 @@ export const Service: <Self>() => {
   ): ServiceClass<Self, Name, Of<Given>, ErrorsOf<Given>>
 } = makeService((options) => makePolicy("Policy", options))
 
+type AnyPatternError = Exclude<Errors.ResilienceError, Errors.NoTargets>
+
 /**
  * A policy service to which configuration may add patterns, so its calls can fail with any of our errors. The options
  * here are its defaults, and only they can say `idempotent`.
@@ -255,5 +257,6 @@ export const Configured: <Self>() => <const Name extends string, E = never, R = 
     E,
     R
   >
-) => ServiceClass<Self, Name, Policy<Errors.ResilienceError | Failure>, Errors.ResilienceError | Failure, E, R> =
-  makeService((options) => makePolicy("Configured", options))
+) => ServiceClass<Self, Name, Policy<AnyPatternError | Failure>, AnyPatternError | Failure, E, R> = makeService(
+  (options) => makePolicy("Configured", options)
+)

@@ -4,6 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Predicate from "effect/Predicate"
 import { isResilienceError } from "../Errors.ts"
 import type { AnyEffect, AnyExit, AnyFiber, Decision, Drive, Guard, Next, Permit } from "../extend/contract.ts"
 import { Refusal } from "../extend/Refusal.ts"
@@ -76,7 +77,7 @@ const admit = (call: Call, decision: Decision | Effect.Effect<Decision>, next: n
   return ready && wait(call, decision.heedsDeadline ? ready : untilDeadline(call, ready), next)
 }
 
-type Ready = NonNullable<Permit["ready"]>
+type Ready = Effect.Effect<unknown, unknown>
 
 const untilDeadline = (call: Call, ready: Ready): Ready =>
   Number.isFinite(call.deadline)
@@ -100,7 +101,7 @@ const recheck: Guard = {
 const wait = (call: Call, ready: Ready, next: number): AnyEffect =>
   after(call, call.restore(ready), (answer) => {
     if (answer instanceof Refusal) return leave(call, refused(call, answer))
-    const further = answer && typeof answer.enter === "function" ? answer : undefined
+    const further = Predicate.hasProperty(answer, "enter") ? (answer as Guard) : undefined
     return enter(call, next, further ? { enter: () => recheck.enter(call) ?? further.enter(call) } : recheck)
   })
 

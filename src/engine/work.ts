@@ -27,7 +27,8 @@ export const start = (call: Call): AnyEffect => {
     const { permit } = frame
     if (permit === undefined) continue
     measured ||= permit.needsElapsed === true
-    if (permit.start) work = permit.start(call, work) ?? work
+    const replacement = permit.start?.(call, work)
+    if (replacement !== undefined && Effect.isEffect(replacement)) work = replacement as AnyEffect
   }
   if (measured) call.startedAt = call.now()
   return work

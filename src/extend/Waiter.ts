@@ -58,7 +58,10 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
 
   fire(now: number): void {
     // The deadline that the timer was set for has ended with the call that it belonged to.
-    if (Math.min(this.givesUpAt, this.call.deadline) > this.at) return this.setTimer(now)
+    if (Math.min(this.givesUpAt, this.call.deadline) > this.at) {
+      this.setTimer(now)
+      return
+    }
     this.stopWaiting()
     // This is the timers' fiber already, and the call must go on before any later timer fires.
     Deferred.doneUnsafe(this.answer, Effect.succeed(this.expired(this.call.deadline <= this.givesUpAt)))

@@ -177,6 +177,7 @@ export interface Result extends Origin {
 /** What a guard hands to a call that it admits. Every member is optional. */
 export interface Permit<E = unknown> {
   /** Delays the call, which can be interrupted meanwhile. It may end in a refusal, or in a further guard to pass. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a plain `Effect.sleep` must fit
   readonly ready?: Effect.Effect<Refusal<E> | Guard<E> | void, unknown> | undefined
   /** Whether `ready` heeds the deadline itself, as a `Waiter`'s does. If not, the engine ends the wait then. */
   readonly heedsDeadline?: boolean
@@ -185,7 +186,7 @@ export interface Permit<E = unknown> {
   /** A guard further in has delayed the call. Refuses it if it should no longer go. */
   recheck?(call: Call): Refusal<E> | undefined
   /** An attempt is about to start. It may return an effect to run in the work's place. */
-  start?(attempt: Call, work: AnyEffect): AnyEffect | undefined | void
+  start?(attempt: Call, work: AnyEffect): unknown
   allowsAnother?(call: Call): boolean
   /** Whether an attempt that was interrupted after this long counts as a failure all the same. */
   showsHang?(attempt: Call, elapsed: number): boolean

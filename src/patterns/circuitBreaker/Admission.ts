@@ -106,7 +106,10 @@ export class Admission implements Permit {
     const { slowCall, window } = this.breaker.settings
     const failed = isFailure(outcome)
     const slow = slowCall !== undefined && elapsed > slowCall.after
-    if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) return circuit.changeProbes(-1)
+    if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) {
+      circuit.changeProbes(-1)
+      return
+    }
     if (failed) circuit.lastFailure = result.reading.source
     else if (!slow) circuit.failingTenants = undefined
     this.state.window.add(markOf(failed, slow), window, call)

@@ -13,9 +13,8 @@ const { ok, test } = H
 
 describe("clocks", () => {
   it("a 30-day window and a 30-day timeout hold on day 29 and end on day 30, on the live clock", async () => {
-    // Effect holds on to the real `process.hrtime`, so it is not enough to replace that.
     vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setImmediate", "clearImmediate", "Date"], now: 0 })
-    vi.spyOn(process.hrtime, "bigint").mockImplementation(() => BigInt(Date.now()) * 1_000_000n)
+    vi.spyOn(performance, "now").mockImplementation(() => Date.now())
     onTestFinished(() => void vi.useRealTimers().restoreAllMocks())
     const day = 86_400_000
     const program = Effect.gen(function* () {

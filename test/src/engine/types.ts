@@ -62,7 +62,9 @@ expectTypeOf(work.pipe(R.Priority.set("low"), R.Tenant.set("a"))).toEqualTypeOf<
 const maybe = made(Policy.make({ name, timeout: flag ? false : 100, bulkhead: flag ? {} : undefined }))
 expectTypeOf(errorsOf(maybe.protect(work))).toEqualTypeOf<[Own | Timed | R.BulkheadFull]>()
 declare const unknownOptions: R.Policy.Options & { readonly name: string; readonly idempotent: boolean }
-expectTypeOf(errorsOf(made(Policy.make(unknownOptions)).protect(work))).toEqualTypeOf<[Own | R.ResilienceError]>()
+expectTypeOf(errorsOf(made(Policy.make(unknownOptions)).protect(work))).toEqualTypeOf<
+  [Own | Exclude<R.ResilienceError, R.NoTargets>]
+>()
 
 // Standalone patterns add their own error and no other.
 expectTypeOf(errorsOf(made(CircuitBreaker.make()).protect(work))).toEqualTypeOf<[Own | R.CircuitOpen]>()
