@@ -166,8 +166,8 @@ export interface Result extends Origin {
   readonly held: boolean
   /** The time in the dependency alone. */
   readonly elapsed: number
-  /** The same result, as the caller is to get it. */
-  withExit(exit: AnyExit): Result
+  /** The same result, as the caller is to get it, and as the patterns further out are to read it. */
+  withExit(exit: AnyExit, reading?: Reading): Result
   /** Whether the guards that it passed allow a retry. */
   allowsAnother(): boolean
   /** Frees what it holds, such as a response's body. The engine does so for every result that a driver does not return. */

@@ -74,10 +74,18 @@ export class Router implements Driver<NoTargets> {
     const choice = new Choice(target, this.health, this.targets)
     earlier.push(choice)
     return Effect.flatMap(next(call, { key: target.label, guard: choice }), (result) => {
-      if (!canPassOver(result)) return Effect.succeed(result)
+      if (!canPassOver(result)) return Effect.succeed(this.withoutNeedlessWait(call, result, earlier))
       skipped.push(target)
       return this.route(call, next, earlier, skipped, result)
     })
+  }
+
+  /** A wait that one target asks for does not bind a retry that will go to another. */
+  private withoutNeedlessWait(call: Call, result: Result, earlier: Array<Choice>): Result {
+    if (!result.started || result.outcome === "success" || result.reading.retryAfter === undefined) return result
+    const tried = earlier.map(({ target }) => target)
+    const other = this.picker.pick(call, earlier, tried)
+    return other && !other.ejected ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
   }
 
   private earlierOf({ root, options, policy }: Call): Array<Choice> {
