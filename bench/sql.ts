@@ -14,7 +14,8 @@ const calls = Number(process.argv[2] ?? 1_000)
 const measure = Effect.fnUntraced(function* (callers: number) {
   const sql = yield* SqlClient.SqlClient
   yield* sql`CREATE TABLE accounts (id INT PRIMARY KEY, cents INT NOT NULL)`
-  yield* sql`INSERT INTO accounts ${sql.insert(Array.from({ length: 1_000 }, (_, id) => ({ id, cents: 0 })))}`
+  const accounts = Array.from({ length: 1_000 }, (_, id) => `(${id}, 0)`)
+  yield* sql.unsafe(`INSERT INTO accounts VALUES ${accounts}`)
   let next = 0
   const transfer = Effect.gen(function* () {
     const from = (2 * next++) % 1_000
