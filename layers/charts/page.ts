@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto"
 import { readFileSync } from "node:fs"
 import { createRequire } from "node:module"
-import { makeChart } from "./browser/chart.ts"
+import { type Kit, makeChart } from "./browser/chart.ts"
 import { makeKeyboardCursor } from "./browser/cursor.ts"
-import { type Kit, makeBasics } from "./browser/kit.ts"
+import { makeBasics } from "./browser/kit.ts"
 import { html, type Markup } from "./html.ts"
 import { theme } from "./theme.ts"
 

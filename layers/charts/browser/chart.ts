@@ -1,11 +1,12 @@
 import type UPlot from "uplot"
 import type { makeKeyboardCursor } from "./cursor.ts"
-import type { Basics, Kit } from "./kit.ts"
+import type { Basics, Tone, Unit } from "./kit.ts"
 
-/** A colour of the page's theme. Each is also a CSS variable (`--red`), and a class that sets `--tone`. */
-export type Tone = "green" | "red" | "amber" | "blue" | "purple" | "teal" | "grey"
-
-export type Unit = "count" | "perSecond" | "millis" | "fraction"
+/** What a page's code is given to build itself with. */
+export interface Kit extends Basics {
+  /** Appends a plot to `parent`. It follows its parent's width and the reader's colour scheme. */
+  readonly chart: (parent: HTMLElement, options: ChartOptions) => Chart
+}
 
 export interface Series {
   readonly label: string

@@ -1,10 +1,7 @@
-import type { Chart, ChartOptions, Tone, Unit } from "./chart.ts"
+/** A colour of the page's theme. Each is also a CSS variable (`--red`), and a class that sets `--tone`. */
+export type Tone = "green" | "red" | "amber" | "blue" | "purple" | "teal" | "grey"
 
-/** What a page's code is given to build itself with. */
-export interface Kit extends Basics {
-  /** Appends a plot to `parent`. It follows its parent's width and the reader's colour scheme. */
-  readonly chart: (parent: HTMLElement, options: ChartOptions) => Chart
-}
+export type Unit = "count" | "perSecond" | "millis" | "fraction"
 
 export interface Basics {
   /** Makes an element. Strings become text nodes, never markup. */
