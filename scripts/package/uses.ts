@@ -59,15 +59,7 @@ export const checkReadme = (app: string, readme: string, compilers: Compilers): 
   }
   compile(app, "compile every entry, and run the README's example", files, compilers, () => {
     const output = run(app, process.execPath, "--import", pathToFileURL(consumer("outage.ts")).href, "out/readme.js")
-    // Three failures, then two refusals.
-    assert.deepEqual(
-      output
-        .trim()
-        .split("\n")
-        .map((line) => /circuit|breaker/i.test(line)),
-      [false, false, false, true, true],
-      output
-    )
+    assert.equal(output.trim(), "{ score: 42 }")
   })
 }
 
