@@ -95,6 +95,10 @@ export class Engine implements Pipeline, Member {
     return this.slots.has(pattern)
   }
 
+  forget(key: string): void {
+    for (const { policy, instance } of this.slots.values()) if (policy === this) instance.forget?.(key)
+  }
+
   find<Instance>(pattern: { readonly name: string; make(self: never): Instance }): Instance | undefined {
     return this.slots.get(pattern.name)?.instance as Instance | undefined
   }

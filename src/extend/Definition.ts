@@ -42,6 +42,8 @@ export interface Instance<Snapshot = unknown> {
   snapshot?(now: number): Snapshot
   /** The settings have changed. An Effect that it returns is run uninterruptibly. */
   tune?(now: number): Effect.Effect<void> | void
+  /** No attempt has this key now, and none will: a balancer's target has left. */
+  forget?(key: string): void
   /** A policy that uses it has closed: its owner, or one that shares it. */
   close?(policy: RunningPolicy): void
 }

@@ -28,6 +28,8 @@ export interface RunningPolicy {
   emit<E extends Event>(event: E, origin?: Origin): void
   /** Whether the pattern of this name is on. */
   has(pattern: string): boolean
+  /** Has its own patterns drop what they keep for a key that a driver will choose no more. */
+  forget(key: string): void
   /** The running instance of a pattern, if it is on. */
   find<Instance>(pattern: { readonly name: string; make(self: never): Instance }): Instance | undefined
 }

@@ -78,6 +78,14 @@ export class KeyTable<State extends KeyedState> {
     if (state.index < 0 || state.at > state.lastUsed) this.candidates.set(state, state.lastUsed)
   }
 
+  /** Drops a key's state whatever it holds, unless it is in use. */
+  forget(key: string): void {
+    const state = this.states.get(key)
+    if (state === undefined || state.users > 0) return
+    this.candidates.delete(state)
+    this.states.delete(key)
+  }
+
   private forgetOne(now: number): boolean {
     const latest = this.save ? Number.POSITIVE_INFINITY : now
     for (let state = this.candidates.first; state && state.at <= latest; state = this.candidates.first) {

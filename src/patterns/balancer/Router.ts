@@ -45,7 +45,7 @@ export class Router implements Driver<NoTargets> {
   private readonly earlier = new WeakMap<Call, Array<Choice>>()
 
   constructor(self: Self<BalancerSettings>) {
-    this.targets = new TargetList(() => {})
+    this.targets = new TargetList((label) => self.policy.forget(label))
     this.health = new Health(self, this.targets)
     this.picker = new Picker(this.targets, this.health)
     this.noTargets = refuse(makeError(NoTargets, { _tag: "NoTargets", policy: self.policy.name }))

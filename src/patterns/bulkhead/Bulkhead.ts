@@ -100,6 +100,10 @@ export class Bulkhead implements Guard, BulkheadGroup {
     return { ...counts, limit, maxQueue: this.settings.maxQueue, available, inFlight, queued, keys: states.size }
   }
 
+  forget(key: string): void {
+    this.states.forget(key)
+  }
+
   tune(): Effect.Effect<void> {
     return this.apply(this.self.settings)
   }

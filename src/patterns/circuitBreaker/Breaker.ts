@@ -96,6 +96,10 @@ export class Breaker implements Guard, Admitter {
     return snapshotOf(this.circuits, this.counts, now)
   }
 
+  forget(key: string): void {
+    this.circuits.forget(key)
+  }
+
   tune(now: number): void {
     const before = this.settings
     const { settings } = this.self

@@ -61,6 +61,12 @@ export class Circuits implements CircuitGroup {
     for (const circuit of this.tenants.all()) if (chosen.has(circuit.subject.key)) circuit.enter("Closed", reason)
   }
 
+  forget(key: string): void {
+    this.keys.forget(key)
+    for (const circuit of this.tenants.all())
+      if (circuit.subject.key === key) this.tenants.forget(circuit.key as string)
+  }
+
   tune(newWaits: boolean): void {
     for (const table of [this.keys, this.tenants]) {
       table.maxKeys = this.self.policy.settings.maxKeys

@@ -62,6 +62,10 @@ export class Throttle implements Guard {
     return tally === undefined || this.worstChance(tally, call.now()) === 0
   }
 
+  forget(key: string): void {
+    this.tallies.forget(key)
+  }
+
   tune(): void {
     this.tallies.maxKeys = this.self.policy.settings.maxKeys
   }
