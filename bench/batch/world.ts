@@ -52,7 +52,9 @@ export const runBatch = (world: World, seed: number | string): Effect.Effect<Fig
       yield* travel
       const response = {
         status: verdict.accepted ? 200 : 429,
-        headers: hints[says](verdict, (rate * span) / 1_000, now)
+        headers: hints[says](verdict, (rate * span) / 1_000, now),
+        // By this it reads as a response, as one of `fetch` does at many times the cost.
+        arrayBuffer: () => {}
       }
       return yield* verdict.accepted ? Effect.succeed(response) : Effect.fail(response)
     })

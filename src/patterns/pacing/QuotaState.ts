@@ -1,5 +1,5 @@
 import { KeyedState, type Result, timerSlack } from "../../extend/Pattern.ts"
-import { quotasInHeaders } from "../../internal/quotaHeaders.ts"
+import { quotasInHeaders, type ReportedQuota } from "../../internal/quotaHeaders.ts"
 import { Allowance } from "./Allowance.ts"
 import type { PacingSettings } from "./options.ts"
 import { Pace, type Sent } from "./Pace.ts"
@@ -59,7 +59,10 @@ export class QuotaState extends KeyedState {
     const { call, reading, elapsed } = result
     const now = call.now()
     const quotas = reading.headers ? quotasInHeaders(reading.headers, () => call.clock.currentTimeMillisUnsafe()) : []
-    for (const quota of quotas) if ((quota.resetsIn ?? 0) <= settings.maxPause) this.allowance.hear(quota, sent.at, now)
+    // A reset of 1 s may be any shorter time rounded up, so a pace that has been learned is the better guide.
+    const isUseful = ({ resetsIn = 0 }: ReportedQuota): boolean =>
+      resetsIn <= settings.maxPause && !(resetsIn === 1_000 && this.pace.interval > 0)
+    this.allowance.hear(quotas.filter(isUseful), sent.at, now)
     if (saysSlowDown(result)) {
       const spent = quotas.flatMap(({ remaining, resetsIn }) => (remaining === 0 && resetsIn ? resetsIn : []))
       const wait = reading.retryAfter || (spent.length > 0 ? Math.max(...spent) : undefined)
