@@ -1,0 +1,2 @@
+/** Language models, through `effect/ai`. */
+export * as ResilientAi from "./ResilientAi.ts"
