@@ -68,23 +68,18 @@ export const transaction: {
   ): Effect.Effect<A, E | SqlError | Failure, R | SqlClient | Needs>
 } = dual(
   (args) => isPolicy(args[1]),
-  Effect.fnUntraced(function* <A, E, R>(
-    self: Effect.Effect<A, E, R>,
-    given: PolicyOrService<unknown, R>,
-    options: Options = {}
-  ) {
-    const sql = yield* SqlClient
-    const policy = yield* Adapter.resolve(given)
-    const context = yield* Effect.context()
-    const body = Effect.provideService(self, CurrentPolicy, policy)
-    if (Context.getOrUndefined(context, sql.transactionService) === undefined) {
-      return yield* outermost(sql, body, policy, options)
-    }
-    // The enclosing attempt has been admitted, charged and timed already.
-    if (Context.get(context, CurrentPolicy) === policy) return yield* sql.withTransaction(self)
-    const call = { ...options, protocol: savepointProtocol, concurrent: false }
-    return yield* Adapter.run(policy, () => sql.withTransaction(body), call)
-  })
+  <A, E, R>(self: Effect.Effect<A, E, R>, given: PolicyOrService<unknown, R>, options: Options = {}) =>
+    Effect.flatMap(Adapter.resolve(given), (policy) =>
+      Effect.contextWith((context: Context.Context<SqlClient>) => {
+        const sql = Context.get(context, SqlClient)
+        const body = Effect.provideService(self, CurrentPolicy, policy)
+        if (!Context.getOrUndefined(context, sql.transactionService)) return outermost(sql, body, policy, options)
+        // The enclosing attempt has been admitted, charged and timed already.
+        if (Context.get(context, CurrentPolicy) === policy) return sql.withTransaction(self)
+        const call = { ...options, protocol: savepointProtocol, concurrent: false }
+        return Adapter.run(policy, () => sql.withTransaction(body), call)
+      })
+    )
 )
 
 /** A service's class is an Effect too, so the two forms of `transaction` differ in their second argument. */

@@ -4,11 +4,11 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
+import type * as Fiber from "effect/Fiber"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, SqlError, UnknownError } from "effect/sql/SqlError"
 import * as Deadline from "../../../src/Deadline.ts"
-import type { Adapter } from "../../../src/extend/index.ts"
+import { type Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import { timeLeft } from "./timeLeft.ts"
 
@@ -53,7 +53,7 @@ export class Transaction {
   /** `prepare` runs first, inside the transaction. */
   run<A, E, R>(
     sql: SqlClient,
-    prepare: Effect.Effect<void, SqlError>,
+    prepare: Effect.Effect<unknown, SqlError>,
     body: Effect.Effect<A, E, R>
   ): Effect.Effect<A, E | SqlError, R> {
     const bodyDone = Deferred.makeUnsafe<void, E | SqlError>()
@@ -112,10 +112,17 @@ export class Transaction {
   private awaitEnd<A, E>(fiber: Fiber.Fiber<A, E>, limit: number): Effect.Effect<Exit.Exit<A, E> | undefined> {
     const exit = fiber.pollUnsafe()
     if (exit) return Effect.succeed(exit)
-    return Effect.timeoutOrElse(Effect.interruptible(Fiber.await(fiber)), {
-      duration: limit,
-      orElse: () =>
-        this.phase === "running" || this.phase === "committed" ? this.awaitEnd(fiber, graceMillis) : Effect.undefined
+    const { attempt } = this
+    return Effect.callback((resume) => {
+      const wait = (millis: number, now = attempt.now()): void => attempt.timers.set(timer, now + millis, now)
+      const timer = Pattern.makeTimer(() =>
+        this.phase === "running" || this.phase === "committed" ? wait(graceMillis) : resume(Effect.undefined)
+      )
+      wait(limit)
+      fiber.addObserver((exit) => {
+        attempt.timers.cancel(timer)
+        resume(Effect.succeed(exit))
+      })
     })
   }
 }

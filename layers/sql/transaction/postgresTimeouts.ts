@@ -1,5 +1,6 @@
 // Has PostgreSQL keep to the time that is left. A cancel request needs a new connection, which an overloaded server may not
 // accept, and a process that has died sends none.
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
@@ -8,7 +9,10 @@ import type { Adapter } from "../../../src/extend/index.ts"
 import { timeLeft } from "./timeLeft.ts"
 
 /** Each setting's share of the time left. A wait for a lock ends first, so that it reads as a conflict, not as slowness. */
-const shares = { statement_timeout: 1, lock_timeout: 0.9 }
+const settings = [
+  { name: "statement_timeout", share: 1 },
+  { name: "lock_timeout", share: 0.9 }
+]
 
 /** Enough for ROLLBACK, which is under the same limit. To PostgreSQL, 0 would mean no limit. */
 const minMillis = 20
@@ -45,7 +49,7 @@ const readSessionLimits = (
 ): Effect.Effect<ReadonlyArray<number>, SqlError> => {
   const known = sessionLimits.get(sql)
   if (known && now - known.readAt < refreshMillis) return Effect.succeed(known.millis)
-  const statements = Object.keys(shares).map((name) => `SHOW ${name}`)
+  const statements = settings.map(({ name }) => `SHOW ${name}`)
   return Effect.map(executeAll(connection, statements), (results) => {
     const millis = results.map(([row = {}]) => millisOf(String(Object.values(row)[0])))
     sessionLimits.set(sql, { millis, readAt: now })
@@ -57,17 +61,19 @@ const readSessionLimits = (
  * Tightens the timeouts until the transaction ends. If the session's own are tight enough, nothing is sent. It uses SHOW
  * and SET, since after a query such as `SELECT set_config(…)` the body could no longer choose its isolation level.
  */
-export const setTimeouts = Effect.fnUntraced(function* (sql: SqlClient, attempt: Adapter.Attempt) {
-  if (timeLeft(attempt) > maxMillis) return
-  const [connection] = yield* sql.transactionService
-  const session = yield* readSessionLimits(sql, connection, attempt.now())
-  const remaining = timeLeft(attempt)
-  const statements = Object.entries(shares).flatMap(([name, share], index) => {
-    const millis = Math.max(minMillis, Math.floor(remaining * share))
-    return millis < (session[index] ?? maxMillis) ? `SET LOCAL ${name} = ${millis}` : []
+export const setTimeouts = (sql: SqlClient, attempt: Adapter.Attempt): Effect.Effect<unknown, SqlError> =>
+  Effect.withFiber(({ context }) => {
+    const left = timeLeft(attempt)
+    if (left > maxMillis) return Effect.void
+    const [connection] = Context.getUnsafe(context, sql.transactionService)
+    return Effect.flatMap(readSessionLimits(sql, connection, attempt.now()), (session) => {
+      const statements = settings.flatMap(({ name, share }, index) => {
+        const millis = Math.max(minMillis, Math.floor(left * share))
+        return millis < (session[index] ?? maxMillis) ? `SET LOCAL ${name} = ${millis}` : []
+      })
+      return statements.length > 0 ? executeAll(connection, statements) : Effect.void
+    })
   })
-  if (statements.length > 0) yield* executeAll(connection, statements)
-}) as (sql: SqlClient, attempt: Adapter.Attempt) => Effect.Effect<void, SqlError>
 
 /**
  * When the server's timeout just beats the policy's, waits for the policy's. The caller then gets the same error either
