@@ -6,6 +6,7 @@ import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { root } from "./manifest.ts"
 import { installCompilers } from "./package/compilers.ts"
+import { checkRuntimes } from "./package/runtimes.ts"
 import { run, step } from "./package/steps.ts"
 import { checkBare, checkManual, checkReadme, install } from "./package/uses.ts"
 
@@ -28,6 +29,7 @@ try {
     install(app, source)
     checkBare(app)
     checkReadme(app, readme, compilers)
+    if (name === "tarball") checkRuntimes(app, folder("runtimes"))
     if (name === "tarball") checkManual(app, compilers)
   }
   rmSync(scratch, { recursive: true })

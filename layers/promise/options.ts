@@ -133,7 +133,7 @@ export interface PolicyOptions extends PatternOptions, PromiseOptions {
   readonly name: string
 }
 
-export interface BalancerOptions<Target> extends Omit<PolicyOptions, "fetch"> {
+export interface BalancerOptions<Target> extends PolicyOptions {
   readonly targets: ReadonlyArray<Target>
   /** They take calls only while the others cannot. */
   readonly standby?: ReadonlyArray<Target> | undefined

@@ -53,6 +53,8 @@ export interface Balancer<Target> extends Controls {
     work: (target: Target, attempt: Attempt) => A | PromiseLike<A>,
     options?: CallOptions<Substitute, NoInfer<A>>
   ): Promise<A | Substitute>
+  /** As a policy's, for targets that are URLs. The target takes the place of the origin, so a path is enough. */
+  fetch(input: string | URL | Request, init?: RequestInit, options?: FetchCallOptions): Promise<Response>
   /** Replaces a whole list. Targets that stay keep their state. */
   setTargets(targets: ReadonlyArray<Target>, list?: "targets" | "standby"): void
   snapshot(): Snapshot & { readonly balancer: BalancerSnapshot }

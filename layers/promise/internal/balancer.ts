@@ -6,6 +6,7 @@ import type { BalancerOptions, CallOptions } from "../options.ts"
 import type { Attempt, Balancer } from "../types.ts"
 import { coreOptions, type Environment, open, promiseSettings, requireObject } from "./build.ts"
 import { withControls } from "./controls.ts"
+import { makeFetch } from "./fetch.ts"
 import { Runner } from "./Runner.ts"
 
 export const makeBalancer = <Target>(options: BalancerOptions<Target>, environment: Environment): Balancer<Target> => {
@@ -16,9 +17,10 @@ export const makeBalancer = <Target>(options: BalancerOptions<Target>, environme
   const { policy: balancer, context, close } = opened
   const runner = new Runner(opened, settings.holdAbandonedFor)
 
-  const calls: Pick<Balancer<Target>, "run" | "setTargets" | "close"> = {
+  const calls: Pick<Balancer<Target>, "run" | "fetch" | "setTargets" | "close"> = {
     run: <A, B>(work: (target: Target, attempt: Attempt) => A | PromiseLike<A>, given?: CallOptions<B, A>) =>
       runner.run<A | B>(work, given, (attempt, call) => work(balancer.targetOf(call), attempt)),
+    fetch: makeFetch(balancer, runner, settings.fetch),
     setTargets: (targets, role = "targets") => {
       if (!Array.isArray(targets)) {
         throw new InvalidPolicy({ policy: balancer.name, problems: [Options.problem(role, typeof targets, "a list")] })

@@ -10,6 +10,7 @@ import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as HttpClientResponse from "effect/http/HttpClientResponse"
 import * as UrlParams from "effect/http/UrlParams"
 import * as Option from "effect/Option"
+import { isBalancer } from "../../../src/Balancer.ts"
 import type { Adapter } from "../../../src/extend/index.ts"
 import { Exchange } from "../../http/client/Exchange.ts"
 import type { GuardedResponse } from "../../http/client/GuardedResponse.ts"
@@ -24,7 +25,8 @@ import type { Caller } from "./RunningAttempt.ts"
 
 const transport = (send: typeof fetch, given: FetchRequest, { asyncContext }: Caller): AnyClient =>
   HttpClient.make((request, _url, signal) => {
-    const start = (): Promise<Response> => send(given.input(), { ...given.init, headers: request.headers, signal })
+    const start = (): Promise<Response> =>
+      send(given.input(request.url), { ...given.init, headers: request.headers, signal })
     const sent = Effect.tryPromise({
       try: () => asyncContext.runInAsyncScope(start),
       catch: (cause) => {
@@ -54,10 +56,16 @@ const describe = ({ method, url, headers, oneShot }: FetchRequest): HttpClientRe
 /** Tracing would add headers that `fetch` does not. */
 const untraced = Context.make(HttpClient.TracerDisabledWhen, () => true)
 
+/** Makes a path a valid URL, until a balancer's target takes its place. */
+const anyOrigin = "http://target.invalid"
+
 export const makeFetch = (policy: Adapter.Protector<unknown>, runner: Runner, settings: Settings): Policy["fetch"] => {
   const original = globalThis.fetch
   const protectedFetch: Policy["fetch"] = async (input, init, options) => {
-    const request = readRequest(input, init ?? {})
+    const request = readRequest(
+      isBalancer(policy) && typeof input === "string" ? new URL(input, anyOrigin) : input,
+      init ?? {}
+    )
     // Read for each call, as mocks and instrumentation expect, unless this function has itself taken that place.
     const send = globalThis.fetch === protectedFetch ? original : globalThis.fetch
     return runner.runEffect(send, { ...options, signal: request.signal }, (options, caller) => {

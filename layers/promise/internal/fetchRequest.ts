@@ -10,8 +10,8 @@ export interface FetchRequest {
   readonly signal: AbortSignal | null | undefined
   /** Whether the body can be sent only once. */
   readonly oneShot: boolean
-  /** The first argument for one attempt. */
-  input(): string | Request
+  /** The first argument for one attempt, which a balancer may send elsewhere. */
+  input(url: string): string | Request
   readonly init: RequestInit
 }
 
@@ -59,7 +59,10 @@ export const readRequest = (input: string | URL | Request, given: RequestInit): 
     redirect: checked.redirect,
     signal: given.signal === undefined ? base?.signal : given.signal,
     oneShot,
-    input: () => (usesBase && !oneShot ? base.clone() : (base ?? checked.url)),
+    input: (url) => {
+      const request = usesBase && !oneShot ? base.clone() : base
+      return request === undefined ? url : url === request.url ? request : new Request(url, request)
+    },
     init: body === null ? { ...given } : { ...given, body: copyOf(body) }
   }
 }

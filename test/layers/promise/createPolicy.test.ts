@@ -1,6 +1,7 @@
 import { inspect } from "node:util"
 import { Effect } from "effect"
 import * as Root from "effect-resilience"
+import { Pattern } from "effect-resilience/extend"
 import {
   adaptive,
   BulkheadFull,
@@ -122,6 +123,28 @@ describe("createPolicy", () => {
     answer.resolve("shared")
     expect(await Promise.all(calls)).toEqual(["left", "shared"])
     expect(work).toHaveBeenCalledOnce()
+  })
+
+  it("settles an estimated cost from the value", async () => {
+    const { run } = policyOf({
+      rateLimit: { limit: 100, per: "1 hour", also: { tokens: { limit: 1000, per: "1 hour" } } }
+    })
+    const ask = (used: number) =>
+      run(async () => ({ used }), { cost: { tokens: 600 }, actualCost: ({ used }) => ({ tokens: used }) })
+    await ask(10)
+    await ask(500)
+    await expect(ask(10)).rejects.toMatchObject({ name: "RateLimited", limit: "tokens" })
+  })
+
+  it("runs what a pattern puts in the work's place, under the timeout", async () => {
+    const replacing = (wrap: (work: Pattern.AnyEffect) => Pattern.AnyEffect) =>
+      Pattern.guard({ name: "replace", make: () => ({ enter: () => ({ start: (_, work) => wrap(work) }) }) })()
+    const { run } = policyOf({ timeout: 2, patterns: [replacing(Effect.map((value) => [value]))] })
+    expect(await run(({ attempt }) => attempt)).toEqual([1])
+    await expect(run(never)).rejects.toBeInstanceOf(TimedOut)
+    const broken = policyOf({ bulkhead: {}, patterns: [replacing(() => JSON.parse("{"))] })
+    await expect(broken.run(never)).rejects.toBeInstanceOf(SyntaxError)
+    expect(broken.snapshot().bulkhead?.inFlight).toBe(0)
   })
 
   it("lets running calls finish when it closes, and rejects queued and new ones", async () => {

@@ -47,6 +47,19 @@ describe("a balancer", () => {
     expect(await ask()).toBe("far")
   })
 
+  it("fetches a path, or a Request, from the target that is well", async () => {
+    const sick = await serve((response) => response.writeHead(503).end())
+    const well = await serve((response, _, { request, body }) => response.end(`${request.url} ${body}`))
+    const targets = [sick.url, `${well.url}/v1`]
+    const { fetch, close } = createBalancer({ name: "stock", idempotent: true, retry: atOnce, targets })
+    onTestFinished(close)
+    for (let round = 0; round < 3; round++) {
+      expect(await (await fetch("/items?id=1")).text()).toBe("/v1/items?id=1 ")
+      const request = new Request(`${sick.url}/item`, { method: "PUT", body: "data" })
+      expect(await (await fetch(request)).text()).toBe("/v1/item data")
+    }
+  })
+
   it("refuses targets that are no list", () => {
     expect(() => createBalancer({ name: "stock", targets: "a" as never })).toThrow(InvalidPolicy)
     expect(() => createBalancer({ name: "stock", targets: [1] }).setTargets(1 as never)).toThrow(InvalidPolicy)

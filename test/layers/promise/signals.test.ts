@@ -60,6 +60,15 @@ describe("the caller's signal", () => {
     await expect(policyOf().run(work, { signal: controller.signal })).rejects.toBe("from inside")
   })
 
+  it("starts no retry if it aborts just as the attempt times out", async () => {
+    const { run, snapshot } = policyOf({ idempotent: true, timeout: 2, retry: atOnce, bulkhead: {} })
+    const controller = new AbortController()
+    const work = vi.fn((attempt: Attempt) => untilAborted(attempt).finally(() => controller.abort("left")))
+    await expect(run(work, controller)).rejects.toBe("left")
+    await settle()
+    expect([work.mock.calls.length, snapshot().bulkhead?.inFlight]).toEqual([1, 0])
+  })
+
   it("has one listener for any number of calls, and none once they have ended, however they did", async () => {
     const { run } = policyOf({ timeout: 5, bulkhead: { maxConcurrent: 50 } })
     const { signal } = new AbortController()
