@@ -16,10 +16,12 @@ const fewCalls = 1000
 
 const varianceOf = ({ calls, successRate }: Result) => calls * successRate * (1 - successRate)
 
+const halfPointOf = ({ calls }: Result) => calls / 200
+
 const successes: Measure = {
   column: "success",
   // Half a point, and two standard errors, so that another seed is unlikely to reverse it.
-  leads: (a, b) => a.succeeded - b.succeeded > Math.max(a.calls / 200, 2 * Math.sqrt(varianceOf(a) + varianceOf(b))),
+  leads: (a, b) => a.succeeded - b.succeeded > Math.max(halfPointOf(a), 2 * Math.sqrt(varianceOf(a) + varianceOf(b))),
   words: (a, b) =>
     a.calls < fewCalls
       ? `more successes (${a.succeeded} against ${b.succeeded}, of ${a.calls} calls)`
@@ -53,8 +55,11 @@ export const verdictRule =
 
 const leadsOf = (a: Run, b: Run) => measures.filter(({ leads }) => leads(a.result, b.result))
 
+/** With few calls a gap in successes may be chance, but it is no ground for preferring the run that had fewer. */
+const trails = ({ result: a }: Run, { result: b }: Run) => b.succeeded - a.succeeded > halfPointOf(a)
+
 const beats = (a: Run, b: Run) =>
-  successes.leads(a.result, b.result) || (leadsOf(a, b).length > 0 && leadsOf(b, a).length === 0)
+  successes.leads(a.result, b.result) || (!trails(a, b) && leadsOf(a, b).length > 0 && leadsOf(b, a).length === 0)
 
 const list = new Intl.ListFormat("en-GB")
 
@@ -67,8 +72,9 @@ const sentenceOf = (policy: Run, rival: Run) => {
     return `${first.label} did better than ${second.label}, with ${advantages(first, second)}.${price}`
   const succeeded = new Set([policy, rival].map(({ result }) => whole(result.succeeded)))
   const counts = `${list.format(succeeded)} of ${whole(policy.result.calls)} calls succeeded`
-  const level = `${policy.label} and ${rival.label} are level: ${counts}.`
-  return price === "" ? level : `${level} ${first.label} had ${advantages(first, second)}.${price}`
+  const level = trails(policy, rival) || trails(rival, policy) ? "are too close to call" : "are level"
+  const own = leadsOf(first, second).length > 0 ? ` ${first.label} had ${advantages(first, second)}.` : ""
+  return `${policy.label} and ${rival.label} ${level}: ${counts}.${own}${price}`
 }
 
 export interface Verdict {

@@ -40,6 +40,7 @@ td { border-top: 1px solid var(--line) }
 .plot { border-radius: 4px }
 .legend, .shading { display: flex; flex-wrap: wrap; gap: 2px 11px; margin: 4px 0 0; padding: 0; list-style: none; font-size: 11px; color: var(--muted); overflow-wrap: anywhere }
 .legend b { color: var(--text); font-weight: 600 }
+.legend .distant::after { content: " (above the plot)" }
 .legend i { display: inline-block; width: 12px; margin-right: 5px; vertical-align: middle; border-top: 2px solid var(--tone) }
 .legend i.dashed { height: 2px; border: 0; background: repeating-linear-gradient(90deg, var(--tone) 0 3px, transparent 3px 4.5px) }
 .legend i.area { width: 9px; height: 9px; border-radius: 2px; background: var(--tone) }

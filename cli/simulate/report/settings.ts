@@ -73,12 +73,10 @@ const during = ({ from, until }: Pick<Load, "from" | "until">) => [
   ...(until === undefined ? [] : [`until ${textOf(until, true)}`])
 ]
 
+const perSecond = (rate: number) => `${amount(rate)} ${rate === 1 ? "call" : "calls"} a second`
+
 const loadText = ({ rate, burst, recorded, from, until, ...rest }: Load) => {
-  const calls = [
-    recorded && "the trace",
-    rate && `${amount(Number(rate))} calls a second`,
-    burst && `${counted(burst, "call")} at once`
-  ]
+  const calls = [recorded && "the trace", rate && perSecond(Number(rate)), burst && `${counted(burst, "call")} at once`]
   return [[calls.filter(Boolean).join(" and "), ...during({ from, until })].join(" "), ...fieldsOf(rest)].join(", ")
 }
 
@@ -99,8 +97,7 @@ const replicasText = (replicas: NonNullable<Scenario["replicas"]>) =>
 export const normalTraffic = (scenario: Scenario, replay: Replay | undefined): string => {
   const steady = [scenario.load].flat().filter(isSteady)
   const rate = replay?.rate ?? steady.reduce((sum, load) => sum + Number(load.rate), 0)
-  const calls =
-    rate > 0 ? `${amount(rate)} calls a second ${replay ? "on average" : "in normal times"}` : "no steady load"
+  const calls = rate > 0 ? `${perSecond(rate)} ${replay ? "on average" : "in normal times"}` : "no steady load"
   return `${calls}, for ${textOf(scenario.duration, true)}; dependency: ${dependencyText(scenario, replay)}`
 }
 

@@ -161,6 +161,15 @@ export const makeChart =
       )
     }
 
+    // A limit many times above the values would flatten them, so it is left to the legend.
+    const top = () => {
+      const highest = stack().map((column) => column.reduce<number>((most, value) => Math.max(most, value ?? 0), 0))
+      const values = Math.max(0, ...highest.filter((_, i) => series[i]?.style !== "dashed"))
+      const distant = highest.map((most) => values > 0 && most > 10 * values)
+      for (const [i, item] of legend.entries()) item.classList.toggle("distant", distant[i] && unit !== "fraction")
+      return Math.max(unit === "fraction" ? 1 : 0, ...highest.filter((_, i) => !distant[i])) || 1
+    }
+
     // A label too near the right edge would be cut off.
     const labelTimes = (plot: UPlot, ticks: Array<number>) =>
       ticks.map((tick) => {
@@ -192,7 +201,7 @@ export const makeChart =
         cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "page" } },
         scales: {
           x: { time: time === "clock", range: (_, min, max) => [data.span?.[0] ?? min, data.span?.[1] ?? max] },
-          y: { range: (_, __, max) => [0, 1.18 * (unit === "fraction" ? Math.max(1, max) : max || 1)] }
+          y: { range: () => [0, 1.18 * top()] }
         },
         axes: [
           {

@@ -8,9 +8,6 @@ const factSamples = 3
 
 const shortestSpanSeconds = 60
 
-/** A limit more than this many times above the values would flatten them. */
-const distantFactor = 5
-
 interface Sample<Reading> {
   readonly reading: Reading
   /** Monotonic, in milliseconds. */
@@ -87,12 +84,10 @@ export class History<Reading> {
     const { reading } = this.latest
     const end = times.at(-1) ?? time
     const charts = panel.plots(reading).flatMap((plot) => {
-      const known = plot.traces.flatMap((trace) => {
+      const shown = plot.traces.flatMap((trace) => {
         const values = this.valuesOf(idOf(plot, trace))
         return values && !(trace.rare && highest(values) === 0) ? [{ trace, values }] : []
       })
-      const top = highest(known.map(({ trace, values }) => (trace.distant ? 0 : highest(values))))
-      const shown = known.filter(({ trace, values }) => !trace.distant || highest(values) <= distantFactor * top)
       const series = shown.map(({ trace: { label, tone, style = "line" } }) => ({ label, tone, style }))
       const { title, unit } = plot
       return shown.length === 0 ? [] : [{ title, unit, series, values: shown.map(({ values }) => values) }]

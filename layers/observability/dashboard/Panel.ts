@@ -16,8 +16,6 @@ export interface Trace<Reading> extends Series {
   readonly measure: Measure<Reading>
   /** Left out while it has always been zero. */
   readonly rare?: boolean
-  /** Left out while it is so far above the rest that it would flatten them. */
-  readonly distant?: boolean
 }
 
 export interface Plot<Reading> {

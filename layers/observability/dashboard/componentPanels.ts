@@ -49,7 +49,7 @@ const outbox: Panel<Components["Outbox"]> = {
       traces: [
         { label: "Waiting", tone: "blue", style: "area", measure: ({ now }) => now.depth },
         { label: "Dead letters", tone: "red", style: "area", measure: ({ now }) => now.dead, rare: true },
-        { label: "Limit", tone: "grey", style: "dashed", measure: ({ now }) => now.capacity, distant: true }
+        { label: "Limit", tone: "grey", style: "dashed", measure: ({ now }) => now.capacity }
       ]
     },
     {

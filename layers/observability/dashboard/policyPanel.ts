@@ -46,15 +46,13 @@ const plots: ReadonlyArray<Plot<Reading>> = [
         label: "Slow after",
         tone: "amber",
         style: "dashed",
-        measure: ({ now }) => now.thresholds.slowCallMillis,
-        distant: true
+        measure: ({ now }) => now.thresholds.slowCallMillis
       },
       {
         label: "Timeout",
         tone: "red",
         style: "dashed",
-        measure: ({ now }) => now.thresholds.timeoutMillis,
-        distant: true
+        measure: ({ now }) => now.thresholds.timeoutMillis
       }
     ]
   },

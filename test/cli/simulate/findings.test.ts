@@ -28,6 +28,12 @@ it("gives counts for thin traffic, and says how rough its times are", async () =
   expect(prose).toMatch(/Only \d+ calls met the trouble, about one every/)
 })
 
+it("does not prefer the run with fewer successes when they are too few to judge by", async () => {
+  expect((await run("--scenario slowdown --rps 0.2")).prose).toMatch(
+    /risk and timeout only are too close to call: \d+ and \d+ of 24 calls succeeded\. But timeout only had less load/
+  )
+})
+
 it("says which did better and at what price, or that they are level", async () => {
   expect((await run("--scenario healthy --rps 20")).prose).toContain("risk and timeout only are level")
   const flaky =

@@ -122,6 +122,10 @@ describeWith("chromium", "the HTML report", (chromium) => {
       return plot.getAttribute("aria-valuetext")
     }
     expect(await readingOf("Attempts in flight")).toContain("limit of risk in old.yml 100, limit of risk 100")
+    expect(await shown(page, ".distant")).toEqual([
+      expect.stringContaining("limit of"),
+      expect.stringContaining("limit of")
+    ])
     expect(await readingOf("Breakers not closed")).toContain("timeout only 0, risk in old.yml 4, risk 4")
     expect(new Set(await shown(page, ".shading"))).toEqual(new Set(["Trouble"]))
   })
