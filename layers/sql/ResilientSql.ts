@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import * as Predicate from "effect/Predicate"
+import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { Adapter } from "../../src/extend/index.ts"
@@ -31,9 +32,9 @@ const outermost = <A, E, R>(
   const protocol: Adapter.Protocol = {
     // An injected fault takes the work's place, so its attempt has no transaction.
     read: (exit, attempt) => (latest?.attempt === attempt ? readTransaction(exit, latest) : undefined),
-    forbidsRetry: () => (latest?.mayHaveCommitted ? "NotIdempotent" : undefined)
+    forbidsRetry: () => (latest?.commitResult ? "NotIdempotent" : undefined)
   }
-  const work = (attempt: Adapter.Attempt) => {
+  const begin = (attempt: Adapter.Attempt): Effect.Effect<A, E | SqlError, R> => {
     const transaction = new Transaction(attempt)
     latest = transaction
     return isPostgres
@@ -42,6 +43,12 @@ const outermost = <A, E, R>(
         )
       : Effect.flatMap(nonBlockingClient(sql), (client) => transaction.run(client, Effect.void, body))
   }
+  // A user's driver may heed neither `concurrent` nor `forbidsRetry`. Its attempts take turns, and share a COMMIT's result.
+  const oneAtATime = Semaphore.makeUnsafe(1)
+  const work = (attempt: Adapter.Attempt) =>
+    oneAtATime.withPermit(
+      Effect.suspend(() => (latest?.commitResult as Effect.Effect<A> | undefined) ?? begin(attempt))
+    )
   return Adapter.run(policy, work, { ...options, protocol, concurrent: false })
 }
 

@@ -27,6 +27,8 @@ const inDoubt = (cause: unknown): SqlError =>
     })
   })
 
+const unanswered = (): Exit.Exit<never> => Exit.die(new Cause.TimeoutError("COMMIT got no answer in time"))
+
 export const isInDoubt = (error: unknown): boolean => isSqlError(error) && error.reason.operation === inDoubtOperation
 
 /** The body caught a statement's error and went on, so PostgreSQL answered COMMIT by rolling back. */
@@ -41,13 +43,11 @@ export type Phase = "beginning" | "running" | "rollingBack" | "readyToCommit" | 
 export class Transaction {
   readonly attempt: Adapter.Attempt
   phase: Phase = "beginning"
+  /** Set if COMMIT landed, or may have. */
+  commitResult: Adapter.AnyExit | undefined = undefined
 
   constructor(attempt: Adapter.Attempt) {
     this.attempt = attempt
-  }
-
-  get mayHaveCommitted(): boolean {
-    return this.phase === "committing" || this.phase === "committed"
   }
 
   /** `prepare` runs first, inside the transaction. */
@@ -88,18 +88,20 @@ export class Transaction {
     this.enter("committing")
     Deferred.doneUnsafe(mayCommit, Exit.void)
     const limit = timeLeft(this.attempt) + graceMillis
-    return Effect.flatMap(this.awaitEnd(fiber, limit), (exit): Effect.Effect<A, E | SqlError> => {
-      if (exit === undefined) return Effect.fail(inDoubt(new Cause.TimeoutError("COMMIT got no answer in time")))
-      if (Exit.isSuccess(exit) || this.phase === "committed") return exit
-      const error = Cause.squash(exit.cause)
-      if (!wasRejected(error)) return Effect.fail(inDoubt(error))
-      this.enter("rollingBack")
-      return exit
+    return Effect.flatMap(this.awaitEnd(fiber, limit), (exit = unanswered()) => {
+      const known = Exit.isSuccess(exit) || this.phase === "committed"
+      if (!known && wasRejected(Cause.squash(exit.cause))) {
+        this.enter("rollingBack")
+        return exit
+      }
+      const result: Exit.Exit<A, E | SqlError> = known ? exit : Exit.fail(inDoubt(Cause.squash(exit.cause)))
+      this.commitResult = result
+      return result
     })
   }
 
   private stop(fiber: Fiber.Fiber<unknown, unknown>): Effect.Effect<void> {
-    if (this.mayHaveCommitted) return Effect.void
+    if (this.commitResult) return Effect.void
     fiber.interruptUnsafe()
     return Effect.flatMap(this.awaitEnd(fiber, graceMillis), (exit) =>
       exit && Exit.isFailure(exit) && Cause.hasDies(exit.cause)

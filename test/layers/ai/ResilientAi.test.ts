@@ -371,10 +371,9 @@ describe("a balancer of models", () => {
     const { model } = yield* startProvider(says("Hi"))
     class Models extends Balancer.Service<Models>()("models", { targets: [model] }) {}
     expect(yield* Effect.provide(ask, Layer.provide(ResilientAi.layer(Models), Models.layer))).toBe("Hi")
+    const urls = yield* Balancer.make({ name: "urls", targets: ["http://a"] })
     // @ts-expect-error
-    const wrong: Layer.Layer<LanguageModel.LanguageModel> = ResilientAi.layer(
-      yield* Balancer.make({ name: "urls", targets: ["http://a"] })
-    )
+    const wrong: Layer.Layer<LanguageModel.LanguageModel> = ResilientAi.layer(urls)
     expect(String(yield* Effect.exit(Effect.provide(ask, wrong)))).toContain("LanguageModel.make")
   })
 })

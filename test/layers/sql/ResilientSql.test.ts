@@ -7,6 +7,7 @@ import { describe, expect, expectTypeOf, it } from "@effect/vitest"
 import { Context, Effect, Fiber, Latch, Layer, Redacted, type Scope } from "effect"
 import { SqlClient, SqlError } from "effect/sql"
 import { Deadline, type DeadlineExceeded, Policy, type TimedOut } from "effect-resilience"
+import { Pattern } from "effect-resilience/extend"
 import { ResilientSql } from "effect-resilience/layers/sql"
 import { describeDatabases, temporaryFolder } from "../../support/databases.ts"
 import * as H from "../../support/harness.ts"
@@ -102,7 +103,7 @@ describeDatabases("ResilientSql.transaction", (database, postgres) => {
 
   test("a conflict in a savepoint repeats the outermost transaction, and never the savepoint alone", function* () {
     const sql = yield* SqlClient.SqlClient
-    const [policy, other] = [yield* makePolicy(), yield* makePolicy({ name: "other", idempotent: true })]
+    const [policy, other] = [yield* makePolicy(), yield* makePolicy({ idempotent: true })]
     for (const innerPolicy of [policy, other]) {
       const inner = counted((run) => (run === 1 ? conflict : add(2)))
       const outer = counted(() => Effect.andThen(add(1), transaction(inner.body, innerPolicy)))
@@ -140,6 +141,17 @@ describeDatabases("ResilientSql.transaction", (database, postgres) => {
     yield* H.advance(5_000)
     yield* slow.finish
     expect([yield* count(), (yield* policy.snapshot).hedge?.sent]).toEqual([1, 0])
+  })
+
+  test("lands once under a driver that races its attempts and then makes another", function* () {
+    const reckless = Pattern.driver({
+      name: "reckless",
+      make: () => ({
+        run: (call, next) => Effect.andThen(Effect.all([next(call), next(call)], { concurrency: 2 }), next(call))
+      })
+    })
+    const policy = yield* makePolicy({ patterns: [reckless()] })
+    expect([yield* transaction(Effect.andThen(add(), count()), policy), yield* count()]).toEqual([1, 1])
   })
 
   test("a slow afterCommit is waited for, and the commit is reported", function* () {
