@@ -118,7 +118,7 @@ const makeBalancer = Effect.fnUntraced(function* (given: Options & { readonly na
   const policy: Policy.Policy<unknown> = yield* Policy.make({ ...options, patterns: listed } as never)
   const running = Adapter.inspect(policy)
   const router = running.find(definition) as Router
-  if (label) router.targets.chosenLabel = (target) => String(label(target))
+  if (label) router.targets.chosenLabel = (target) => Adapter.redact(String(label(target)))
   for (const [role, list] of [["targets", targets] as const, ["standby", standby] as const]) {
     if (Stream.isStream(list)) yield* follow(given.name, router, role, list)
     else router.targets.update(role, list as ReadonlyArray<unknown>)

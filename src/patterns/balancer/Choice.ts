@@ -1,8 +1,21 @@
-import type { Call, Guard, Permit, Result, RunningPolicy } from "../../extend/Pattern.ts"
+import { NoTargets } from "../../Errors.ts"
+import {
+  type Call,
+  type Guard,
+  makeError,
+  type Permit,
+  type Refusal,
+  type Result,
+  type RunningPolicy,
+  refuse
+} from "../../extend/Pattern.ts"
 import { isFailure } from "../../Outcome.ts"
 import type { Health } from "./Health.ts"
 import type { Target } from "./Target.ts"
 import type { TargetList } from "./TargetList.ts"
+
+export const noTargets = ({ name }: RunningPolicy): Refusal<NoTargets> =>
+  refuse(makeError(NoTargets, { _tag: "NoTargets", policy: name }))
 
 /** By the attempt that the work sees. */
 const choices = new WeakMap<Call, Choice>()
@@ -21,6 +34,8 @@ export class Choice implements Guard, Permit {
   private wasEjected = false
   private isProbe = false
   private sent = false
+  /** The target's other attempts that were running as this one began. */
+  private beside = 0
 
   constructor(target: Target, health: Health, targets: TargetList) {
     this.target = target
@@ -37,10 +52,18 @@ export class Choice implements Guard, Permit {
     return this
   }
 
+  /** The target may have left, or been ejected, while the attempt was queued. */
+  recheck({ policy }: Call): Refusal | undefined {
+    const { listed, ejected } = this.target
+    return listed && (this.wasEjected || !ejected) ? undefined : noTargets(policy)
+  }
+
   start(attempt: Call): void {
     choices.set(attempt, this)
-    if (!this.sent) this.target.sent(attempt.now())
+    if (this.sent) return
     this.sent = true
+    this.beside = this.target.running
+    this.target.sent(attempt.now())
   }
 
   observe(result: Result): void {
@@ -48,15 +71,16 @@ export class Choice implements Guard, Permit {
     this.result = result
     if (this.sent) {
       target.answered(result.call.now())
-      health.observe(target, result)
+      health.observe(target, result, this.beside)
     }
     if (this.wasEjected) health.probed(target, result, this.isProbe)
   }
 
   leave(result: Result): void {
     const { target } = this
-    if (this.result?.outcome === "success" && isFailure(result.outcome)) this.health.judge(target, result)
+    if (this.result?.outcome === "success" && isFailure(result.outcome)) this.health.judge(target, result, this.beside)
     this.result = result
+    if (this.sent) target.running--
     target.inFlight--
     this.targets.dropIfGone(target)
   }

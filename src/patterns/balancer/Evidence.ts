@@ -41,8 +41,8 @@ export class Evidence {
     const allFailed = all.failed - this.before.failed
     const noWorse = failed * allJudged <= allFailed * judged
     // A target that sheds some calls and serves others is full, and ejecting it would overload the rest.
-    const serves = failed < judged
-    if (serves && (noWorse || this.broken === 0 || judged > maxAttempts)) return "cleared"
+    const onlySheds = failed < judged && this.broken === 0
+    if (onlySheds || judged > maxAttempts || (noWorse && judged >= minFailures)) return "cleared"
     if (noWorse || failed < minFailures) return undefined
     const apart = logLikelihood(failed, judged) + logLikelihood(allFailed - failed, allJudged - judged)
     return apart - logLikelihood(allFailed, allJudged) > conviction ? "outlier" : undefined

@@ -1,5 +1,5 @@
 import * as Random from "effect/Random"
-import type { Call, Result, Self } from "../../extend/Pattern.ts"
+import { type Call, type Result, type Self, timerSlack } from "../../extend/Pattern.ts"
 import type { Custom } from "../../internal/events.ts"
 import { isFailure } from "../../Outcome.ts"
 import { Evidence, type Tally } from "./Evidence.ts"
@@ -7,10 +7,16 @@ import type { BalancerSettings } from "./options.ts"
 import { logOf, type Norm, type Target, weightOf } from "./Target.ts"
 import type { TargetList } from "./TargetList.ts"
 
-/** The weight of one success in the usual latency. */
+/** The weight of one result in the usual latency and rate of failures. */
 const normWeight = 0.02
-/** Averages fade over this many attempts for each target, so measuring a bad one again takes a fixed share of calls. */
-const memoryPerTarget = 30
+/**
+ * What is known of a target is out of date after this many attempts at the others, or after `maxEjectFor`. So trying a
+ * bad target again takes at most 1 call in 400, which is out of sight of a p99.
+ */
+const minMemory = 400
+const memoryPerTarget = 80
+/** A timeout comes of queueing, and not of a hang, when successes take a third as long. */
+const nearTimeout = Math.log(3)
 /** Keeps clients that ejected a target together from coming back together. */
 const jitter = 0.2
 /** The share of its calls that a target takes just after its probe. */
@@ -23,10 +29,12 @@ export const randomOf = (call: Call): number => call.fiber.getRef(Random.Random)
 /** Learns from each result, ejects outliers, and restores them. */
 export class Health implements Norm, Tally {
   latency = 0
-  ended = 0
+  failureRate = 0
+  age = 0
   judged = 0
   failed = 0
   private successes = 0
+  private agedAt: number | undefined = undefined
   private readonly self: Self<BalancerSettings>
   private readonly targets: TargetList
 
@@ -35,8 +43,9 @@ export class Health implements Norm, Tally {
     this.targets = targets
   }
 
-  get memory(): number {
-    return memoryPerTarget * Math.max(1, this.targets.size)
+  advance(now: number): void {
+    this.age += (now - (this.agedAt ?? now)) / this.longestSpell
+    this.agedAt = now
   }
 
   /** From `firstShare` to 1. */
@@ -47,22 +56,27 @@ export class Health implements Norm, Tally {
   }
 
   /** An attempt that started has its result. */
-  observe(target: Target, result: Result): void {
+  observe(target: Target, result: Result, beside: number): void {
     const { outcome, elapsed } = result
-    target.measure(this, elapsed, outcome === "success")
+    this.advance(result.call.now())
+    target.measure(this, elapsed, beside, outcome === "success")
     if (outcome === "success") this.latency += (logOf(elapsed) - this.latency) * weightOf(++this.successes, normWeight)
-    this.ended++
-    if (outcome === "ignored") target.record(this, undefined)
-    else this.judge(target, result)
+    this.age += 1 / Math.max(minMemory, memoryPerTarget * this.targets.size)
+    if (outcome !== "ignored") this.judge(target, result, beside)
   }
 
   /** Also for an attempt that was held open, and has failed since it was observed. */
-  judge(target: Target, { call, outcome }: Result): void {
+  judge(target: Target, result: Result, beside: number): void {
+    const { call, outcome } = result
     const failed = isFailure(outcome)
-    target.record(this, failed)
+    const room = failed && this.showsOverload(result) ? beside : 0
+    if (failed) target.failed(this, room)
+    else target.succeeded()
     if (target.ejected || !target.listed) return
-    if (failed) target.evidence ??= new Evidence(this)
-    target.evidence?.add(failed, outcome === "overloaded")
+    this.failureRate += (Number(failed) - this.failureRate) * normWeight
+    // A target that is full is no outlier, and ejecting it would overload the rest.
+    if (failed && room === 0) target.evidence ??= new Evidence(this)
+    if (room === 0) target.evidence?.add(failed, outcome === "overloaded")
     this.judged++
     if (failed) this.failed++
     // A tenant may have a quota of its own.
@@ -86,10 +100,20 @@ export class Health implements Norm, Tally {
     else if (target.index < 0) this.targets.probes.set(target, call.now() + probeAgainMillis)
   }
 
+  private showsOverload({ outcome, elapsed, call }: Result): boolean {
+    return (
+      outcome === "overloaded" || (elapsed + timerSlack >= call.timeout && logOf(elapsed) < this.latency + nearTimeout)
+    )
+  }
+
+  private get longestSpell(): number {
+    return Math.max(this.self.settings.ejectFor, this.self.settings.maxEjectFor)
+  }
+
   private eject(target: Target, call: Call, reason: string): void {
     const { targets } = this
-    const { ejectFor, maxEjectFor } = this.self.settings
-    const longest = Math.max(ejectFor, maxEjectFor)
+    const { ejectFor } = this.self.settings
+    const longest = this.longestSpell
     const now = call.now()
     target.evidence = undefined
     if (!target.ejected) {
@@ -103,11 +127,10 @@ export class Health implements Norm, Tally {
     this.report(target, call, `ejected a target for ${+(spell / 1000).toFixed(1)} s: ${reason}`)
   }
 
-  private restore(target: Target, call: Call): void {
+  restore(target: Target, call: Call): void {
     this.targets.setEjected(target, false)
     this.targets.probes.delete(target)
-    target.restoredAt = call.now()
-    target.forgetResults()
+    target.restore(call.now())
     this.report(target, call, "restored a target")
   }
 

@@ -17,29 +17,23 @@ const Fit = {
   failed: 4
 } as const
 
-/** Reached by three failures in a row. */
-const failingRate = 0.45
 /** Latencies within this ratio are taken as equal. Otherwise noise would starve one of several equal targets. */
-const tolerance = Math.log(1.3)
-/** Latency counts squared against calls in flight, or a slow target would get calls whenever the rest were busy. */
-const latencyPower = 2
-/** A target this many times slower than usual is not one of the two, or two bad ones would often be the only choice. */
-const slowRatio = Math.log(2)
+const tolerance = Math.log(1.25)
+/** A target that is this much slower than usual is not one of the two, or two bad ones would often be the only choice. */
+const slowRatio = Math.log(1.4)
 /** Bounds the work of a pick. */
 const maxDraws = 8
 
 interface Candidate {
   readonly target: Target
   readonly fit: number
-  /** The logarithm of the time to a success. */
   readonly latency: number
 }
 
 const isBetter = (a: Candidate, b: Candidate | undefined): boolean => {
   if (b === undefined || a.fit !== b.fit) return b === undefined || a.fit < b.fit
   const gap = a.latency - b.latency
-  const slower = Math.sign(gap) * Math.max(0, Math.abs(gap) - tolerance)
-  return latencyPower * slower + Math.log((a.target.inFlight + 1) / (b.target.inFlight + 1)) < 0
+  return Math.abs(gap) > tolerance ? gap < 0 : a.target.inFlight < b.target.inFlight
 }
 
 /** Picks the better of two targets at random. Always taking the best would send every client to the same one. */
@@ -54,22 +48,30 @@ export class Picker {
 
   /** `earlier` are the call's other attempts. No target in `skipped` is picked. */
   pick(call: Call, earlier: ReadonlyArray<Choice>, skipped: ReadonlyArray<Target>): Target | undefined {
-    const { targets } = this
+    const { targets, health } = this
     const now = call.now()
+    health.advance(now)
     const due = targets.probes.first
-    if (due && due.at <= now && earlier.length === 0 && skipped.length === 0) return due
+    if (due && due.at <= now) {
+      // A standby gets no call that another can take, so the next time that it is needed is its probe.
+      if (due.standby) health.restore(due, call)
+      else if (earlier.length === 0 && this.mayProbe(due, call)) return due
+    }
     let best = this.draw(targets.primaries, call, now, earlier, skipped)
     if (best?.fit === Fit.fresh || best?.fit === Fit.tried) return best.target
     const standby = this.draw(targets.standbys, call, now, earlier, skipped)
     if (standby && (best === undefined || standby.fit < best.fit)) best = standby
+    // Passing the refusals of open breakers on to a target that is full would open its breaker too.
+    if (skipped.length > 0 && best?.target.isFailing(health)) return undefined
     // An ejected target is the last resort when the rest fail, but not when they are merely full.
-    const allFail = best ? this.isFailing(best.target) : skipped.every((target) => this.isFailing(target))
+    const allFail = best ? best.target.isFailing(health) : skipped.length === 0
     const ejected = allFail && !call.speculative ? this.draw(targets.ejected, call, now, earlier, skipped) : undefined
-    return ejected && isBetter(ejected, best) ? ejected.target : best?.target
+    return ejected && ejected.fit < (best?.fit ?? Infinity) ? ejected.target : best?.target
   }
 
-  private isFailing(target: Target): boolean {
-    return target.ejected || target.expectedFailures(this.health) > failingRate
+  /** A probe that fails costs a call that cannot be retried its result, so those probe more rarely. */
+  private mayProbe(target: Target, call: Call): boolean {
+    return (call.idempotent && call.policy.has("retry")) || target.isOutOfDate(this.health)
   }
 
   /** Shuffles the front of the array as it goes, so that it never draws a target twice. */
@@ -92,7 +94,7 @@ export class Picker {
       // The review has ejected it, and the next one has taken its place.
       if (from[index] !== target) index--
       else if (!skipped.includes(target)) {
-        const latency = target.expectedLatency(health, now) - Math.log1p(-0.99 * target.expectedFailures(health))
+        const latency = target.expectedLatency(health, now)
         const candidate = { target, latency, fit: this.fitOf(target, call, now, earlier) }
         if (candidate.fit === Fit.fresh && latency < health.latency + slowRatio) sound++
         if (isBetter(candidate, best)) best = candidate
@@ -109,7 +111,7 @@ export class Picker {
       if (other === target && result && isFailure(result.outcome)) failures++
     }
     if (failures > 0) return Fit.failed + failures - 1
-    if (this.isFailing(target)) return tried ? Fit.failed : Fit.failing
+    if (target.isFailing(this.health)) return tried ? Fit.failed : Fit.failing
     if (tried) return Fit.tried
     const share = this.health.shareOf(target, now)
     return share < 1 && randomOf(call) >= share ? Fit.recovering : Fit.fresh

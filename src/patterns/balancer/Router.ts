@@ -1,20 +1,17 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { DeadlineExceeded, NoTargets, RateLimited } from "../../Errors.ts"
+import { BulkheadFull, DeadlineExceeded, type NoTargets, RateLimited } from "../../Errors.ts"
 import {
   type Call,
   type Drive,
   type Driver,
   firstError,
-  makeError,
   type Next,
-  type Refusal,
   type Result,
-  refuse,
   type Self
 } from "../../extend/Pattern.ts"
 import { isLocalRefusal } from "../../internal/errors.ts"
-import { Choice, choiceAround } from "./Choice.ts"
+import { Choice, choiceAround, noTargets } from "./Choice.ts"
 import { Health } from "./Health.ts"
 import type { BalancerSettings } from "./options.ts"
 import { Picker } from "./Picker.ts"
@@ -33,6 +30,11 @@ const canPassOver = (result: Result): boolean => {
   return isLocalRefusal(error) && !(error instanceof RateLimited || error instanceof DeadlineExceeded)
 }
 
+const hasQueued = ({ exit }: Result): boolean => {
+  const error = firstError(exit)
+  return error instanceof BulkheadFull && (error.reason === "WaitedTooLong" || error.reason === "Shed")
+}
+
 /** Sends each attempt to a target, whose label becomes the key of the patterns further in. */
 export class Router implements Driver<NoTargets> {
   readonly targets: TargetList
@@ -40,7 +42,6 @@ export class Router implements Driver<NoTargets> {
   readonly listed: Latch.Latch = Latch.makeUnsafe(true)
   private readonly health: Health
   private readonly picker: Picker
-  private readonly noTargets: Refusal<NoTargets>
   /** By the whole call. */
   private readonly earlier = new WeakMap<Call, Array<Choice>>()
 
@@ -48,11 +49,10 @@ export class Router implements Driver<NoTargets> {
     this.targets = new TargetList((label) => self.policy.forget(label))
     this.health = new Health(self, this.targets)
     this.picker = new Picker(this.targets, this.health)
-    this.noTargets = refuse(makeError(NoTargets, { _tag: "NoTargets", policy: self.policy.name }))
   }
 
   run(call: Call, next: Next): Drive<NoTargets> {
-    const route = (): Drive<NoTargets> => this.route(call, next, this.earlierOf(call), [])
+    const route = (): Drive<NoTargets> => this.route(call, next, this.earlierOf(call))
     if (this.listed.isOpen()) return Effect.suspend(route)
     return Effect.flatMap(Effect.timeoutOption(this.listed.await, Math.min(call.timeout, call.remaining())), route)
   }
@@ -66,26 +66,20 @@ export class Router implements Driver<NoTargets> {
     call: Call,
     next: Next,
     earlier: Array<Choice>,
-    skipped: Array<Target>,
+    skipped: ReadonlyArray<Target> = [],
     last?: Result
   ): Drive<NoTargets> {
     const target = skipped.length < maxPassedOver ? this.picker.pick(call, earlier, skipped) : undefined
-    if (target === undefined) return Effect.succeed(last ?? this.noTargets)
+    if (target === undefined) return Effect.succeed(last ?? noTargets(call.policy))
     const choice = new Choice(target, this.health, this.targets)
     earlier.push(choice)
-    return Effect.flatMap(next(call, { key: target.label, guard: choice }), (result) => {
-      if (!canPassOver(result)) return Effect.succeed(this.withoutNeedlessWait(call, result, earlier))
-      skipped.push(target)
-      return this.route(call, next, earlier, skipped, result)
-    })
-  }
-
-  /** A wait that one target asks for does not bind a retry that will go to another. */
-  private withoutNeedlessWait(call: Call, result: Result, earlier: Array<Choice>): Result {
-    if (!result.started || result.outcome === "success" || result.reading.retryAfter === undefined) return result
-    const tried = earlier.map(({ target }) => target)
-    const other = this.picker.pick(call, earlier, tried)
-    return other && !other.ejected ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
+    // A call waits in one target's queue at most. After that it takes only a permit that is free.
+    const speculative = (last && (last.call.speculative || hasQueued(last))) || undefined
+    const attempt = Effect.flatMap(next(call, { key: target.label, guard: choice, speculative }), (result) =>
+      canPassOver(result) ? this.route(call, next, earlier, [...skipped, target], result) : Effect.succeed(result)
+    )
+    // An attempt that is held open has its permits, which the next may need.
+    return last?.held ? Effect.andThen(last.discard() ?? Effect.void, attempt) : attempt
   }
 
   private earlierOf({ root, options, policy }: Call): Array<Choice> {

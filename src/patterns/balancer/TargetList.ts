@@ -15,9 +15,9 @@ export class TargetList {
   readonly probes: Heap<Target> = new Heap()
   /** The user's `label`. */
   chosenLabel: (value: unknown) => string | undefined = () => undefined
+  private readonly byIdentity = MutableHashMap.empty<unknown, Target>()
   /** In the order of their joining. Those that have left stay until their last attempt has ended. */
-  private readonly known = MutableHashMap.empty<unknown, Target>()
-  private readonly identities = new Map<string, unknown>()
+  private readonly byLabel = new Map<string, Target>()
   private readonly lists: Record<Role, ReadonlyArray<unknown>> = { targets: [], standby: [] }
   private readonly onGone: (label: string) => void
   private joined = 0
@@ -35,7 +35,7 @@ export class TargetList {
   }
 
   all(): Array<Target> {
-    return [...MutableHashMap.values(this.known)].filter(({ listed }) => listed)
+    return [...this.byLabel.values()].filter(({ listed }) => listed)
   }
 
   /** Replaces one list. A target that is given twice counts once, and is a standby only if it is nothing else. */
@@ -52,10 +52,10 @@ export class TargetList {
     this.standbys = []
     this.ejected = []
     for (const [target, isStandby] of listed) {
+      if (target.ejected && !target.listed) this.probes.set(target, target.at)
       target.listed = true
       target.standby = isStandby
       this.placeOf(target).push(target)
-      if (target.ejected && target.inFlight === 0) this.probes.set(target, target.at)
     }
     for (const target of before.filter((target) => !listed.has(target))) {
       target.listed = false
@@ -73,9 +73,9 @@ export class TargetList {
   }
 
   dropIfGone(target: Target): void {
-    if (target.listed || target.inFlight > 0) return
-    MutableHashMap.remove(this.known, this.identities.get(target.label))
-    this.identities.delete(target.label)
+    if (target.listed || target.inFlight > 0 || this.byLabel.get(target.label) !== target) return
+    MutableHashMap.remove(this.byIdentity, target.identity)
+    this.byLabel.delete(target.label)
     this.onGone(target.label)
   }
 
@@ -85,23 +85,15 @@ export class TargetList {
 
   private findOrAdd(value: unknown): Target {
     const identity = identityOf(value)
-    const found = MutableHashMap.get(this.known, identity)
+    const found = MutableHashMap.get(this.byIdentity, identity)
     if (Option.isSome(found)) return found.value
-    const target = new Target(
-      value,
-      this.freeLabel(this.chosenLabel(value) || labelOf(value) || "target"),
-      this.joined++
-    )
-    MutableHashMap.set(this.known, identity, target)
-    this.identities.set(target.label, identity)
-    return target
-  }
-
-  /** A label is also the key of the target's breaker and limit, so no two may share one. */
-  private freeLabel(wanted: string): string {
-    const name = wanted.slice(0, maxLabelLength)
+    const name = (this.chosenLabel(value) || labelOf(value) || "target").slice(0, maxLabelLength)
+    // A label is also the key of the target's breaker and limit, so no two may share one.
     let label = name
-    for (let number = 2; this.identities.has(label); number++) label = `${name}#${number}`
-    return label
+    for (let number = this.joined + 1; this.byLabel.has(label); number++) label = `${name}#${number}`
+    const target = new Target(value, identity, label, this.joined++)
+    MutableHashMap.set(this.byIdentity, identity, target)
+    this.byLabel.set(label, target)
+    return target
   }
 }

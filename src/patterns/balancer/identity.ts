@@ -32,25 +32,31 @@ export const maxLabelLength = 64
 /** A word, a host or an address, perhaps with a port. */
 const plainName = /^[\w.:[\]-]+$/
 /** Targets may be API keys, which have longer runs of letters and digits than names do. */
-const keyLike = /[a-z0-9]{16}/i
+const keyLike = /[a-z0-9]{16}|[\w-]{32}|^sk[-_]/i
 /** As in `user:password`. */
 const pairLike = /^[^:]*:(?!\d+$)[^:]*$/
 
 const labelOfText = (text: string): string | undefined => {
   if (!text.includes("://"))
     return plainName.test(text) && !keyLike.test(text) && !pairLike.test(text) ? text : undefined
-  // Only the origin: some providers put the key in the path. The last `@` ends a password, even an unescaped one.
-  const [, scheme, host] = /^([a-z][\w+.-]*:\/\/)(?:[^?#]*@)?([\w.:,[\]-]+)(?:[/?#][^@]*)?$/i.exec(text) ?? []
+  // Only the origin: some providers put the key in the path. An `@` further on may end an unescaped password.
+  const [, scheme, host] = /^([a-z][\w+.-]*:\/\/)(?:[^/?#]*@)?([\w.:,[\]-]+)(?:[/?#][^@]*)?$/i.exec(text) ?? []
   return host && `${scheme}${host}`
 }
 
-const namingFields = ["name", "id", "url", "origin", "host", "hostname", "address"]
+const namingFields = ["name", "id", "url", "origin", "host", "hostname", "address", "target"]
+
+/** Of text, or of a value that prints as text, as a URL or an IP address does. */
+const printedLabel = (value: unknown): string | undefined =>
+  value !== undefined && value !== null && Predicate.isFunction(value.toString)
+    ? labelOfText(value.toString())
+    : undefined
 
 /** A label that holds no credential, or undefined if nothing in the target is known to be safe to show. */
-export const labelOf = (target: unknown, nested = false): string | undefined => {
-  if (Predicate.isString(target) || Predicate.isNumber(target) || target instanceof URL) return labelOfText(`${target}`)
-  if (nested || !Predicate.isObject(target)) return undefined
-  const name = namingFields.map((field) => labelOf(fieldOf(target, field), true)).find(Predicate.isString)
+export const labelOf = (target: unknown): string | undefined => {
+  const printed = printedLabel(target)
+  if (printed !== undefined || !Predicate.isObject(target) || target instanceof URL) return printed
+  const name = namingFields.map((field) => printedLabel(fieldOf(target, field))).find(Predicate.isString)
   const port = fieldOf(target, "port")
   return name !== undefined && Predicate.isNumber(port) ? `${name}:${port}` : name
 }

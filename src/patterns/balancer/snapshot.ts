@@ -40,7 +40,7 @@ export const snapshotOf = (list: TargetList, health: Health, now: number): Balan
     state: target.ejected ? "Ejected" : health.shareOf(target, now) < 1 ? "Recovering" : "Active",
     inFlight: target.inFlight,
     latencyMillis: target.latencyMillis,
-    failureRate: target.expectedFailures(health),
+    failureRate: target.failureRate,
     ...target.counts
   })
   return { size: list.size, ejected: list.ejected.length, targets: all.slice(0, maxShown).map(show) }
