@@ -1,5 +1,4 @@
 // What observability adds to the four-pattern stack. Each set-up runs in processes of its own, in turns.
-// With the argument `off`, prints only what it costs to leave it off.
 import { execFileSync } from "node:child_process"
 import { fileURLToPath } from "node:url"
 import { Duration, Effect, Layer } from "effect"
@@ -7,9 +6,25 @@ import { HttpRouter } from "effect/http"
 import { PrometheusMetrics } from "effect/observability"
 import { Policy } from "effect-resilience"
 import { Admin, Observability } from "effect-resilience/layers/observability"
-import { call, withEffect } from "./calls/contestant.ts"
+import { call, type Workload, withEffect } from "./calls/contestant.ts"
 import { median } from "./median.ts"
-import { nanosPerCall, percent, stack } from "./metrics/shared.ts"
+
+const stack = {
+  idempotent: true,
+  bulkhead: { maxConcurrent: 1_000_000 },
+  circuitBreaker: {},
+  retry: {},
+  timeout: "10 seconds"
+} as const
+
+const percent: Intl.NumberFormat = new Intl.NumberFormat("en", { style: "percent", signDisplay: "always" })
+
+const nanosPerCall = async (workload: Workload, calls = 5_000): Promise<number> => {
+  const start = process.threadCpuUsage()
+  await workload(calls, 1)
+  const { user, system } = process.threadCpuUsage(start)
+  return ((user + system) * 1000) / calls
+}
 
 const on = Observability.layer({ logs: false })
 
@@ -67,26 +82,6 @@ const printTable = async (): Promise<void> => {
   console.log(`\nOne Prometheus scrape of 200 such policies: ${(await Effect.runPromise(timeScrape)).toFixed(0)} ms`)
 }
 
-const printCostOfHooks = (): void => {
-  const script = [...process.execArgv, fileURLToPath(import.meta.resolve("./metrics/off.ts"))]
-  console.log("\nWith observability off, against a copy of the core that has no hooks or counters for it.\n")
-  console.log("| | No hooks | Off | Off, a second copy |\n|-|-|-|-|")
-  for (const path of ["Success", "Refusal"]) {
-    const runs = Array.from(
-      { length: turns },
-      (): Array<number> => JSON.parse(execFileSync(process.execPath, [...script, path], { encoding: "utf8" }))
-    )
-    const none = median(runs.map(([nanos = Number.NaN]) => nanos))
-    const cells = [1, 2].map((copy) => {
-      const extra = median(runs.map((run) => Number(run[copy]) - Number(run[0])))
-      return `${Math.round(none + extra)} (${percent.format(extra / none)})`
-    })
-    console.log(`| ${path} | ${Math.round(none)} | ${cells.join(" | ")} |`)
-  }
-}
-
 const [setUp, path] = process.argv.slice(2)
-if (setUp === undefined || path === undefined) {
-  if (setUp !== "off") await printTable()
-  printCostOfHooks()
-} else process.stdout.write(String(await overheadOf(setUp, path)), () => process.exit())
+if (setUp === undefined || path === undefined) await printTable()
+else process.stdout.write(String(await overheadOf(setUp, path)), () => process.exit())

@@ -52,6 +52,7 @@ export class PolicyWatch implements Pattern.Guard, CallListener {
   private readonly refusals = new Map(
     ["CircuitOpen", "BulkheadFull", "RateLimited", "Throttled", "DeadlineExceeded"].map((tag) => [tag, 0])
   )
+  private lastRefusal: Pattern.AnyExit | undefined = undefined
   private readonly deadlines = new WeakMap<object, DeadlineExceeded>()
   /** With those of a `Fallback.protect` around it. */
   private fallbacks = 0
@@ -79,6 +80,9 @@ export class PolicyWatch implements Pattern.Guard, CallListener {
   answered(kind: CallKind, result: Pattern.Result, millis: number, now: number): void {
     const { exit } = result
     this.waiting--
+    // Under overload, one refusal answers a great many calls in a row.
+    if (exit === this.lastRefusal) return
+    if (kind === "refused") this.lastRefusal = exit
     if (Exit.isFailure(exit)) this.noteFailure(Pattern.firstError(exit), millis)
     else if (hasBadStatus(result)) this.noteFailure(exit.value, millis)
     if (kind === "refused") return

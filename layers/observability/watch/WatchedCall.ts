@@ -1,7 +1,6 @@
 import * as Exit from "effect/Exit"
-import { DeadlineExceeded, TimedOut } from "../../../src/Errors.ts"
+import { CircuitOpen, DeadlineExceeded, TimedOut } from "../../../src/Errors.ts"
 import { Adapter, Pattern } from "../../../src/extend/index.ts"
-import { fieldOf } from "../events/errors.ts"
 import { addToSpan, spanOf } from "../events/spans.ts"
 import type { Symptom } from "../health/RecentCalls.ts"
 import type { CallKind } from "./readings.ts"
@@ -37,8 +36,7 @@ export const symptomOf = (kind: CallKind, result: Pattern.Result): Symptom | und
       ? "rejected"
       : undefined
   }
-  if (kind === "refused")
-    return fieldOf(Pattern.firstError(result.exit), "_tag") === "CircuitOpen" ? "circuitOpen" : kind
+  if (kind === "refused") return Pattern.firstError(result.exit) instanceof CircuitOpen ? "circuitOpen" : kind
   if (result.abandoned && Exit.hasInterrupts(result.exit) && kind !== "timeout") return "abandoned"
   if (kind !== "ignored") return kind
   // A policy inside this one has refused it.
@@ -51,7 +49,7 @@ export class WatchedCall implements Pattern.Permit {
   private readonly call: Pattern.Call
   private readonly startedAt: number
   private answer: Pattern.Result | undefined = undefined
-  private millis = 0
+  private kind: CallKind = "ignored"
 
   constructor(watch: CallListener, call: Pattern.Call) {
     this.watch = watch
@@ -75,12 +73,13 @@ export class WatchedCall implements Pattern.Permit {
     const { call } = this
     const kind = kindOf(call, result)
     this.answer = result
-    this.millis = call.now() - this.startedAt
-    this.watch.answered(kind, result, this.millis, call.now())
+    this.kind = kind
+    const millis = call.now() - this.startedAt
+    this.watch.answered(kind, result, millis, call.now())
     // A first attempt that succeeds, as nearly all do, has nothing to add to its own event.
     const span = kind === "refused" || (kind === "successful" && call.attempts === 1) ? undefined : spanOf(call.fiber)
     if (span === undefined) return
-    const attributes = { policy: call.policy.name, kind, attempts: call.attempts, durationMillis: this.millis }
+    const attributes = { policy: call.policy.name, kind, attempts: call.attempts, durationMillis: millis }
     addToSpan(span, call.fiber, "resilience.Ended", attributes)
   }
 
@@ -88,6 +87,6 @@ export class WatchedCall implements Pattern.Permit {
     const now = this.call.now()
     const final = (result === this.answer && result.held && this.watch.pastDeadline(result)) || result
     if (final !== this.answer) this.watch.failedLate(final, now - this.startedAt)
-    this.watch.ended(kindOf(this.call, final), final, now)
+    this.watch.ended(final === this.answer ? this.kind : kindOf(this.call, final), final, now)
   }
 }

@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Logger, Stream, Tracer } from "effect"
 import { TestClock } from "effect/testing"
 import { Fallback, Policy } from "effect-resilience"
+import { Adapter } from "effect-resilience/extend"
 import { Observability } from "effect-resilience/layers/observability"
 import { down, type Line, observed, quickBreaker, times } from "./support.ts"
 
@@ -81,6 +82,16 @@ describe("events", () => {
       expect(moves).toMatchObject([
         { details: { from: 50, to: (yield* policy.snapshot).bulkhead?.limit, reason: "Overloaded" } }
       ])
+    }).pipe(Effect.provide(observed()))
+  )
+
+  it.effect("do not say that a limit moved from 1000 to 1000", () =>
+    Effect.gen(function* () {
+      const policy = Adapter.inspect(yield* Policy.make({ name: "busy" }))
+      const move = { _tag: "LimitChanged", policy: "busy", key: undefined, reason: "Demand" }
+      policy.emit({ ...move, from: 1000, to: 900 })
+      policy.emit({ ...move, from: 900, to: 1000 })
+      expect(yield* recent).toMatchObject([{ summary: "Limit moved and came back to 1000: following demand" }])
     }).pipe(Effect.provide(observed()))
   )
 
