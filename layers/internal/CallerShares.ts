@@ -24,6 +24,8 @@ export class CallerShares {
   private total = 0
   /** The last caller to overtake the one before. Nobody can overtake a caller who holds most of a full bulkhead. */
   private largest = ""
+  /** Kept out of `held`, so that a service with one caller never touches the map. */
+  private heldByLargest = 0
 
   /** The reserve is a bulkhead too, named `NAME-reserve`. It is made when first needed, so most dashboards never list it. */
   static make(bulkhead: Bulkhead.Bulkhead, reserveSize?: number): Effect.Effect<CallerShares, never, Scope.Scope> {
@@ -70,7 +72,7 @@ export class CallerShares {
   }
 
   private get oneHoldsMost(): boolean {
-    return (this.held.get(this.largest) ?? 0) * 2 > this.total
+    return this.heldByLargest * 2 > this.total
   }
 
   private counted<A, E, R>(caller: string, run: Run<A, E, R>): Effect.Effect<A, E, R> {
@@ -79,10 +81,18 @@ export class CallerShares {
   }
 
   private count(caller: string, change: 1 | -1): void {
-    const held = (this.held.get(caller) ?? 0) + change
     this.total += change
-    if (held === 0) this.held.delete(caller)
+    if (caller === this.largest) {
+      this.heldByLargest += change
+      return
+    }
+    const held = (this.held.get(caller) ?? 0) + change
+    const overtakes = held > this.heldByLargest
+    if (held === 0 || overtakes) this.held.delete(caller)
     else this.held.set(caller, held)
-    if (caller !== this.largest && held > (this.held.get(this.largest) ?? 0)) this.largest = caller
+    if (!overtakes) return
+    if (this.heldByLargest > 0) this.held.set(this.largest, this.heldByLargest)
+    this.largest = caller
+    this.heldByLargest = held
   }
 }

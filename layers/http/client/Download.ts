@@ -82,6 +82,7 @@ export class Download {
 
   /** Waits for one turn of the event loop at most: long enough for a body that came with its headers. */
   catchUp<A>(then: Effect.Effect<A>): Effect.Effect<A> {
+    if (this.ending !== undefined) return then
     return Effect.callback((resume) => {
       const goOn = (): void => resume(then)
       this.pump.addObserver(goOn)
@@ -115,15 +116,21 @@ export class Download {
 
   // A reader lifts the limit on an unread body, so each attaches in the same step that arranges its clean-up.
   get bytes(): Effect.Effect<Uint8Array, Failure> {
-    return Effect.withFiber((fiber) =>
-      Effect.callback((resume) => {
+    return Effect.withFiber((fiber) => {
+      // Most bodies have arrived by the time they are read.
+      if (this.reader !== "stream" && this.pump.pollUnsafe() !== undefined) {
+        this.reader = "whole"
+        this.maxSize = maxSizeOf(fiber)
+        return this.whole()
+      }
+      return Effect.callback((resume) => {
         if (this.reader === "stream") return resume(this.alreadyStreamed())
         this.maxSize = maxSizeOf(fiber)
         this.attach("whole")
         this.pump.addObserver(() => resume(Effect.suspend(() => this.whole())))
         return this.abandon
       })
-    )
+    })
   }
 
   get stream(): Stream.Stream<Uint8Array, Failure> {

@@ -72,12 +72,13 @@ export class GuardedResponse extends Inspectable.Class implements HttpClientResp
   }
 
   get json(): Read<Schema.Json> {
-    return Effect.flatMap(this.download.bytes, (bytes) =>
-      Effect.try({
-        try: () => (bytes.length === 0 ? null : JSON.parse(utf8.decode(bytes))),
-        catch: (cause) => unreadable(this.source, cause)
-      })
-    )
+    return Effect.flatMap(this.download.bytes, (bytes) => {
+      try {
+        return Effect.succeed(bytes.length === 0 ? null : JSON.parse(utf8.decode(bytes)))
+      } catch (cause) {
+        return Effect.fail(unreadable(this.source, cause))
+      }
+    })
   }
 
   get urlParamsBody(): Read<UrlParams.UrlParams> {

@@ -26,7 +26,7 @@ const protect = <E, R, Failure, Needs>(
   // The request is prepared once, outside the policy, and only its sending is repeated.
   const resilient = HttpClient.makeWith(
     Effect.flatMap((request) =>
-      Effect.flatMap(resolved, (policy) =>
+      Effect.flatMapEager(resolved, (policy) =>
         Effect.withFiber((fiber) => new Exchange(plain, settings, request, fiber).run(policy))
       )
     ),

@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
@@ -84,15 +85,13 @@ export class Transmission {
   }
 
   private guard(source: HttpClientResponse): Effect.Effect<HttpClientResponse> {
-    return Effect.withFiber((fiber) => {
-      this.download = new Download(source, fiber, this.idleTimeout !== undefined)
-      this.response = new GuardedResponse(source, this.download)
-      // A resilient client inside this one may have spent its retries on the response.
-      const report = source instanceof GuardedResponse && Adapter.reportOfExit(Exit.succeed(source))
-      if (report) Adapter.shareReport(report, this.response, Context.empty())
-      // Most bodies are here already. Taking them now frees the permit before the caller goes on, even if it never reads.
-      return this.download.catchUp(Effect.succeed(this.response))
-    })
+    this.download = new Download(source, Fiber.getCurrent() as Adapter.AnyFiber, this.idleTimeout !== undefined)
+    this.response = new GuardedResponse(source, this.download)
+    // A resilient client inside this one may have spent its retries on the response.
+    const report = source instanceof GuardedResponse && Adapter.reportOfExit(Exit.succeed(source))
+    if (report) Adapter.shareReport(report, this.response, Context.empty())
+    // Most bodies are here already. Taking them now frees the permit before the caller goes on, even if it never reads.
+    return this.download.catchUp(Effect.succeed(this.response))
   }
 
   private failed(cause: Cause.Cause<unknown>): Sending {

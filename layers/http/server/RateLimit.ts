@@ -1,7 +1,7 @@
 /** Rate limits on inbound requests. */
 import * as Effect from "effect/Effect"
 import * as HttpEffect from "effect/http/HttpEffect"
-import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type * as Scope from "effect/Scope"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import type * as Adapter from "../../../src/extend/Adapter.ts"
@@ -11,7 +11,7 @@ import { readOptions } from "../../internal/options.ts"
 import { runOrRefuse } from "./Admission.ts"
 import { type By, byField, withCallerKey } from "./callers.ts"
 import { forHandlers, forRouter, type Middleware, type RouterMiddleware } from "./Middleware.ts"
-import { withQuotas } from "./quotaHeaders.ts"
+import { QuotaHeaders } from "./quotaHeaders.ts"
 
 export type { By }
 
@@ -36,25 +36,21 @@ const build = <E, R>({
   Effect.gen(function* () {
     yield* readOptions(name, { by, cost }, fields)
     const limiter = yield* RateLimiter.make({ ...options, name })
+    const headers = new QuotaHeaders()
 
     return (handler) =>
-      withCallerKey(by, (key) =>
-        HttpServerRequest.use((request) => {
-          // Read as the request is admitted: by the time of its response, others have been charged.
-          let admitted: ReadonlyArray<RateLimiter.Quota> | undefined
-          const counted = Effect.flatMap(limiter.quotas(key), (quotas) => {
-            admitted = quotas
-            return handler
-          })
-          return HttpEffect.withPreResponseHandler(
-            runOrRefuse(limiter, () => counted, { key, cost: cost?.(request), protocol }),
-            (_, response) =>
-              Effect.map(admitted ? Effect.succeed(admitted) : limiter.quotas(key), (quotas) =>
-                withQuotas(response, quotas)
-              )
-          )
+      withCallerKey(by, (key, request, context) => {
+        // Read as the request is admitted: by the time of its response, others have been charged.
+        let quotas = limiter.quotas(key)
+        HttpEffect.appendPreResponseHandlerUnsafe(context, (_, response) =>
+          Effect.mapEager(quotas, (found) => headers.addTo(response, found))
+        )
+        const counted = Effect.flatMap(quotas, (admitted) => {
+          quotas = Effect.succeed(admitted)
+          return handler
         })
-      )
+        return runOrRefuse(limiter, () => counted, { key, cost: cost?.(request), protocol })
+      })
   })
 
 /**

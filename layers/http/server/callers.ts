@@ -61,10 +61,15 @@ const keyOf = <E, R>(by: By<E, R>, request: HttpServerRequest): Effect.Effect<st
 /** Continues with the current request's key, or refuses a request whose key is too long to keep. */
 export const withCallerKey = <E, R, E2, R2>(
   by: By<E, R>,
-  next: (key: string | undefined) => Effect.Effect<HttpServerResponse, E2, R2>
+  next: (
+    key: string | undefined,
+    request: HttpServerRequest,
+    context: Context.Context<never>
+  ) => Effect.Effect<HttpServerResponse, E2, R2>
 ): Effect.Effect<HttpServerResponse, E | E2, R | R2 | HttpServerRequest> =>
-  HttpServerRequest.use((request) =>
-    Effect.flatMapEager(keyOf(by, request), (key) =>
-      key !== undefined && key.length > maxKeyLength ? refuse(problems.keyTooLong) : next(key)
+  Effect.withFiber(({ context }) => {
+    const request = Context.getUnsafe(context, HttpServerRequest)
+    return Effect.flatMapEager(keyOf(by, request), (key) =>
+      key !== undefined && key.length > maxKeyLength ? refuse(problems.keyTooLong) : next(key, request, context)
     )
-  )
+  })

@@ -4,34 +4,59 @@ import * as Duration from "effect/Duration"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import type { Quota } from "../../../src/RateLimiter.ts"
 
+type Response = HttpServerResponse.HttpServerResponse
+
+/** The parts that change only with a limit's settings. */
+interface Described {
+  readonly limit: number
+  readonly perMillis: number
+  readonly name: string
+  readonly size: string
+  readonly policy: string
+}
+
+const describe = ({ name: given, limit }: Quota, perMillis: number): Described => {
+  // A structured field's string holds only printable ASCII, and its window only whole seconds.
+  const name = `"${encodeURIComponent(given)}"`
+  const size = String(Math.floor(limit))
+  const policy = `${name};q=${size}${perMillis % 1000 === 0 ? `;w=${perMillis / 1000}` : ""}`
+  return { limit, perMillis, name, size, policy }
+}
+
 const append = (list: string | undefined, item: string): string => (list === undefined ? item : `${list}, ${item}`)
 
-/** Adds to what other limits on the request have said. The single fields describe whichever has least left. */
-export const withQuotas = (
-  response: HttpServerResponse.HttpServerResponse,
-  quotas: ReadonlyArray<Quota>
-): HttpServerResponse.HttpServerResponse => {
-  let { ratelimit: states, "ratelimit-policy": policies, "ratelimit-remaining": least } = response.headers
-  let limit: string | undefined
-  let reset: string | undefined
-  for (const quota of quotas) {
-    // A structured field's string holds only printable ASCII, and its window only whole seconds.
-    const name = `"${encodeURIComponent(quota.name)}"`
-    const per = Duration.toMillis(quota.per) / 1000
-    const size = String(Math.floor(quota.limit))
-    const resetsIn = String(Math.ceil(Duration.toMillis(quota.resetsIn) / 1000))
-    policies = append(policies, `${name};q=${size}${Number.isInteger(per) ? `;w=${per}` : ""}`)
-    states = append(states, `${name};r=${quota.remaining};t=${resetsIn}`)
-    if (least !== undefined && quota.remaining >= Number(least)) continue
-    least = String(quota.remaining)
-    limit = size
-    reset = resetsIn
+/** Writes the headers for one limiter. */
+export class QuotaHeaders {
+  private readonly described = new Map<string, Described>()
+
+  /** Adds to what other limits on the request have said. The single fields describe whichever has least left. */
+  addTo(response: Response, quotas: ReadonlyArray<Quota>): Response {
+    let result = response
+    for (const quota of quotas) {
+      const { name, size, policy } = this.descriptionOf(quota)
+      const resetsIn = String(Math.ceil(Duration.toMillis(quota.resetsIn) / 1000))
+      result = HttpServerResponse.setHeader(
+        result,
+        "ratelimit-policy",
+        append(result.headers["ratelimit-policy"], policy)
+      )
+      // That made a copy of the headers, which nobody else has yet. `setHeaders` would make two more.
+      const headers = result.headers as Record<string, string>
+      headers.ratelimit = append(headers.ratelimit, `${name};r=${quota.remaining};t=${resetsIn}`)
+      if (quota.remaining >= Number(headers["ratelimit-remaining"])) continue
+      headers["ratelimit-limit"] = size
+      headers["ratelimit-remaining"] = String(quota.remaining)
+      headers["ratelimit-reset"] = resetsIn
+    }
+    return result
   }
-  return HttpServerResponse.setHeaders(response, {
-    "ratelimit-policy": policies,
-    ratelimit: states,
-    "ratelimit-limit": limit,
-    "ratelimit-remaining": least,
-    "ratelimit-reset": reset
-  })
+
+  private descriptionOf(quota: Quota): Described {
+    const perMillis = Duration.toMillis(quota.per)
+    const known = this.described.get(quota.name)
+    if (known?.limit === quota.limit && known.perMillis === perMillis) return known
+    const described = describe(quota, perMillis)
+    this.described.set(quota.name, described)
+    return described
+  }
 }
