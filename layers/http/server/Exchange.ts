@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Scope from "effect/Scope"
+import * as Deadline from "../../../src/Deadline.ts"
 import { DeadlineExceeded } from "../../../src/Errors.ts"
 import { type Report, ReportListener } from "../../../src/extend/Adapter.ts"
 import { addCorrelationId } from "../correlationContext.ts"
@@ -18,7 +19,7 @@ import { disconnect } from "./disconnect.ts"
 import type { FailureLog } from "./FailureLog.ts"
 import type { InFlight, Lifecycle } from "./Lifecycle.ts"
 import * as problems from "./problems.ts"
-import { type BodyCounter, mayHaveBody, withBodyLimit } from "./requestBody.ts"
+import { asksForWebSocket, mayHaveBody, type RequestWatcher, withBodyLimit } from "./requestBody.ts"
 import { Upload } from "./Upload.ts"
 
 /** What the requests of one server have in common. */
@@ -29,7 +30,7 @@ export interface ServerState {
 }
 
 /** One request and its response, as the server's middleware sees them. */
-export class Exchange implements RetryNote, InFlight, BodyCounter {
+export class Exchange implements RetryNote, InFlight, RequestWatcher {
   readonly correlationId: string
   readonly server: ServerState
   /** Closes once the response has been sent, or the client has left. */
@@ -47,6 +48,7 @@ export class Exchange implements RetryNote, InFlight, BodyCounter {
   private uploadProblem: Problem | undefined = undefined
   private bufferedBytes = 0
   private ended = false
+  private upgraded = false
   private readonly fiber: Fiber.Fiber<unknown, unknown>
 
   /** The current request's. It is kept under the retry note's key, since each key in the context costs every request time. */
@@ -104,9 +106,22 @@ export class Exchange implements RetryNote, InFlight, BodyCounter {
   /** Puts the request's body under these limits, for all that runs on the request's fiber from now on. */
   limitBody(maxBytes: number, idleMillis: number): void {
     const { request, fiber } = this
-    if (!mayHaveBody(request)) return
+    if (!mayHaveBody(request) && !asksForWebSocket(request)) return
     fiber.setContext(Context.add(fiber.context, HttpServerRequest, withBodyLimit(request, maxBytes, this)))
     this.upload = Upload.of(request, idleMillis, () => this.stopUpload(problems.uploadStalled))
+  }
+
+  /** A WebSocket lives inside its handler, so there the deadline is for the handshake. The header alone lifts nothing. */
+  withDeadline<A, E, R>(handler: Effect.Effect<A, E, R>, millis: number): Effect.Effect<A, E | DeadlineExceeded, R> {
+    if (millis === 0 || !asksForWebSocket(this.request)) return Deadline.within(handler, millis)
+    const expiry = Effect.flatMap(Effect.sleep(millis), () =>
+      this.upgraded ? Effect.never : Deadline.within(Effect.never, 0)
+    )
+    return Effect.raceFirst(expiry, handler)
+  }
+
+  noteUpgrade(): void {
+    this.upgraded = true
   }
 
   countWholeBody(): void {

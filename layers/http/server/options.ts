@@ -24,7 +24,7 @@ import { isRouteName, type RouteName, type RouteRule } from "./RouteRules.ts"
 import type { WriteLimits } from "./slowClients.ts"
 
 export interface RouteOptions {
-  /** In place of the server's own. `false` suits a WebSocket or a long upload. */
+  /** In place of the server's own. `false` suits a long upload. */
   readonly deadline?: Duration.Input | false | undefined
   /** `false` takes the route out of the server-wide guard. */
   readonly guard?: false | undefined

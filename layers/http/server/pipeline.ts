@@ -9,7 +9,6 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type * as Scope from "effect/Scope"
-import * as Deadline from "../../../src/Deadline.ts"
 import type { InvalidPolicy } from "../../../src/Errors.ts"
 import * as Priority from "../../../src/Priority.ts"
 import * as Tenant from "../../../src/Tenant.ts"
@@ -67,7 +66,7 @@ export const makePipeline: (
         const own = rule.deadline ?? settings.deadline
         const millis = Math.min(own, WireHeaders.readTimeout(request.headers) ?? own)
         const guarded = guard && rule.guard !== false ? guard(routed, exchange.admission) : routed
-        const timed = Effect.interruptible(Deadline.within(guarded, millis))
+        const timed = Effect.interruptible(exchange.withDeadline(guarded, millis))
         const asked = options.priority?.(request)
         const priority =
           asked !== undefined && Priority.all.includes(asked) ? asked : (lowered(request) ?? rule.priority)

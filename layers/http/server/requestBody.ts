@@ -17,11 +17,14 @@ export const mayHaveBody = ({ method, headers }: Request): boolean =>
     ? (method !== "GET" && method !== "HEAD") || headers["transfer-encoding"] !== undefined
     : headers["content-length"] !== "0"
 
+export const asksForWebSocket = ({ headers }: Request): boolean => headers.upgrade?.toLowerCase() === "websocket"
+
 export const isBodyTooLarge = (error: unknown): boolean =>
   isHttpServerError(error) && error.reason._tag === "RequestParseError" && error.reason.reason === "BodyTooLarge"
 
-/** Is told as a body is read into memory. */
-export interface BodyCounter {
+/** Is told how a handler uses its request. */
+export interface RequestWatcher {
+  noteUpgrade(): void
   /** The platform's own reader is about to take the whole body. */
   countWholeBody(): void
   countBytes(bytes: number): void
@@ -31,34 +34,34 @@ const readWhole = <A>(
   request: Request,
   read: Effect.Effect<A, HttpServerError>,
   maxBytes: number,
-  counter: BodyCounter
+  watcher: RequestWatcher
 ): Effect.Effect<A, HttpServerError> =>
   Effect.withFiber((fiber) => {
     const limit = fiber.getRef(MaxBodySize) ?? (Number.isFinite(maxBytes) ? ByteSize.bytes(maxBytes) : undefined)
     if (limit !== undefined && Number(request.headers["content-length"]) > limit) {
       return Effect.fail(new HttpServerError({ reason: new RequestParseError({ request, reason: "BodyTooLarge" }) }))
     }
-    counter.countWholeBody()
+    watcher.countWholeBody()
     // On a fiber of its own: Effect destroys the connection if this read is interrupted, and then no 408 could be sent.
     return Fiber.join(Effect.runForkWith(Context.add(fiber.context, MaxBodySize, limit))(read))
   })
 
 /** A form's files go to disk, but its fields stay in memory. */
-const readForm = (request: Request, maxBytes: number, counter: BodyCounter): Request["multipart"] =>
+const readForm = (request: Request, maxBytes: number, watcher: RequestWatcher): Request["multipart"] =>
   Effect.withFiber((fiber) => {
     if (fiber.getRef(MaxBodySize) !== undefined) return request.multipart
     let size = 0
     const parts = Stream.tap(request.multipartStream, (part) => {
       const bytes = part.key.length + (Multipart.isField(part) ? part.value.length : part.name.length)
       size += bytes
-      counter.countBytes(bytes)
+      watcher.countBytes(bytes)
       return size > maxBytes ? Effect.fail(Multipart.MultipartError.fromReason("BodyTooLarge")) : Effect.void
     })
     return Multipart.toPersisted(parts)
   })
 
 /** The request, with each way of reading it whole held to `maxBytes`, or to a `MaxBodySize` that the reader has set. */
-export const withBodyLimit = (request: Request, maxBytes: number, counter: BodyCounter): Request => {
+export const withBodyLimit = (request: Request, maxBytes: number, watcher: RequestWatcher): Request => {
   let form: Request["multipart"] | undefined
   // A proxy, since each platform's request has members of its own, which its helpers read.
   return new Proxy(request, {
@@ -68,13 +71,15 @@ export const withBodyLimit = (request: Request, maxBytes: number, counter: BodyC
         case "text":
         case "json":
         case "urlParamsBody":
-          return readWhole<unknown>(request, request[member], maxBytes, counter)
+          return readWhole<unknown>(request, request[member], maxBytes, watcher)
         case "multipart":
-          form ??= Effect.runSync(Effect.cached(readForm(request, maxBytes, counter)))
+          form ??= Effect.runSync(Effect.cached(readForm(request, maxBytes, watcher)))
           return form
+        case "upgrade":
+          return Effect.tap(request.upgrade, () => Effect.sync(() => watcher.noteUpgrade()))
         case "modify":
           return (changes: Parameters<Request["modify"]>[0]) =>
-            withBodyLimit(request.modify(changes), maxBytes, counter)
+            withBodyLimit(request.modify(changes), maxBytes, watcher)
         default:
           return request[member as keyof Request]
       }

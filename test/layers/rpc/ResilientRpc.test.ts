@@ -1,7 +1,7 @@
 import { describe, expect, expectTypeOf, it } from "@effect/vitest"
-import { type Cause, Duration, Effect, Fiber, Latch, Queue, Schema, type Scope, Stream } from "effect"
+import { type Cause, Duration, Effect, Fiber, Latch, Layer, Queue, Schema, type Scope, Stream } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
-import { Rpc, RpcGroup } from "effect/rpc"
+import { Rpc, RpcGroup, RpcSerialization, RpcServer } from "effect/rpc"
 import type { RpcClientError } from "effect/rpc/RpcClientError"
 import {
   Balancer,
@@ -15,8 +15,8 @@ import {
 } from "effect-resilience"
 import { Correlation, ResilientServer } from "effect-resilience/layers/http"
 import { ResilientRpc } from "effect-resilience/layers/rpc"
-import { captureLogs, inMemory, until } from "../http/server/support.ts"
-import { type Protocol, protocols, serve } from "./support.ts"
+import { captureLogs, inMemory, onSocket, until } from "../http/server/support.ts"
+import { connect, type Protocol, protocols, serve } from "./support.ts"
 
 class SoldOut extends Schema.TaggedError<SoldOut>()("SoldOut", {}) {}
 
@@ -234,6 +234,23 @@ it.live("an HTTP server answers 502 or 504 for a failed RPC", () =>
     expect([yield* status("/piped"), yield* status("/piped")]).toEqual([502, 504])
     yield* crash
     expect([yield* status("/piped"), yield* status("/plain")]).toEqual([502, 502])
+  }).pipe(Effect.provide(captureLogs().layer))
+)
+
+it.live("a WebSocket outlasts an HTTP server's deadline, and a request that only asks for one does not", () =>
+  Effect.gen(function* () {
+    const Slow = RpcGroup.make(Rpc.make("Wait")).middleware(ResilientRpc.Guard)
+    const routes = RpcServer.layerHttp({ group: Slow, path: "/rpc" }).pipe(
+      Layer.provide([
+        Slow.toLayer({ Wait: () => Effect.sleep(300) }),
+        ResilientRpc.layerServer(),
+        RpcSerialization.layerNdjson
+      ]),
+      Layer.merge(HttpRouter.add("GET", "/hangs", Effect.never))
+    )
+    const { url, statusFrom } = yield* onSocket(routes, { deadline: 200 })
+    expect(yield* (yield* connect(Slow, "websocket", `${url}/rpc`)).Wait()).toBeUndefined()
+    expect(yield* statusFrom("127.0.0.1", "/hangs", { headers: { upgrade: "websocket" } })).toBe(504)
   }).pipe(Effect.provide(captureLogs().layer))
 )
 
