@@ -26,8 +26,7 @@ const worlds: Record<string, Omit<World, "says">> = {
   "all 50,000 at once": { ...second, concurrency: 50_000 },
   "1,000 calls at 2 a second": { ...second, calls: 1_000, perSecond: 2 },
   "5% refused whatever the pace": { ...bucket, strayRefusals: 0.05 },
-  "0.3% refused": { ...bucket, strayRefusals: 0.003 },
-  "25% refused": { ...bucket, strayRefusals: 0.25 },
+  "0.3% refused whatever the pace": { ...bucket, strayRefusals: 0.003 },
   "calls of 5 s, 1,000 at a time": { ...bucket, latency: 5_000, concurrency: 1_000 }
 }
 

@@ -9,6 +9,7 @@ import * as Deadline from "./Deadline.ts"
 import { DeadlineExceeded, type InvalidPolicy } from "./Errors.ts"
 import * as Adapter from "./extend/Adapter.ts"
 import { callback, checkOptions, duration, field, whole } from "./extend/Options.ts"
+import * as Outcome from "./Outcome.ts"
 import type { Policy, PolicyOrService } from "./Policy.ts"
 
 export interface Options<Message, TakeError, HandleError, Failure, R1, R2, R3, R4> {
@@ -49,7 +50,14 @@ const work = <Message, TakeError, HandleError, Failure, R1, R2, R3, R4>(
 ): Effect.Effect<void, TakeError, R1 | R2 | R3 | R4> => {
   let handling = false
   let stopping = false
-  const protect = policy.protectWith({ key })
+  let last: Adapter.Result | undefined
+  const options = { key, onResult: (result: Adapter.Result) => (last = result) }
+  // A client succeeds with a 503 as it does with a 200, and acknowledging that would lose the message.
+  const refuseFailedValue = (value: unknown): Effect.Effect<void> => {
+    if (last === undefined || !(Outcome.isFailure(last.outcome) || last.outcome === "conflict")) return Effect.void
+    Outcome.discard(value)
+    return Effect.die(new Error(`${policy.name}: the handler's result counts as a failure (${last.reading.source})`))
+  }
 
   const deliver = (message: Message): Effect.Effect<unknown, HandleError | Failure, R2> => {
     const attempt = Effect.suspend(() => {
@@ -58,10 +66,15 @@ const work = <Message, TakeError, HandleError, Failure, R1, R2, R3, R4>(
       return handle(message)
     })
     // A refusal from a policy inside the handler is a failure like any other: the handler has had its effects.
-    return Effect.catch(protect(attempt), (error) =>
-      handling || !Adapter.isLocalRefusal(error) || error instanceof DeadlineExceeded
-        ? Effect.fail(error)
-        : Effect.flatMap(Adapter.waitOutRefusal(policy, key, error), () => deliver(message))
+    return Effect.matchEffect(
+      Adapter.run(policy, () => attempt, options),
+      {
+        onSuccess: refuseFailedValue,
+        onFailure: (error) =>
+          handling || !Adapter.isLocalRefusal(error) || error instanceof DeadlineExceeded
+            ? Effect.fail(error)
+            : Effect.flatMap(Adapter.waitOutRefusal(policy, key, error), () => deliver(message))
+      }
     )
   }
 

@@ -28,6 +28,7 @@ const durationText = (settings: Settings): string => {
   const each = parts.length > 1 ? `(${parts.join(" + ")})` : parts.join("")
   const sum = `${counted(attempts, "attempt")} × ${each}${backoff > 0 ? ` + ${time(backoff)} backoff` : ""}`
   if (duration < uncut) return `${time(duration)}, the deadline; ${sum} would be ${time(uncut)}`
+  if (settings.pacing) return `${time(duration)} = ${sum}\nplus any wait for the dependency's quota, up to the deadline`
   const stretched = attempts > 1 ? "\nlonger if a failure asks for a longer wait, as Retry-After does" : ""
   return `${time(duration)} = ${sum}${stretched}`
 }

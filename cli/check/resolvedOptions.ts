@@ -16,9 +16,16 @@ const settingsIn = ({ fields }: Shape, settings: Written): Written => {
   return Object.fromEntries(entries)
 }
 
+const inDeclaredOrder = ({ fields }: Shape, options: Written): Written => {
+  const entries = [...(fields ?? [])].map(([name, field]) => {
+    const value = options[name]
+    return [name, field.fields && isSection(value) ? inDeclaredOrder(field, value) : value]
+  })
+  return merge({}, Object.fromEntries(entries))
+}
+
 /** The options that were written, with every default spelt out and times in milliseconds. */
 export const resolvedOptions = (shape: Shape, settings: Settings, written: Written): Written => {
-  const defaults = merge({}, settingsIn(shape, settings))
-  const all = merge(defaults, merge(written, { timeout: settings.timeout === Infinity ? false : undefined }))
-  return merge({}, Object.fromEntries([...(shape.fields?.keys() ?? [])].map((name) => [name, all[name]])))
+  const timeout = settings.timeout === Infinity ? false : undefined
+  return inDeclaredOrder(shape, [settingsIn(shape, settings), written, { timeout }].reduce(merge, {}))
 }

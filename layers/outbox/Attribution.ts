@@ -14,6 +14,8 @@ export type Fault =
 interface History {
   /** How many calls had succeeded when the message last failed. */
   readonly successes: number
+  /** How many of those were deliveries. A breaker takes a 401 for a success too. */
+  readonly deliveries: number
   /** Whether it has ever failed both before and after another call's success. */
   readonly failsAlone: boolean
 }
@@ -32,6 +34,7 @@ export class Attribution {
   /** Since the last success. */
   failuresInARow = 0
   private successes = 0
+  private deliveries = 0
   private lastSuccessAt = Number.NEGATIVE_INFINITY
   private readonly histories = new Map<string, History>()
 
@@ -39,6 +42,16 @@ export class Attribution {
     this.successes++
     this.lastSuccessAt = now
     this.failuresInARow = 0
+  }
+
+  recordDelivery(now: number): void {
+    this.deliveries++
+    this.recordSuccess(now)
+  }
+
+  /** Whether another message has been delivered since this one last failed. */
+  othersDelivered(key: string): boolean {
+    return (this.histories.get(key)?.deliveries ?? this.deliveries) < this.deliveries
   }
 
   /** `probing` is whether the breaker was half-open when the call started. */
@@ -60,7 +73,7 @@ export class Attribution {
     this.failuresInARow++
     const failsAlone = fault === "Message" || this.histories.get(key)?.failsAlone === true
     this.histories.delete(key)
-    this.histories.set(key, { successes: this.successes, failsAlone })
+    this.histories.set(key, { successes: this.successes, deliveries: this.deliveries, failsAlone })
     if (this.histories.size > maxHistories) this.histories.delete(this.histories.keys().next().value as string)
   }
 

@@ -160,7 +160,7 @@ export const make = <Message, A, E, R = never, PolicyNeeds = never>(
               Effect.tapError((error) => (isTooCostly(error) ? checkCost : Effect.void))
             )
             if (result._tag === "Delivered") {
-              yield* redelivery.noteSuccess
+              yield* redelivery.noteDelivery
               return { _tag: "Delivered", key: encoded.key, value: result.value }
             }
           }

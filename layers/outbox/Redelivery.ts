@@ -11,7 +11,7 @@ import * as Correlation from "../http/Correlation.ts"
 import { isCorrelationId } from "../http/WireHeaders.ts"
 import { Attribution, type Fault } from "./Attribution.ts"
 import type { Backlog } from "./Backlog.ts"
-import { blamesMessage, describe, type Failure } from "./failures.ts"
+import { blamesAccount, blamesMessage, describe, type Failure } from "./failures.ts"
 import type { Settings } from "./options.ts"
 import type { Claim } from "./Rows.ts"
 import { type CallResult, isTooCostly, type Sender } from "./Sender.ts"
@@ -31,7 +31,7 @@ export type Decision =
     }
   | { readonly _tag: "Dead"; readonly attempts: number; readonly failure: string }
 
-/** For a refusal that names no wait, as that of a bulkhead or a half-open breaker. */
+/** A half-open breaker refuses while its probes run, and names no wait. */
 const pauseAfterRefusal = 100
 const maxRetryAfter = 3_600_000
 /** A schedule may give an infinite wait, which no database can store. */
@@ -71,16 +71,15 @@ export class Redelivery<Message> {
   }
 
   /** Takes note that the dependency has accepted a message. */
-  get noteSuccess(): Effect.Effect<void> {
-    return Effect.map(Clock.currentTimeMillis, (now) => this.attribution.recordSuccess(now))
+  get noteDelivery(): Effect.Effect<void> {
+    return Effect.map(Clock.currentTimeMillis, (now) => this.attribution.recordDelivery(now))
   }
 
   /** Takes note of the successes that other users of the policy have had since this last ran. */
   get noteOtherSuccesses(): Effect.Effect<void> {
-    return Effect.flatMap(this.sender.breakerSuccesses, (successes) => {
-      const before = this.breakerSuccesses
-      this.breakerSuccesses = Math.max(before, successes)
-      return successes > before ? this.noteSuccess : Effect.void
+    return Effect.zipWith(this.sender.breakerSuccesses, Clock.currentTimeMillis, (successes, now) => {
+      if (successes > this.breakerSuccesses) this.attribution.recordSuccess(now)
+      this.breakerSuccesses = Math.max(this.breakerSuccesses, successes)
     })
   }
 
@@ -115,7 +114,7 @@ export class Redelivery<Message> {
           return yield* this.failed(claim, result.failure, result.counted ? "Dependency" : fault)
         if (result._tag === "Delivered") {
           this.attribution.forget(claim.id)
-          return yield* Effect.as(this.noteSuccess, { _tag: "Delivered" } as const)
+          return yield* Effect.as(this.noteDelivery, { _tag: "Delivered" } as const)
         }
         if (isTooCostly(result.error)) return yield* this.dead(claim, claim.attempts, result.error)
         if (result.error instanceof CircuitOpen && isOutage(yield* this.sender.breakerState)) {
@@ -134,16 +133,19 @@ export class Redelivery<Message> {
       const spent =
         fault === "Message" ||
         (fault === "Unknown" ? claim.attempts === 1 && maxAttempts > 1 : !isOutage(yield* this.sender.breakerState))
+      // However long an account is locked out, a message keeps its last attempt, unless others get through meanwhile.
+      const spared = blamesAccount(failure) && !this.attribution.othersDelivered(claim.id)
+      const isLast = claim.attempts >= maxAttempts
       // Successes from before this failure must not later be taken for successes since.
       yield* this.noteOtherSuccesses
       this.attribution.recordFailure(claim.id, fault)
-      if (spent && claim.attempts >= maxAttempts) return yield* this.dead(claim, claim.attempts, failure.error)
+      if (spent && isLast && !spared) return yield* this.dead(claim, claim.attempts, failure.error)
 
       const scheduled = yield* delayAfter(schedule, claim.attempts)
       const retryAfter = Math.min(failure.reading.retryAfter ?? 0, maxRetryAfter)
       return {
         _tag: "Retry",
-        attempts: spent ? claim.attempts : claim.attempts - 1,
+        attempts: spent && !isLast ? claim.attempts : claim.attempts - 1,
         failure: describe(failure.error),
         delay: Math.max(retryAfter, spent ? scheduled : Math.min(scheduled, pause.max)),
         pause: fault === "Unknown" ? Math.min(pause.perFailure * this.attribution.failuresInARow, pause.max) : 0

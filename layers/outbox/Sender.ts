@@ -43,6 +43,9 @@ const notCounted = { outcome: "ignored", source: "a failure of one message" } as
 /** How long to wait for a response's body. A caller may want to read it; a worker only wants to reuse the connection. */
 const bodyWaitMillis = { caller: 1_000, worker: 50 }
 
+/** How long a caller waits under a policy that has pacing, if its timeout is no shorter. */
+const maxPacedMillis = 10_000
+
 /** These belong to the call that is being made. Every other service is the one that the outbox was built with. */
 const withoutCallState = Context.omit(
   Scope.Scope,
@@ -181,7 +184,13 @@ export class Sender<Message> {
     const read = (exit: Adapter.AnyExit) =>
       Exit.isFailure(exit) && isCounted?.(failureOf(exit)) === false ? notCounted : undefined
     const options = { ...this.options, protocol: { read }, onResult: (result: Adapter.Result) => (last = result) }
-    const call = Adapter.run(this.policy, () => this.attempt(message, key, scope, bodyWait), options)
+    const protectedCall = Adapter.run(this.policy, () => this.attempt(message, key, scope, bodyWait), options)
+    // Pacing may hold a call for an hour. A caller who is waiting is better served by having the message stored.
+    const { running } = this
+    const call =
+      isCounted === undefined && running.has("pacing")
+        ? Deadline.within(Math.min(running.settings.timeout, maxPacedMillis))(protectedCall)
+        : protectedCall
 
     return Effect.flatMap(Effect.exit(call), (exit): Effect.Effect<CallResult> => {
       const attempts = last?.call.attempts ?? 0

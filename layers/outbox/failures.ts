@@ -21,6 +21,10 @@ const statusesAboutCredentials = new Set([401, 407])
 const asksForRetry = ({ outcome, reading }: Failure): boolean =>
   Outcome.isFailure(outcome) || outcome === "conflict" || reading.retryAfter !== undefined
 
+/** Whether it says that our credentials have lapsed or our quota is gone, which is no fault of the message. */
+export const blamesAccount = ({ outcome, reading }: Failure): boolean =>
+  outcome === "exhausted" || statusesAboutCredentials.has(reading.status ?? 0)
+
 /**
  * Whether the same message could never succeed. A 401, 404 or 409 is not such an answer: an expired token or a bad
  * deployment gives one to every message.

@@ -33,14 +33,14 @@ export const work: <Message>(parts: Parts<Message>) => Effect.Effect<never> = Ef
   const hasRoom = Latch.makeUnsafe(true)
   let running = 0
   const clock = yield* Clock.Clock
-  // Bad messages tend to lie together. So after one of the oldest fails, the newest get a turn, and as much time as it took.
-  let newestTurnMillis: number | undefined
+  // Bad messages tend to lie together. So after one of the oldest fails, the newest go first for as long as it took.
+  let newestFirstMillis: number | undefined
   let newestUntil = 0
   const nextOrder = (): Order => {
     const now = clock.currentTimeMillisUnsafe()
-    if (newestTurnMillis === undefined) return now < newestUntil ? "NewestFirst" : "OldestFirst"
-    newestUntil = now + newestTurnMillis
-    newestTurnMillis = undefined
+    if (newestFirstMillis === undefined) return now < newestUntil ? "NewestFirst" : "OldestFirst"
+    newestUntil = now + newestFirstMillis
+    newestFirstMillis = undefined
     return "NewestFirst"
   }
 
@@ -73,7 +73,7 @@ export const work: <Message>(parts: Parts<Message>) => Effect.Effect<never> = Ef
       decision = yield* Effect.raceFirst(redelivery.attempt(claim), renewing(claim))
       if (decision._tag === "Delivered") meter.delivered++
       if (decision._tag === "Retry" && order === "OldestFirst")
-        newestTurnMillis = clock.currentTimeMillisUnsafe() - start
+        newestFirstMillis = clock.currentTimeMillisUnsafe() - start
       const schedule = Schedule.while(Schedule.spaced(pollEvery), ({ elapsed }) => elapsed < lease)
       yield* Effect.catchCause(Effect.retry(store, schedule), warnUnrecorded)
     }).pipe(
@@ -82,7 +82,7 @@ export const work: <Message>(parts: Parts<Message>) => Effect.Effect<never> = Ef
     )
   }
 
-  const freeSlot = Effect.sync(() => {
+  const finished = Effect.sync(() => {
     running--
     hasRoom.openUnsafe()
   })
@@ -96,7 +96,7 @@ export const work: <Message>(parts: Parts<Message>) => Effect.Effect<never> = Ef
     if (claims.length === room) maybeDue.openUnsafe()
     if (running === settings.concurrency) hasRoom.closeUnsafe()
     for (const claim of claims) {
-      yield* Effect.forkScoped(Effect.ensuring(deliver(claim, order), freeSlot), { startImmediately: true })
+      yield* Effect.forkScoped(Effect.ensuring(deliver(claim, order), finished), { startImmediately: true })
     }
   }).pipe(Effect.uninterruptible)
 

@@ -47,6 +47,20 @@ describe("Consumer", () => {
     })
   )
 
+  it.effect("gives back a message whose handler returns a response that is a failure", () =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make({ name: "mail" })
+      const { queue, acknowledged, givenBack, ends } = yield* broker(2)
+      yield* Queue.end(queue)
+      yield* Consumer.run(policy, {
+        ...ends,
+        handle: (n) => Effect.succeed(new Response("", { status: n ? 503 : 200 }))
+      })
+      expect(acknowledged).toEqual([0])
+      expect(givenBack).toEqual([[1, expect.objectContaining({ message: expect.stringContaining("status 503") })]])
+    })
+  )
+
   it.effect("keeps a message that the policy refuses, in order, and does not give it back", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make({

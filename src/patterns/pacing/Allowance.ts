@@ -29,7 +29,11 @@ export class Allowance {
     }
   }
 
-  private update({ name, countsRequests, remaining, limit, resetsIn }: ReportedQuota, sentAt: number, now: number): void {
+  private update(
+    { name, countsRequests, remaining, limit, resetsIn }: ReportedQuota,
+    sentAt: number,
+    now: number
+  ): void {
     const last = this.reports.get(name)
     if (resetsIn === undefined || (last === undefined && this.reports.size >= maxQuotas)) return
     const calls = countsRequests || remaining === 0 ? Math.floor(remaining) : Number.POSITIVE_INFINITY
@@ -54,7 +58,8 @@ export class Allowance {
   roomAt(inFlight: number): number {
     let at = Number.NEGATIVE_INFINITY
     for (const { remaining, afterReset, resetsAt, stale } of this.reports.values()) {
-      if (!stale && inFlight >= remaining) at = Math.max(at, inFlight < afterReset ? resetsAt : Number.POSITIVE_INFINITY)
+      if (!stale && inFlight >= remaining)
+        at = Math.max(at, inFlight < afterReset ? resetsAt : Number.POSITIVE_INFINITY)
     }
     return at
   }
