@@ -208,12 +208,12 @@ if op == "read" then
 elseif field == "all" then
   answer.revision, answer.complete = revision or 0, true
 end
-addLine(cjson.encode(answer))
+table.insert(lines, cjson.encode(answer))
 
 local function addRecord(name, value)
   if value and (string.find(value, '"order":', 1, true) or string.find(value, '"verdict":', 1, true)) then
-    addLine(name)
-    addLine(value)
+    table.insert(lines, name)
+    table.insert(lines, value)
   end
 end
 if answer.complete then
@@ -231,6 +231,6 @@ for _, key in ipairs(KEYS) do
   if type(revision) == "string" and redis.call("PTTL", key) < ${keptFor.order - keptFor.verdict} then
     redis.call("PEXPIRE", key, ${keptFor.order})
   end
-  addLine(type(revision) == "string" and tonumber(revision) and revision or "0")
+  table.insert(lines, type(revision) == "string" and tonumber(revision) and revision or "0")
 end
 `)

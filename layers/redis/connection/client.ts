@@ -9,6 +9,7 @@ import type * as Redis from "effect/persistence/Redis"
 import * as Scope from "effect/Scope"
 import { describeFailure, redisError, routingKey } from "./commands.ts"
 import type { Address, Endpoint } from "./url.ts"
+import { Watchdog } from "./Watchdog.ts"
 
 export interface Target extends Endpoint {
   readonly driver: typeof import("redis")
@@ -41,23 +42,6 @@ const headStartMillis = 250
 /** Replies that mean that another node should be asked. */
 const wrongNode = /^(READONLY|MASTERDOWN|MOVED|CLUSTERDOWN)\b|\bREADONLY You can't write/
 
-/**
- * Calls `onTimeout` unless it is cancelled first. The time passes in halves and ends with a look at the sockets, so that
- * a pause of this process is not blamed on Redis.
- */
-const startTimeout = (millis: number, onTimeout: () => void): (() => void) => {
-  let lastLook: NodeJS.Immediate | undefined
-  let timer = setTimeout(() => {
-    timer = setTimeout(() => {
-      lastLook = setImmediate(onTimeout)
-    }, millis / 2)
-  }, millis / 2)
-  return () => {
-    clearTimeout(timer)
-    clearImmediate(lastLook)
-  }
-}
-
 /** What both kinds of client are made from: their options, and a way to wait for them that reports their trouble. */
 const prepare = Effect.fnUntraced(function* ({ driver, login, tls, timeout }: Target) {
   const broken = yield* Deferred.make<never, Redis.RedisError>()
@@ -72,10 +56,16 @@ const prepare = Effect.fnUntraced(function* ({ driver, login, tls, timeout }: Ta
   }
   const socket = { signal, reconnectStrategy, connectTimeout: timeout, ...(tls && { ...tls, tls: true as const }) }
 
+  const watchdog = new Watchdog(timeout)
+  /** That of a command which succeeded. Making a signal costs much of a round trip. */
+  let spare: AbortController | undefined
+
   /** An interrupted or timed-out command is withdrawn if it has not been written. Its timeout runs on regardless. */
   const request = <A>(start: (abortSignal: AbortSignal) => Promise<A>, timed = true) =>
     Effect.callback<A, Redis.RedisError>((resume) => {
-      const withdrawal = new AbortController()
+      const withdrawal = spare ?? new AbortController()
+      spare = undefined
+      let answered = false
       const fail = (failure: unknown): void => {
         const harmless =
           failure instanceof driver.AbortError ||
@@ -84,10 +74,12 @@ const prepare = Effect.fnUntraced(function* ({ driver, login, tls, timeout }: Ta
         withdrawal.abort()
         resume(Effect.fail(redisError(failure)))
       }
-      const cancel = timed ? startTimeout(timeout, () => fail(`no answer in ${timeout} ms`)) : constVoid
+      const cancel = timed ? watchdog.watch(() => fail(`no answer in ${timeout} ms`)) : constVoid
       start(withdrawal.signal).then(
         (reply) => {
           cancel()
+          answered = true
+          if (!withdrawal.signal.aborted) spare = withdrawal
           resume(Effect.succeed(reply))
         },
         (failure) => {
@@ -95,7 +87,7 @@ const prepare = Effect.fnUntraced(function* ({ driver, login, tls, timeout }: Ta
           fail(failure)
         }
       )
-      return Effect.sync(() => withdrawal.abort())
+      return Effect.sync(() => answered || withdrawal.abort())
     })
 
   const connect = Effect.fnUntraced(function* (

@@ -99,10 +99,12 @@ export class Batcher {
     const limits = [...common, ...(due[0] as KeyRequest).state.meters].map(({ settings }) => settings)
     const amountsOf = (cost: Cost) => (typeof cost === "number" ? cost : limits.map(({ name }) => amountOf(cost, name)))
     const keys: Array<string> = []
-    const adjustments: Adjustments = {}
+    let adjustments: Adjustments | undefined
     const include = (meter: SharedMeter): void => {
       keys.push(meter.redisKey)
-      if (meter.hasAdjustments) adjustments[keys.length] = meter.takeAdjustments()
+      if (!meter.hasAdjustments) return
+      adjustments ??= {}
+      adjustments[keys.length] = meter.takeAdjustments()
     }
     common.forEach(include)
 
@@ -115,8 +117,8 @@ export class Batcher {
       let previous: Cost | undefined
       for (const waiter of request.waiters.toArray()) {
         const { cost } = waiter.charge
-        if (cost === previous) runs[runs.length - 1] = (runs[runs.length - 1] as number) + 1
-        else if (runs.length < 2 * maxRunsInCommand) runs.push(amountsOf(cost), 1)
+        if (cost === previous) runs[runs.length - 2] = (runs[runs.length - 2] as number) + 1
+        else if (runs.length < 2 * maxRunsInCommand) runs.push(1, amountsOf(cost))
         else break
         previous = cost
         asked.push(waiter)

@@ -19,7 +19,7 @@ export type Adjustment = readonly [difference: number, chargedAt: number]
 export type Adjustments = Record<number, ReadonlyArray<Adjustment>>
 
 /**
- * Flat, since every table costs the script time. For each key: pairs of a cost and a count of calls, and then `endOfKey`.
+ * Flat, since every table costs the script time. For each key: pairs of a count of calls and their cost, and then `endOfKey`.
  * A cost is a number, or one for each limit. A key's calls are granted up to the first that does not fit every limit.
  */
 export type Runs = Array<number | ReadonlyArray<number>>
@@ -29,8 +29,8 @@ export const requestOf = (
   commonCount: number,
   limits: ReadonlyArray<LimitSettings>,
   runs: Runs,
-  adjustments: Adjustments
-): unknown => [commonCount, limits.map(terms), runs, adjustments]
+  adjustments?: Adjustments
+): unknown => [commonCount, limits.flatMap(terms), runs, adjustments ?? false]
 
 export const endOfKey = -1
 
@@ -49,65 +49,29 @@ export const entriesOf = (value: string): Array<{ readonly at: number; readonly 
  */
 export const chargeLimits: Script = makeScript(`
 local commonCount, limits, runs, adjustments = request[1], request[2], request[3], request[4]
-local keys, call, find, floor, tonumber = KEYS, redis.call, string.find, math.floor, tonumber
-local stored, written, nowText = call("MGET", unpack(keys)), {}, lines[1]
-local opened, place, cursor = 0, 0, 1
--- For each limit that is open: what it had free, and what this command has taken from it.
-local room, taken, limitCount, adjusted = {}, {}, #limits, next(adjustments)
-lineCount = lineCount + #keys
+local stored, written, nowText = redis.call("MGET", unpack(KEYS)), {}, lines[1]
+local limitCount, opened, place, cursor = #limits / 3, 0, 0, 1
+-- For each limit around the innermost: what it had free, and what this command has taken from it.
+local room, taken = limitCount > 1 and {}, limitCount > 1 and {}
+local lineCount = 1 + #KEYS
 
 -- Formatting is slow, and the same few numbers come again and again.
 local text = setmetatable({}, { __index = function(known, n)
-  known[n] = string.format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n)
-  return known[n]
+  local formatted = string.format(n % 1 == 0 and n < 2^53 and "%d" or "%.17g", n)
+  known[n] = formatted
+  return formatted
 end })
 
--- Takes a charge back from the oldest entries that can hold it.
-local function refund(left, takenAt, spent, last, older)
-  older = string.gsub(older, " (%d+) (%S+)", function(at, held)
-    held = tonumber(held) or 0
-    local back = tonumber(at) >= takenAt and math.min(left, held) or 0
-    left, spent = left - back, spent - back
-    return held > back and " " .. at .. " " .. text[held - back] or ""
-  end)
-  local back = math.min(left, last)
-  return math.max(0, spent - back), last - back, older
-end
-
-local function grant()
-  local granted, stopped = 0, false
-  while runs[cursor] ~= ${endOfKey} do
-    local costs, count = runs[cursor], runs[cursor + 1]
-    local fit, each = stopped and 0 or count, type(costs) == "number" and costs
-    for i = 1, limitCount do
-      local cost, free = each or costs[i], room[i] - taken[i]
-      if cost * fit > free then fit = free > 0 and floor(free / cost) or 0 end
-    end
-    for i = 1, limitCount do taken[i] = taken[i] + fit * (each or costs[i]) end
-    granted, stopped, cursor = granted + fit, fit < count, cursor + 2
-  end
-  cursor = cursor + 1
-  if stopped then addLine(text[place]) addLine(text[granted]) end
-end
-
-local charge
-local function chargeEachKey()
-  while runs[cursor] do
-    place = place + 1
-    charge(commonCount + 1)
-  end
-end
-
 -- Reads one limit, opens the limits after it, and on the way back is charged what was granted. So all of a call's
--- limits are charged, or none.
-function charge(index)
+-- limits are charged, or none. It is one function since Redis makes each anew for every command.
+local function charge(index)
   opened = opened + 1
-  local slot, key, terms = opened, keys[opened], limits[index]
-  local limit, per, burst = terms[1], terms[2], terms[3]
+  local slot, key = opened, KEYS[opened]
+  local limit, per, burst = limits[3 * index - 2], limits[3 * index - 1], limits[3 * index]
   local value, changed, older, newer = written[key] or stored[slot], false, "", ""
   local _, from, spent, at, atText, last
   if value then
-    _, from, spent, atText, last = find(value, "^(%d%S*) (%d+) (%d%S*)")
+    _, from, spent, atText, last = value:find("^(%d%S*) (%d+) (%d%S*)")
     -- Reading a number is slow too, and tonumber reads it twice.
     local single = spent == last
     spent, at = tonumber(spent), from and atText + 0
@@ -125,30 +89,56 @@ function charge(index)
     at, atText, last = now, nowText, spent
   elseif from < #value then
     while true do
-      local _, stop, entryAt, cost = find(value, "^ (%d+) (%S+)", from + 1)
+      local _, stop, entryAt, cost = value:find("^ (%d+) (%S+)", from + 1)
       if not stop or entryAt + 0 > now - per then break end
       spent, from = math.max(0, spent - (tonumber(cost) or 0)), stop
     end
-    older = string.sub(value, from + 1)
+    older = value:sub(from + 1)
   end
 
-  local debt, list = 0, adjusted and adjustments[text[slot]]
-  for i = 1, list and #list or 0 do
-    local difference, takenAt = list[i][1], list[i][2]
-    if difference > 0 then
-      debt = debt + difference
-    elseif burst > 0 or takenAt > now - per then
-      -- What a bucket has refilled since may have been spent by others, so that part is not given a second time.
-      local refilled = burst > 0 and math.max(0, now - takenAt) * limit / per or 0
-      spent, last, older = refund(math.max(0, -difference - refilled), takenAt, spent, last, older)
-      changed = true
+  local cost = 0
+  if adjustments then
+    for _, adjustment in ipairs(adjustments[text[slot]] or {}) do
+      local difference, takenAt = adjustment[1], adjustment[2]
+      if difference > 0 then
+        cost = cost + difference
+      elseif burst > 0 or takenAt > now - per then
+        -- What a bucket has refilled since may have been spent by others, so that part is not given a second time.
+        local left = math.max(0, -difference - (burst > 0 and math.max(0, now - takenAt) * limit / per or 0))
+        -- The charge comes out of the oldest entries that can hold it.
+        older = older:gsub(" (%d+) (%S+)", function(entryAt, held)
+          held = tonumber(held) or 0
+          local back = entryAt + 0 >= takenAt and math.min(left, held) or 0
+          left, spent = left - back, spent - back
+          return held > back and " " .. entryAt .. " " .. text[held - back] or ""
+        end)
+        local back = math.min(left, last)
+        spent, last, changed = math.max(0, spent - back), last - back, true
+      end
     end
   end
 
-  room[index], taken[index] = (burst > 0 and burst or limit) - spent + 1e-9, debt
-  if index == commonCount then chargeEachKey() elseif index < limitCount then charge(index + 1) else grant() end
+  local free = (burst > 0 and burst or limit) - spent + 1e-9
+  if index < limitCount then
+    room[index], taken[index] = free, cost
+    repeat charge(index + 1) until index ~= commonCount or not runs[cursor]
+    cost = taken[index]
+  else
+    local granted, stopped = 0, false
+    while runs[cursor] ~= ${endOfKey} do
+      local count, costs = runs[cursor], runs[cursor + 1]
+      local fit, same = stopped and 0 or count, type(costs) == "number" and costs
+      for i = 1, index do
+        local each, left = same or costs[i], i == index and free - cost or room[i] - taken[i]
+        if each * fit > left then fit = left > 0 and math.floor(left / each) or 0 end
+      end
+      for i = 1, index - 1 do taken[i] = taken[i] + fit * (same or costs[i]) end
+      cost, granted, stopped, cursor = cost + fit * (same or costs[index]), granted + fit, fit < count, cursor + 2
+    end
+    place, cursor = place + 1, cursor + 1
+    if stopped then lines[lineCount + 1], lines[lineCount + 2], lineCount = text[place], text[granted], lineCount + 2 end
+  end
 
-  local cost = taken[index]
   if cost > 0 then
     -- An entry of less than a 64th of the limit takes in the next calls of its eighth of the period, and their time.
     -- That bounds the log, and holds back no more than that 64th. Nothing is ever freed early.
@@ -159,15 +149,15 @@ function charge(index)
 
   local current = text[spent] .. " " .. atText .. " " .. text[last] .. older .. newer
   local matters = burst > 0 and spent * per / limit or at - now + per
-  local millis = matters < 2^52 and floor(matters / 1000) + 2 or 2^43
+  local millis = matters < 2^52 and math.floor(matters / 1000) + 2 or 2^43
   if changed then
     written[key] = current
-    call("PSETEX", key, text[millis], current)
-  elseif value and call("PTTL", key) < math.max(0, millis - 5) then
-    call("PEXPIRE", key, text[millis])
+    redis.call("PSETEX", key, text[millis], current)
+  elseif value and redis.call("PTTL", key) < math.max(0, millis - 5) then
+    redis.call("PEXPIRE", key, text[millis])
   end
   lines[slot + 1] = current
 end
 
-if commonCount > 0 then charge(1) else chargeEachKey() end
+repeat charge(1) until not runs[cursor]
 `)

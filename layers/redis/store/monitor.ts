@@ -10,7 +10,7 @@ import type { SharedStore } from "./SharedStore.ts"
 import { makeScript, type Script } from "./script.ts"
 
 // It writes, so that a Redis that is full, or has become a read-only replica, does not pass.
-const ping = makeScript(`redis.call("SET", KEYS[1], "", "PX", 1000) addLine("")`)
+const ping = makeScript(`redis.call("SET", KEYS[1], "", "PX", 1000) lines[2] = ""`)
 
 /** In milliseconds. */
 const times = {

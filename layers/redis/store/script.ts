@@ -6,9 +6,8 @@ export type Script = Redis.Script<{
 }>
 
 /**
- * The body gets the JSON argument as `request` and Redis's time in microseconds as `now`. It replies with `addLine`, or
- * by filling `lines` and raising `lineCount`. The reply is the time and those lines in one string, which is quicker to
- * read than an array.
+ * The body gets the JSON argument as `request` and Redis's time in microseconds as `now`. It replies by adding to
+ * `lines`, which start with the time. They come back as one string, which is quicker to read than an array.
  *
  * A command that reaches Redis after `notAfter` has been decided without it. It does nothing, and replies with the time
  * alone.
@@ -22,8 +21,6 @@ local now = time[1] * 1000000 + time[2]
 local lines = { string.format("%d", now) }
 if now > tonumber(ARGV[1]) then return lines[1] end
 local request = cjson.decode(ARGV[2])
-local lineCount = 1
-local function addLine(line) lineCount = lineCount + 1 lines[lineCount] = line end
 ${body}
 return table.concat(lines, "\\n")
 `
