@@ -5,8 +5,7 @@ import * as Option from "effect/Option"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { InvalidPolicy } from "../../src/Errors.ts"
-import { checkOptions } from "../../src/internal/options/check.ts"
-import * as F from "../../src/internal/options/fields.ts"
+import * as F from "../../src/extend/Options.ts"
 
 export const flag: F.Field<boolean> = F.flag
 
@@ -45,5 +44,5 @@ export const readOptions = <Known extends Fields>(
   )
   const given = Object.entries(options ?? {}).filter(([, value]) => value !== undefined)
   const written = Object.fromEntries([...required.map((option) => [option, undefined]), ...given])
-  return Effect.fromResult(checkOptions(name, schema, written)) as Effect.Effect<never, InvalidPolicy>
+  return Effect.fromResult(F.checkOptions(name, schema, written)) as Effect.Effect<never, InvalidPolicy>
 }
