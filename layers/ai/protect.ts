@@ -97,6 +97,9 @@ const fromFirstToken = <R>(
     return Effect.succeed(Effect.suspend(() => next))
   })
 
+/** Parts that arrive together then travel as one chunk, and are timed and decoded once. */
+const readAhead = { capacity: 64 }
+
 export const protectStream = <R>(
   policy: Policy<unknown>,
   settings: Settings,
@@ -110,7 +113,9 @@ export const protectStream = <R>(
       timeout: settings.firstTokenTimeout,
       idleTimeout: settings.idleTimeout ?? Adapter.inspect(policy).settings.timeout
     }
-    return ResilientStream.protect(fromFirstToken(send), policy, options).pipe(
+    // Effect starts a tool when the chunk after its call arrives, so merging chunks would hold the tool up.
+    const source = request.tools.length === 0 ? Stream.buffer(send, readAhead) : send
+    return ResilientStream.protect(fromFirstToken(source), policy, options).pipe(
       Stream.mapArray((parts) => {
         finish = finishIn(parts) ?? finish
         return parts
