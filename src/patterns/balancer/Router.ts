@@ -76,10 +76,20 @@ export class Router implements Driver<NoTargets> {
     // A call waits in one target's queue at most. After that it takes only a permit that is free.
     const speculative = (last && (last.call.speculative || hasQueued(last))) || undefined
     const attempt = Effect.flatMap(next(call, { key: target.label, guard: choice, speculative }), (result) =>
-      canPassOver(result) ? this.route(call, next, earlier, [...skipped, target], result) : Effect.succeed(result)
+      canPassOver(result)
+        ? this.route(call, next, earlier, [...skipped, target], result)
+        : Effect.succeed(this.withoutNeedlessWait(call, result, earlier))
     )
     // An attempt that is held open has its permits, which the next may need.
     return last?.held ? Effect.andThen(last.discard() ?? Effect.void, attempt) : attempt
+  }
+
+  /** A wait that one target asks for does not bind a retry that will go to another. */
+  private withoutNeedlessWait(call: Call, result: Result, earlier: Array<Choice>): Result {
+    if (!result.started || result.outcome === "success" || result.reading.retryAfter === undefined) return result
+    const tried = earlier.map(({ target }) => target)
+    const other = this.picker.pick(call, earlier, tried)
+    return other && !other.ejected ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
   }
 
   private earlierOf({ root, options, policy }: Call): Array<Choice> {
