@@ -34,7 +34,7 @@ const hasToken = (request: HttpServerRequest, token: Redacted.Redacted<string>):
     digest(Redacted.value(token))
   )
 
-/** Whether some policy's calls all use one circuit of it, which an order for their key would not reach. */
+/** Whether some policy's calls all use one circuit of it, which forcing their key would not reach. */
 const ignoresKeys = (breaker: Breaker, { policies }: Observer): boolean =>
   [...policies.keys()].some((policy) => {
     const slot = policy.slots.get("circuitBreaker")

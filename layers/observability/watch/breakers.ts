@@ -61,7 +61,7 @@ export const circuitsNotClosed = (policy: Pattern.RunningPolicy, now: number): A
   return circuits
     .flatMap((circuit): Array<CircuitState> => {
       const { state, subject } = circuit
-      // An order for every key is told once, by the circuit of calls with no key.
+      // A state that every key was set to is listed once, by the circuit of calls with no key.
       if (state._tag === "Closed" || (subject.key !== undefined && state._tag === breaker?.circuits.mode)) return []
       const { since, reason, source, probeAt, forcedAt } = changes.get(circuit) ?? {}
       const name = state._tag === "Open" && now >= state.until ? "HalfOpen" : state._tag

@@ -28,11 +28,11 @@ export const makeForce = ({ el }: Dom, url: string | undefined, onForced: () => 
   document.body.append(dialog)
   let shown = ""
   /** Fixed when the dialog opens, since the page behind it may move on to a sicker policy. */
-  let order = { name: "", state: "" }
+  let chosen = { name: "", state: "" }
 
   /** Gives what went wrong, if anything did. */
   const send = async (): Promise<string | undefined> => {
-    const query = new URLSearchParams({ ...order, ...(key.value !== "" && { key: key.value }) })
+    const query = new URLSearchParams({ ...chosen, ...(key.value !== "" && { key: key.value }) })
     const wrongToken = "That is not the admin token."
     if (/[^!-~]/.test(token.value.trim())) return wrongToken
     const headers = { authorization: `Bearer ${token.value.trim()}` }
@@ -54,7 +54,7 @@ export const makeForce = ({ el }: Dom, url: string | undefined, onForced: () => 
   const buttons = choices.map(({ state, label, effect: whatFollows }) => {
     const button = el("button", "", label)
     button.addEventListener("click", () => {
-      order = { name: shown, state }
+      chosen = { name: shown, state }
       question.textContent = `${label}: the breaker of ${shown}?`
       effect.textContent = whatFollows
       confirm.textContent = label
