@@ -87,8 +87,10 @@ class StrictWindow implements Meter {
       return
     }
     this.lastEntryOpenedAt = now
-    log.push(now)
-    log.push(this.taken)
+    // Whole costs make at most `limit` entries.
+    const expected = log.size < 2 * limit ? 2 * Math.ceil(limit) : undefined
+    log.push(now, expected)
+    log.push(this.taken, expected)
   }
 
   refund(cost: number, takenAt: number): void {

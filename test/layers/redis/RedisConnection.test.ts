@@ -6,7 +6,7 @@ import { Redis } from "effect/persistence"
 import { RedisConnection, RedisSharing } from "effect-resilience/layers/redis"
 import { describeWithRedis } from "../../support/redis.ts"
 import { startProxy } from "./proxy.ts"
-import { command, eventually, whileDown, whileHung } from "./support.ts"
+import { command, eventually, whileDown, whileHung, withOwnRedis } from "./support.ts"
 
 const connect = Effect.fnUntraced(function* (options: RedisConnection.Options) {
   const logs: Array<string> = []
@@ -50,32 +50,44 @@ it("loads without the package redis, and names it when a connection is built", a
 })
 
 describeWithRedis("RedisConnection.layer", (redis) => {
-  it.live("starts while Redis is down, connects later, and never sends what failed meanwhile", () =>
+  withOwnRedis("starts while Redis is down, connects later, and never sends what failed meanwhile", (own) =>
     Effect.gen(function* () {
-      const started = Effect.tap(connect({ url: redis().url }), ({ failure }) => failure("SET", "early", "1"))
-      const { connected, failure, send, logs } = yield* whileDown(redis(), started)
+      const started = Effect.tap(connect({ url: own.url }), ({ failure }) => failure("SET", "early", "1"))
+      const { connected, failure, send, logs } = yield* whileDown(own, started)
       yield* connected
       expect(logs).toEqual([expect.stringContaining("ECONNREFUSED"), expect.stringContaining("connected to")])
-      yield* whileDown(redis(), Effect.replicateEffect(failure("SET", "later", "1"), 3))
+      yield* whileDown(own, Effect.replicateEffect(failure("SET", "later", "1"), 3))
       yield* connected
       expect(yield* send("EXISTS", "early", "later")).toBe(0)
     })
   )
 
-  it.live("gives up on a hung server, on a reserved connection too, and then sends it nothing more", () =>
+  withOwnRedis("gives up on a hung server, on a reserved connection too, and then sends it nothing more", (own) =>
     Effect.gen(function* () {
-      const { connected, failure, send, reserve } = yield* connect({ url: redis().url, timeout: 300 })
+      const { connected, failure, send, reserve } = yield* connect({ url: own.url, timeout: 300 })
       yield* connected
       const blocked = yield* Effect.forkChild(Effect.flip((yield* reserve).send("BLPOP", "nothing", "0")))
       const hung = Effect.gen(function* () {
         expect(yield* failure("PING")).toContain("no answer in 300 ms")
         yield* Fiber.join(blocked)
         yield* failure("SET", "hung", "1")
-        yield* (yield* connect({ url: redis().url, timeout: 100 })).failure("SET", "hung", "1")
+        yield* (yield* connect({ url: own.url, timeout: 100 })).failure("SET", "hung", "1")
       })
-      yield* whileHung(redis(), hung)
+      yield* whileHung(own, hung)
       yield* connected
       expect(yield* send("EXISTS", "hung")).toBe(0)
+    })
+  )
+
+  withOwnRedis("lets a reserved connection wait past the timeout, and keeps a subscription through a restart", (own) =>
+    Effect.gen(function* () {
+      const { connected, reserve, subscribe } = yield* connect({ url: own.url, timeout: 400 })
+      yield* connected
+      expect(yield* (yield* reserve).send("BLPOP", "nothing", "0.5")).toBeNull()
+      const messages = yield* subscribe("news")
+      yield* whileDown(own, Effect.sleep(400))
+      yield* eventually(Effect.map(command(own, "PUBLISH", "news", "back"), (receivers) => receivers === 1))
+      expect(yield* Queue.take(messages)).toEqual({ channel: "news", message: "back" })
     })
   )
 
@@ -86,18 +98,6 @@ describeWithRedis("RedisConnection.layer", (redis) => {
       const reply = yield* Effect.forkChild(send("PING"), { startImmediately: true })
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 450)
       expect(yield* Fiber.join(reply)).toBe("PONG")
-    })
-  )
-
-  it.live("lets a reserved connection wait past the timeout, and keeps a subscription through a restart", () =>
-    Effect.gen(function* () {
-      const { connected, reserve, subscribe } = yield* connect({ url: redis().url, timeout: 400 })
-      yield* connected
-      expect(yield* (yield* reserve).send("BLPOP", "nothing", "0.5")).toBeNull()
-      const messages = yield* subscribe("news")
-      yield* whileDown(redis(), Effect.sleep(400))
-      yield* eventually(Effect.map(command(redis(), "PUBLISH", "news", "back"), (receivers) => receivers === 1))
-      expect(yield* Queue.take(messages)).toEqual({ channel: "news", message: "back" })
     })
   )
 

@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
 import { RedisConnection, RedisIdempotency } from "effect-resilience/layers/redis"
-import { describeWithRedis, startCluster } from "../../support/redis.ts"
+import { describeWithRedis } from "../../support/redis.ts"
 import { expectSampleReplayed, expectSampleUnreadable, patient, storeContract } from "../http/idempotency/contract.ts"
 import { expectFirstReleaseHonoured, from, guarantees } from "../http/idempotency/guarantees.ts"
 import { counting, eventually, replica, silently, storedSample } from "../http/idempotency/harness.ts"
@@ -132,24 +132,6 @@ describeWithRedis("idempotency keys in Redis", (redis) => {
       const error = yield* Effect.flip(Layer.build(layer({ assumeNoEviction: true })))
       expect(error.message).toMatch(/maxmemory-policy.*volatile-lru.*noeviction/s)
     })
-  )
-
-  it.live(
-    "does not start on a cluster of which any one node may evict",
-    () =>
-      Effect.gen(function* () {
-        const cluster = yield* Effect.acquireRelease(Effect.promise(startCluster), ({ stop }) => Effect.promise(stop))
-        const start = Effect.scoped(Layer.build(layer({}, cluster.nodes[0].url)))
-        for (const node of cluster.nodes) {
-          const set = (limit: string) =>
-            Effect.promise(() => node.command("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "allkeys-lru"))
-          yield* set("1gb")
-          expect((yield* Effect.flip(start)).message).toContain("allkeys-lru")
-          yield* set("0")
-        }
-        yield* start
-      }),
-    60_000
   )
 
   it.live("takes no new key once Redis has been set to evict, and still replays", () =>

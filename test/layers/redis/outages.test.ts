@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Deferred, Duration, Effect, Fiber, Layer } from "effect"
 import { Redis } from "effect/persistence"
 import { CircuitBreaker, RateLimiter } from "effect-resilience"
-import { describeWithRedis } from "../../support/redis.ts"
+import { describeWithRedis, type RedisServer } from "../../support/redis.ts"
 import {
   admitted,
   command,
@@ -13,25 +13,32 @@ import {
   startReplica,
   tampering,
   whileDown,
-  whileHung
+  whileHung,
+  withOwnRedis
 } from "./support.ts"
 
 const hourly = { name: "sms", limit: 100, per: "1 hour" } as const
 const remaining = (limiter: RateLimiter.Controls) => Effect.map(limiter.quotas(), ([quota]) => quota.remaining)
 
 describeWithRedis("sharing while Redis is away", (redis) => {
-  const start = Effect.fnUntraced(function* (options: ReplicaOptions, limit: RateLimiter.Options = hourly, up = true) {
+  const startOn = Effect.fnUntraced(function* (
+    server: RedisServer,
+    options: ReplicaOptions,
+    limit: RateLimiter.Options = hourly,
+    up = true
+  ) {
     const replica = yield* startReplica(
-      redis(),
+      server,
       { prefix: newPrefix(), expectedReplicas: 4, timeout: 500, ...options },
       up
     )
     return { ...replica, limiter: yield* replica.run(RateLimiter.make(limit)) }
   })
+  const start = (options: ReplicaOptions, limit?: RateLimiter.Options) => startOn(redis(), options, limit)
 
-  it.live("keeps to a share of what was left while Redis hangs, and charges none of it afterwards", () =>
+  withOwnRedis("keeps to a share of what was left while Redis hangs, and charges none of it afterwards", (own) =>
     Effect.gen(function* () {
-      const { limiter, becomes, status, logs } = yield* start({})
+      const { limiter, becomes, status, logs } = yield* startOn(own, {})
       yield* admitted(limiter.protect, 20)
       const hung = Effect.gen(function* () {
         expect(yield* admitted(limiter.protect, 100)).toBe(20)
@@ -44,27 +51,27 @@ describeWithRedis("sharing while Redis is away", (redis) => {
         // Long enough for the command that Redis has not read to be out of date, whatever the clocks' error.
         yield* Effect.sleep(600)
       })
-      yield* whileHung(redis(), hung)
+      yield* whileHung(own, hung)
       yield* becomes(true)
       expect(yield* remaining(limiter)).toBe(80)
       expect(logs).toEqual([expect.stringContaining("away (no answer in 500 ms)"), expect.stringContaining("is back")])
     })
   )
 
-  it.live("lets every call through, or refuses them with an error of its own, if told to", () =>
+  withOwnRedis("lets every call through, or refuses them with an error of its own, if told to", (own) =>
     Effect.gen(function* () {
-      const [allow, deny] = [yield* start({ whenAway: "allow" }), yield* start({ whenAway: "deny" })]
+      const [allow, deny] = [yield* startOn(own, { whenAway: "allow" }), yield* startOn(own, { whenAway: "deny" })]
       const both = Effect.all([admitted(allow.limiter.protect, 300), refusal(deny.limiter.protect)], { concurrency: 2 })
-      expect(yield* whileHung(redis(), both)).toMatchObject([300, { _tag: "RateLimited", reason: "StoreUnavailable" }])
+      expect(yield* whileHung(own, both)).toMatchObject([300, { _tag: "RateLimited", reason: "StoreUnavailable" }])
       yield* deny.becomes(true)
       expect(yield* admitted(deny.limiter.protect, 1)).toBe(1)
     })
   )
 
-  it.live("starts while Redis is down, and shares once it is up", () =>
+  withOwnRedis("starts while Redis is down, and shares once it is up", (own) =>
     Effect.gen(function* () {
       const down = Effect.gen(function* () {
-        const replica = yield* start({}, hourly, false)
+        const replica = yield* startOn(own, {}, hourly, false)
         const breaker = yield* replica.run(CircuitBreaker.make({ name: "risk" }))
         expect(yield* breaker.protect(Effect.succeed("ran"))).toBe("ran")
         expect(yield* admitted(replica.limiter.protect, 100)).toBe(25)
@@ -73,7 +80,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
         })
         return replica
       })
-      const { limiter, becomes, logs, run } = yield* whileDown(redis(), down)
+      const { limiter, becomes, logs, run } = yield* whileDown(own, down)
       yield* becomes(true)
       expect(yield* admitted(limiter.protect, 200)).toBe(100)
       expect(yield* run(Redis.Redis.use(({ send }) => send("PING")))).toBe("PONG")
@@ -81,30 +88,32 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     })
   )
 
-  it.live("starts while Redis hangs", () =>
+  withOwnRedis("starts while Redis hangs", (own) =>
     Effect.gen(function* () {
-      const hung = Effect.tap(start({}, hourly, false), ({ limiter }) => limiter.protect(Effect.void))
-      const { becomes, limiter } = yield* whileHung(redis(), hung)
+      const hung = Effect.tap(startOn(own, {}, hourly, false), ({ limiter }) => limiter.protect(Effect.void))
+      const { becomes, limiter } = yield* whileHung(own, hung)
       yield* becomes(true)
       expect(yield* remaining(limiter)).toBe(100)
     })
   )
 
-  it.live("replays nothing into a Redis that has restarted, and grants no second share in the next outage", () =>
-    Effect.gen(function* () {
-      const { limiter, becomes } = yield* start({})
-      expect(yield* whileDown(redis(), admitted(limiter.protect, 100))).toBe(25)
-      yield* becomes(true)
-      expect(yield* remaining(limiter)).toBe(100)
-      expect(yield* whileDown(redis(), admitted(limiter.protect, 100))).toBe(0)
-    })
-  )
-
-  it.live("keeps costs, buckets, common limits and waiting without Redis", () =>
-    whileDown(
-      redis(),
+  withOwnRedis(
+    "replays nothing into a Redis that has restarted, and grants no second share in the next outage",
+    (own) =>
       Effect.gen(function* () {
-        const { run } = yield* start({}, hourly, false)
+        const { limiter, becomes } = yield* startOn(own, {})
+        expect(yield* whileDown(own, admitted(limiter.protect, 100))).toBe(25)
+        yield* becomes(true)
+        expect(yield* remaining(limiter)).toBe(100)
+        expect(yield* whileDown(own, admitted(limiter.protect, 100))).toBe(0)
+      })
+  )
+
+  withOwnRedis("keeps costs, buckets, common limits and waiting without Redis", (own) =>
+    whileDown(
+      own,
+      Effect.gen(function* () {
+        const { run } = yield* startOn(own, {}, hourly, false)
         const make = (options: RateLimiter.Options) => run(RateLimiter.make(options))
         const bucket = yield* make({ name: "bucket", limit: 4, per: "1 hour", burst: 8 })
         expect(yield* admitted(bucket.protect, 10)).toBe(2)
@@ -127,10 +136,10 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     )
   )
 
-  it.live("counts a Redis that cannot write as away", () =>
+  withOwnRedis("counts a Redis that cannot write as away", (own) =>
     Effect.gen(function* () {
-      const { limiter, becomes, logs } = yield* start({})
-      const setMemory = (bytes: string) => command(redis(), "CONFIG", "SET", "maxmemory", bytes)
+      const { limiter, becomes, logs } = yield* startOn(own, {})
+      const setMemory = (bytes: string) => command(own, "CONFIG", "SET", "maxmemory", bytes)
       const whileFull = Effect.andThen(admitted(limiter.protect, 100), (count) => Effect.as(becomes(false), count))
       expect(
         yield* Effect.acquireUseRelease(
@@ -141,26 +150,6 @@ describeWithRedis("sharing while Redis is away", (redis) => {
       ).toBe(25)
       yield* becomes(true)
       expect(logs[0]).toContain("OOM")
-    })
-  )
-
-  it.live("does not take a process whose every turn of the event loop is long for an outage", () =>
-    Effect.gen(function* () {
-      const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 800)
-      const longTurn = Effect.map(Effect.yieldNow, block)
-      let busy = false
-      // Each command is written only after its timeout, to a Redis that is 20 ms away.
-      const client = tampering(redis(), (send, request) =>
-        busy && request.includes("[100,")
-          ? Effect.andThen(Effect.replicateEffect(longTurn, 2), Effect.delay(send, 20))
-          : send
-      )
-      const { limiter, status } = yield* start({ client, timeout: 1_500 })
-      busy = true
-      yield* limiter.protect(Effect.void)
-      busy = false
-      expect(yield* status).toMatchObject({ sharing: true, failures: 0 })
-      expect(yield* remaining(limiter)).toBe(99)
     })
   )
 
@@ -243,4 +232,24 @@ describeWithRedis("sharing while Redis is away", (redis) => {
       })
     )
   })
+
+  it.live("does not take a process whose every turn of the event loop is long for an outage", () =>
+    Effect.gen(function* () {
+      const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 800)
+      const longTurn = Effect.map(Effect.yieldNow, block)
+      let busy = false
+      // Each command is written only after its timeout, to a Redis that is 20 ms away.
+      const client = tampering(redis(), (send, request) =>
+        busy && request.includes("[100,")
+          ? Effect.andThen(Effect.replicateEffect(longTurn, 2), Effect.delay(send, 20))
+          : send
+      )
+      const { limiter, status } = yield* start({ client, timeout: 1_500 })
+      busy = true
+      yield* limiter.protect(Effect.void)
+      busy = false
+      expect(yield* status).toMatchObject({ sharing: true, failures: 0 })
+      expect(yield* remaining(limiter)).toBe(99)
+    })
+  )
 })

@@ -5,7 +5,7 @@ import { CircuitBreaker } from "effect-resilience"
 import type { Copy } from "../../../examples/lab/demo/copies.ts"
 import { type FakeRisk, startFakeRisk } from "../../../examples/lab/fakeRisk.ts"
 import { launch } from "../../support/processes.ts"
-import { describeWithRedis } from "../../support/redis.ts"
+import { describeWithRedis, type RedisServer, startRedis } from "../../support/redis.ts"
 import { isSharing, riskIsOpen, sendSms, startLabs } from "./labs.ts"
 import { command, eventually, newPrefix, redisMicros, startReplica } from "./support.ts"
 
@@ -46,70 +46,77 @@ describeWithRedis("replicas in separate processes", (redis) => {
     { concurrent: true, timeout: 90_000 }
   )
 
-  describe("four copies of the lab, with clocks 30 s apart", () => {
-    let risk: FakeRisk
-    let labs: Array<Copy> = []
-    const allSharing = (sharing: boolean) =>
-      vi.waitFor(async () => expect(await Promise.all(labs.map(isSharing))).toEqual(labs.map(() => sharing)), patiently)
-    const burstOfSms = async () => {
-      const statuses = await Promise.all(Array.from({ length: 120 }, (_, index) => sendSms(labs[index % 4])))
-      expect(statuses.filter((status) => status !== 202 && status !== 429)).toEqual([])
-      return statuses.filter((status) => status === 202).length
-    }
+  // They stop their Redis, so they have their own.
+  describe.concurrent("four copies of the lab, with clocks 30 s apart", () =>
+    describe("in order", { concurrent: false }, () => {
+      let own: RedisServer
+      let risk: FakeRisk
+      let labs: Array<Copy> = []
+      const allSharing = (sharing: boolean) =>
+        vi.waitFor(
+          async () => expect(await Promise.all(labs.map(isSharing))).toEqual(labs.map(() => sharing)),
+          patiently
+        )
+      const burstOfSms = async () => {
+        const statuses = await Promise.all(Array.from({ length: 120 }, (_, index) => sendSms(labs[index % 4])))
+        expect(statuses.filter((status) => status !== 202 && status !== 429)).toEqual([])
+        return statuses.filter((status) => status === 202).length
+      }
 
-    beforeAll(async () => {
-      risk = await startFakeRisk()
-      labs = await startLabs(4, redis().url, {
-        RISK_URL: risk.url,
-        REDIS_TIMEOUT: "3 seconds",
-        // A window that is shorter than the skew, and still longer than a test.
-        RESILIENCE_SMS_RATE_LIMIT_LIMIT: "40",
-        RESILIENCE_SMS_RATE_LIMIT_PER: "29s",
-        RESILIENCE_RISK_CIRCUIT_BREAKER_OPEN_FOR: "1h"
+      beforeAll(async () => {
+        own = await startRedis()
+        risk = await startFakeRisk()
+        labs = await startLabs(4, own.url, {
+          RISK_URL: risk.url,
+          REDIS_TIMEOUT: "3 seconds",
+          // A window that is shorter than the skew, and still longer than a test.
+          RESILIENCE_SMS_RATE_LIMIT_LIMIT: "40",
+          RESILIENCE_SMS_RATE_LIMIT_PER: "29s",
+          RESILIENCE_RISK_CIRCUIT_BREAKER_OPEN_FOR: "1h"
+        })
+        await allSharing(true)
+      }, 120_000)
+      afterAll(() => Promise.all([risk?.stop(), own?.stop(), ...labs.map((lab) => lab.stop())]))
+
+      it("admits exactly the limit", async () => {
+        expect(await burstOfSms()).toBe(40)
       })
-      await allSharing(true)
-    }, 120_000)
-    afterAll(() => Promise.all([risk?.stop(), ...labs.map((lab) => lab.stop())]))
 
-    it("admits exactly the limit", async () => {
-      expect(await burstOfSms()).toBe(40)
-    })
+      it("runs an idempotency key once", async () => {
+        const request = { method: "POST", body: "{}", headers: { "idempotency-key": "one" } }
+        const bodies: Array<string> = []
+        for (const lab of labs) bodies.push(await (await fetch(`${lab.url}/cases`, request)).text())
+        expect(bodies).toEqual(labs.map(() => expect.stringMatching(/^\{"id":/)))
+        expect(new Set(bodies).size).toBe(1)
+      })
 
-    it("runs an idempotency key once", async () => {
-      const request = { method: "POST", body: "{}", headers: { "idempotency-key": "one" } }
-      const bodies: Array<string> = []
-      for (const lab of labs) bodies.push(await (await fetch(`${lab.url}/cases`, request)).text())
-      expect(bodies).toEqual(labs.map(() => expect.stringMatching(/^\{"id":/)))
-      expect(new Set(bodies).size).toBe(1)
-    })
+      it("spares two copies an outage that the other two have found", async () => {
+        const decide = async (lab: Copy) => (await fetch(`${lab.url}/cases/7/decision`)).json()
+        risk.behave({ status: 500 })
+        await Promise.all(labs.slice(0, 2).flatMap((lab) => Array.from({ length: 15 }, () => decide(lab))))
+        risk.behave({ status: 200 })
+        for (const lab of labs.slice(2)) {
+          await vi.waitFor(async () => expect(await riskIsOpen(lab)).toBe(true), patiently)
+          expect(await decide(lab)).toEqual({ decision: "manual-review" })
+        }
+      })
 
-    it("spares two copies an outage that the other two have found", async () => {
-      const decide = async (lab: Copy) => (await fetch(`${lab.url}/cases/7/decision`)).json()
-      risk.behave({ status: 500 })
-      await Promise.all(labs.slice(0, 2).flatMap((lab) => Array.from({ length: 15 }, () => decide(lab))))
-      risk.behave({ status: 200 })
-      for (const lab of labs.slice(2)) {
-        await vi.waitFor(async () => expect(await riskIsOpen(lab)).toBe(true), patiently)
-        expect(await decide(lab)).toEqual({ decision: "manual-review" })
-      }
-    })
-
-    it("goes on by shares while Redis is stopped, says so in its metrics, and shares again afterwards", async () => {
-      await redis().command("FLUSHALL")
-      // Each copy learns that nothing is spent.
-      await vi.waitFor(async () => expect(await Promise.all(labs.map(sendSms))).not.toContain(429), patiently)
-      redis().pause()
-      try {
-        const accepted = await burstOfSms()
-        expect(accepted).toBeGreaterThanOrEqual(32)
-        expect(accepted).toBeLessThanOrEqual(40)
-        await allSharing(false)
-      } finally {
-        redis().resume()
-      }
-      await allSharing(true)
-      await redis().command("FLUSHALL")
-      expect(await burstOfSms()).toBe(40)
-    }, 90_000)
-  })
+      it("goes on by shares while Redis is stopped, says so in its metrics, and shares again afterwards", async () => {
+        await own.command("FLUSHALL")
+        // Each copy learns that nothing is spent.
+        await vi.waitFor(async () => expect(await Promise.all(labs.map(sendSms))).not.toContain(429), patiently)
+        own.pause()
+        try {
+          const accepted = await burstOfSms()
+          expect(accepted).toBeGreaterThanOrEqual(32)
+          expect(accepted).toBeLessThanOrEqual(40)
+          await allSharing(false)
+        } finally {
+          own.resume()
+        }
+        await allSharing(true)
+        await own.command("FLUSHALL")
+        expect(await burstOfSms()).toBe(40)
+      }, 90_000)
+    }))
 })

@@ -1,13 +1,26 @@
 import { NodeRedis } from "@effect/platform-node"
+import { it } from "@effect/vitest"
 import { Context, Effect, Exit, Layer, Logger, Result, Schedule, Scope } from "effect"
 import { Redis } from "effect/persistence"
 import type { RateLimited } from "effect-resilience"
 import { RedisConnection, RedisSharing } from "effect-resilience/layers/redis"
-import type { RedisServer } from "../../support/redis.ts"
+import { type RedisServer, startRedis } from "../../support/redis.ts"
 
 /** Waits for a condition. Its time limit is for a machine under load, and says nothing of speed. */
 export const eventually = <E, R>(condition: Effect.Effect<boolean, E, R>) =>
   condition.pipe(Effect.repeat({ until: (met) => met, schedule: Schedule.spaced(10) }), Effect.timeout("20 seconds"))
+
+/** A test that stops or hangs Redis. It mostly waits, so it gets a server of its own and runs beside its neighbours. */
+export const withOwnRedis = (
+  title: string,
+  test: (redis: RedisServer) => Effect.Effect<unknown, unknown, Scope.Scope>
+) => {
+  const server = Effect.acquireRelease(
+    Effect.promise(() => startRedis()),
+    ({ stop }) => Effect.promise(stop)
+  )
+  it.live(title, () => Effect.flatMap(server, test), { concurrent: true })
+}
 
 let prefixes = 0
 export const newPrefix = () => `test${prefixes++}:`

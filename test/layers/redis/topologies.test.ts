@@ -1,18 +1,18 @@
 // Limits, breakers and idempotency keys together, on each kind of Redis that people run.
-import { expect, it } from "@effect/vitest"
+import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer } from "effect"
 import { Redis } from "effect/persistence"
 import { CircuitBreaker, RateLimiter } from "effect-resilience"
 import { RedisConnection, RedisIdempotency } from "effect-resilience/layers/redis"
 import { afterAll, beforeAll } from "vitest"
 import { describeWith } from "../../support/programs.ts"
-import { describeWithRedis, startCluster, startFailoverPair } from "../../support/redis.ts"
+import { startCluster, startFailoverPair } from "../../support/redis.ts"
 import { patient } from "../http/idempotency/contract.ts"
 import { counting, replica, silently } from "../http/idempotency/harness.ts"
 import { fail, reach } from "./circuits.ts"
 import { remaining } from "./limiters.ts"
 import { startProxy } from "./proxy.ts"
-import { admitted, command, eventually, newPrefix, startReplica, whileHung } from "./support.ts"
+import { admitted, command, eventually, newPrefix, startReplica, whileHung, withOwnRedis } from "./support.ts"
 
 /** Their keys hash to the first, second and third node of the cluster. */
 const limiterNames = ["b", "c", "a"]
@@ -83,78 +83,92 @@ const startService = Effect.fnUntraced(function* (url: string, timeout = 10_000)
   }
 })
 
-describeWith("redis-server", "on a cluster of three nodes", () => {
-  let cluster: Awaited<ReturnType<typeof startCluster>>
-  beforeAll(async () => {
-    cluster = await startCluster()
-  }, 60_000)
-  afterAll(() => cluster?.stop())
+describeWith("redis-server", "each kind of Redis", () => {
+  describe.concurrent("on a cluster of three nodes", () =>
+    describe("in order", { concurrent: false }, () => {
+      let cluster: Awaited<ReturnType<typeof startCluster>>
+      beforeAll(async () => {
+        cluster = await startCluster()
+      }, 60_000)
+      afterAll(() => cluster?.stop())
 
-  it.live("shares through the URL of any node, and spreads its keys over all", () =>
-    Effect.gen(function* () {
-      const { begin, expectShared, a } = yield* startService(cluster.replica.url)
-      yield* Effect.andThen(begin, expectShared)
-      expect(yield* a.status).toMatchObject({ failures: 0, localDecisions: 0 })
-      for (const node of cluster.nodes) expect(yield* command(node, "KEYS", "*:limit:*")).toHaveLength(1)
-    }).pipe(silently)
-  )
+      it.live("shares through the URL of any node, and spreads its keys over all", () =>
+        Effect.gen(function* () {
+          const { begin, expectShared, a } = yield* startService(cluster.replica.url)
+          yield* Effect.andThen(begin, expectShared)
+          expect(yield* a.status).toMatchObject({ failures: 0, localDecisions: 0 })
+          for (const node of cluster.nodes) expect(yield* command(node, "KEYS", "*:limit:*")).toHaveLength(1)
+        }).pipe(silently)
+      )
 
-  it.live("stays away while one node hangs, though the others answer", () =>
-    Effect.gen(function* () {
-      const { a } = yield* startService(cluster.nodes[0].url, 500)
-      const hung = Effect.gen(function* () {
-        yield* a.limiters[1].protect(Effect.void)
-        yield* Effect.sleep(1_000)
-        expect(a.logs.filter((line) => line.includes("has resumed"))).toEqual([])
-        expect(yield* a.run(Redis.Redis.use(({ send }) => send("SET", "{a}", "1")))).toBe("OK")
-      })
-      yield* whileHung(cluster.nodes[1], hung)
-      yield* a.becomes(true)
-    }).pipe(silently)
-  )
+      it.live("keeps no idempotency keys while any one node may evict", () =>
+        Effect.gen(function* () {
+          const connection = RedisConnection.layer({ url: cluster.nodes[0].url, timeout: patient.storeTimeout })
+          const start = Effect.scoped(Layer.build(Layer.provide(RedisIdempotency.layer(), connection)))
+          for (const node of cluster.nodes) {
+            yield* command(node, "CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+            expect((yield* Effect.flip(start)).message).toContain("allkeys-lru")
+            yield* command(node, "CONFIG", "SET", "maxmemory", "0")
+          }
+          yield* start
+        })
+      )
 
-  it.live("goes on when the node in its URL dies and a replica takes over", () =>
-    Effect.gen(function* () {
-      const { begin, recover, expectShared } = yield* startService(cluster.nodes[0].url)
-      yield* begin
-      for (const step of [cluster.replicated, cluster.nodes[0].kill, cluster.promoteReplica]) {
-        yield* Effect.promise<unknown>(step)
-      }
-      yield* Effect.andThen(recover, expectShared)
-    }).pipe(silently)
-  )
-})
+      it.live("stays away while one node hangs, though the others answer", () =>
+        Effect.gen(function* () {
+          const { a } = yield* startService(cluster.nodes[0].url, 500)
+          const hung = Effect.gen(function* () {
+            yield* a.limiters[1].protect(Effect.void)
+            yield* Effect.sleep(1_000)
+            expect(a.logs.filter((line) => line.includes("has resumed"))).toEqual([])
+            expect(yield* a.run(Redis.Redis.use(({ send }) => send("SET", "{a}", "1")))).toBe("OK")
+          })
+          yield* whileHung(cluster.nodes[1], hung)
+          yield* a.becomes(true)
+        }).pipe(silently)
+      )
 
-describeWith("redis-server", "through a failover that leaves the old primary connected", () => {
-  const startPair = Effect.acquireRelease(Effect.promise(startFailoverPair), ({ stop }) => Effect.promise(stop))
+      it.live("goes on when the node in its URL dies and a replica takes over", () =>
+        Effect.gen(function* () {
+          const { begin, recover, expectShared } = yield* startService(cluster.nodes[0].url)
+          yield* begin
+          for (const step of [cluster.replicated, cluster.nodes[0].kill, cluster.promoteReplica]) {
+            yield* Effect.promise<unknown>(step)
+          }
+          yield* Effect.andThen(recover, expectShared)
+        }).pipe(silently)
+      )
+    }))
 
-  it.live("reconnects to an address that has moved", () =>
-    Effect.gen(function* () {
-      const { first, second, failOver } = yield* startPair
-      const address = yield* startProxy(first.port)
-      const { begin, recover, expectShared } = yield* startService(address.url)
-      yield* Effect.andThen(begin, Effect.promise(failOver))
-      address.port = second.port
-      // So the new primary can be found only through the address.
-      yield* command(first, "ACL", "SETUSER", "default", "-role")
-      yield* Effect.andThen(recover, expectShared)
-    }).pipe(silently)
-  )
+  describe.concurrent("through a failover that leaves the old primary connected", () => {
+    const startPair = Effect.acquireRelease(Effect.promise(startFailoverPair), ({ stop }) => Effect.promise(stop))
 
-  it.live("follows the old primary to the new one, when the URL still names the old", () =>
-    Effect.gen(function* () {
-      const { first, failOver } = yield* startPair
-      const { begin, recover, expectShared } = yield* startService(first.url)
-      yield* Effect.all([begin, Effect.promise(failOver), recover, expectShared])
-    }).pipe(silently)
-  )
-})
+    it.live("reconnects to an address that has moved", () =>
+      Effect.gen(function* () {
+        const { first, second, failOver } = yield* startPair
+        const address = yield* startProxy(first.port)
+        const { begin, recover, expectShared } = yield* startService(address.url)
+        yield* Effect.andThen(begin, Effect.promise(failOver))
+        address.port = second.port
+        // So the new primary can be found only through the address.
+        yield* command(first, "ACL", "SETUSER", "default", "-role")
+        yield* Effect.andThen(recover, expectShared)
+      }).pipe(silently)
+    )
 
-describeWithRedis("on a server that refuses scripts with no keys", (redis) => {
-  it.live("shares", () =>
+    it.live("follows the old primary to the new one, when the URL still names the old", () =>
+      Effect.gen(function* () {
+        const { first, failOver } = yield* startPair
+        const { begin, recover, expectShared } = yield* startService(first.url)
+        yield* Effect.all([begin, Effect.promise(failOver), recover, expectShared])
+      }).pipe(silently)
+    )
+  })
+
+  withOwnRedis("shares on a server that refuses scripts with no keys", (redis) =>
     Effect.gen(function* () {
       // Redis refuses a negative count of keys.
-      const { url } = yield* startProxy(redis().port, (request) =>
+      const { url } = yield* startProxy(redis.port, (request) =>
         request.replace(/(EVALSHA\r\n\$40\r\n\w+\r\n)\$1\r\n0\r\n/g, "$1$$2\r\n-1\r\n")
       )
       const { begin, expectShared, a } = yield* startService(url)
