@@ -1,75 +1,46 @@
-// `npm run bench -- endurance` pushes 10 million calls through every pattern, with random failures, interruptions,
-// reloads and a million distinct keys, under a memory cap. It fails unless the heap stays flat and nothing is left held.
-// Time is virtual, so the calls and their results depend on the seed alone.
-//   --calls N   --keys N   --seed TEXT
+// `npm run bench -- endurance` runs each part of the package for a long time, in a process of its own with a memory cap,
+// with random faults and interruptions. It fails unless the heap stays flat and nothing is left held.
+//   [PART...]   --scale N (multiplies the number of calls)   --seed TEXT   --heaps (prints the heap as it goes)
 import { spawnSync } from "node:child_process"
 import { parseArgs } from "node:util"
-import { Effect, Random } from "effect"
-import { VirtualTime } from "../src/simulator/internal/VirtualTime.ts"
-import { heldBy } from "./endurance/held.ts"
-import { makeSubjects, reloadAll } from "./endurance/subjects.ts"
-import { makeTraffic } from "./endurance/traffic.ts"
+import { endure } from "./endurance/endure.ts"
+import { httpClient, promiseFetch } from "./endurance/httpClient.ts"
+import { httpServer } from "./endurance/httpServer.ts"
+import { outbox } from "./endurance/outbox.ts"
+import type { Part } from "./endurance/Part.ts"
+import { balancer, core, redis } from "./endurance/policies.ts"
+import { promise } from "./endurance/promise.ts"
 
 const capMegabytes = 192
-const stretches = 20
-const callers = 400
-const callsBetweenReloads = 20_000
-/** The last quarter of the run may need this much more heap than the second. A leak of a byte a call is 5 MB. */
-const allowedGrowthMegabytes = 2
 
-const { values } = parseArgs({
+const parts: Record<string, Part> = { core, balancer, promise, httpClient, promiseFetch, httpServer, redis, outbox }
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
   options: {
-    calls: { type: "string", default: "10000000" },
-    keys: { type: "string", default: "1000000" },
-    seed: { type: "string", default: "1" }
+    scale: { type: "string", default: "1" },
+    seed: { type: "string", default: "1" },
+    heaps: { type: "boolean", default: false }
   }
 })
-
-const mean = (numbers: ReadonlyArray<number>): number => numbers.reduce((sum, one) => sum + one) / numbers.length
-
-const endure = Effect.fnUntraced(function* (collect: () => void) {
-  const total = Number(values.calls)
-  const subjects = yield* makeSubjects
-  const traffic = yield* makeTraffic(subjects, total, Number(values.keys))
-  const heaps: Array<number> = []
-  const faults: Array<string> = []
-
-  console.log("| Calls | Heap, MB |\n|-|-|")
-  for (let stretch = 1; stretch <= stretches; stretch++) {
-    const caller = Effect.gen(function* () {
-      while (traffic.started < (total * stretch) / stretches) {
-        yield* traffic.call()
-      }
-    })
-    const reloads = Effect.gen(function* () {
-      for (let due = traffic.started + callsBetweenReloads; ; yield* Effect.sleep(50)) {
-        if (traffic.started < due) continue
-        due += callsBetweenReloads
-        yield* reloadAll(subjects)
-      }
-    })
-    const load = Effect.replicateEffect(caller, callers, { concurrency: "unbounded", discard: true })
-    yield* Effect.raceFirst(load, reloads)
-    yield* Effect.sleep("1 second")
-    faults.push(...subjects.flatMap(({ engine }) => heldBy(engine)), ...(yield* traffic.leftovers))
-    collect()
-    heaps.push(process.memoryUsage().heapUsed / 2 ** 20)
-    console.log(`| ${traffic.started.toLocaleString("en")} | ${heaps.at(-1)?.toFixed(1)} |`)
-  }
-
-  const quarter = stretches / 4
-  const growth = mean(heaps.slice(-quarter)) - mean(heaps.slice(quarter, 2 * quarter))
-  if (growth > allowedGrowthMegabytes) faults.push("the heap grew")
-  console.log(`\n${traffic.distinctKeys().toLocaleString("en")} distinct keys. Endings:`, traffic.endings)
-  console.log(`Heap, last quarter less second: ${growth.toFixed(1)} MB, under a cap of ${capMegabytes} MB.`)
-  console.log(faults.length === 0 ? "Nothing is held." : `FAILED:\n${[...new Set(faults)].join("\n")}`)
-  return faults.length === 0 ? 0 : 1
-}, Effect.scoped)
+const { scale, seed, heaps } = values
+const names = positionals.length > 0 ? positionals : Object.keys(parts)
+if (!(Number(scale) > 0) || names.some((name) => !Object.hasOwn(parts, name))) {
+  throw new Error(`Give a --scale above 0, and any of ${Object.keys(parts).join(", ")}`)
+}
 
 if (globalThis.gc === undefined) {
-  const flags = [...process.execArgv, "--expose-gc", `--max-old-space-size=${capMegabytes}`]
-  process.exitCode = spawnSync(process.execPath, [...flags, ...process.argv.slice(1)], { stdio: "inherit" }).status ?? 1
+  console.log(`Heaps are in MB, after a collection, under a cap of ${capMegabytes}.\n`)
+  console.log("| Part | Calls | Heap, second quarter | Last quarter | Left held | Endings |\n|-|-|-|-|-|-|")
+  const flags = ["--expose-gc", `--max-old-space-size=${capMegabytes}`, "--disable-warning=ExperimentalWarning"]
+  const options = [`--scale=${scale}`, `--seed=${seed}`, ...(heaps ? ["--heaps"] : [])]
+  const failed = names.filter((name) => {
+    const args = [...process.execArgv, ...flags, import.meta.filename, name, ...options]
+    return spawnSync(process.execPath, args, { stdio: "inherit" }).status !== 0
+  })
+  if (failed.length > 0) console.log(`\nFAILED: ${failed.join(", ")}`)
+  process.exitCode = failed.length
 } else {
-  const run = Random.withSeed(endure(globalThis.gc), values.seed)
-  process.exitCode = await Effect.runPromise(new VirtualTime().run(run, Effect.void))
+  const [name = ""] = names
+  process.exitCode = (await endure(name, parts[name] as Part, { scale: Number(scale), seed, heaps })) ? 0 : 1
 }
