@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { dual } from "effect/Function"
 import * as Predicate from "effect/Predicate"
-import * as Semaphore from "effect/Semaphore"
 import { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { Adapter } from "../../src/extend/index.ts"
@@ -43,13 +42,7 @@ const outermost = <A, E, R>(
         )
       : Effect.flatMap(nonBlockingClient(sql), (client) => transaction.run(client, Effect.void, body))
   }
-  // A user's driver may heed neither `concurrent` nor `forbidsRetry`. Its attempts take turns, and share a COMMIT's result.
-  const oneAtATime = Semaphore.makeUnsafe(1)
-  const work = (attempt: Adapter.Attempt) =>
-    oneAtATime.withPermit(
-      Effect.suspend(() => (latest?.commitResult as Effect.Effect<A> | undefined) ?? begin(attempt))
-    )
-  return Adapter.run(policy, work, { ...options, protocol, concurrent: false })
+  return Adapter.run(policy, begin, { ...options, protocol, concurrent: false })
 }
 
 /** A conflict dooms the whole transaction, so only its owner can try again. */

@@ -1,4 +1,5 @@
 import type * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import { firstError, isLocalRefusal } from "../internal/errors.ts"
 import { discardAll, type Result } from "./Result.ts"
 
@@ -10,15 +11,40 @@ export class Attempts {
   private lastStarted: Result | undefined = undefined
   private lastCounted: Result | undefined = undefined
   private over = false
+  private running = 0
+  private idle: Latch.Latch | undefined = undefined
+
+  /** The attempt after which no other may start. */
+  get final(): Result | undefined {
+    return this.lastStarted?.forbidsRetry() === "NotIdempotent" ? this.lastStarted : undefined
+  }
+
+  /** Undefined if none is running. */
+  awaitIdle(): Effect.Effect<void> | undefined {
+    if (this.running === 0) return undefined
+    this.idle ??= Latch.makeUnsafe()
+    return this.idle.await
+  }
+
+  begin(): void {
+    this.running++
+  }
 
   /** Returns the closing of an attempt that has outlived its driver. */
-  add(result: Result): Effect.Effect<void> | undefined {
-    if (this.over) return result.discard()
+  end(result: Result): Effect.Effect<void> | undefined {
+    const { idle } = this
+    const closing = this.over ? result.discard() : void this.add(result)
+    this.running--
+    this.idle = undefined
+    idle?.openUnsafe()
+    return closing
+  }
+
+  add(result: Result): void {
     if (result.started) this.lastStarted = result
     if (result.outcome !== "ignored") this.lastCounted = result
     if (result.outcome === "success") this.succeeded = true
     if (result.hold || result.reading.status !== undefined) this.open.push(result)
-    return undefined
   }
 
   /** What the call ends with, if its driver ends with `last`. */

@@ -16,6 +16,8 @@ type OnExpiry = (error: TimedOut | DeadlineExceeded) => void
 
 export class Hold implements Contract.Hold, Held {
   closed = false
+  /** Whether the attempt is still to be counted as a success or a failure. One that times out is counted as that. */
+  uncounted = false
   keptOpen = false
   private readonly call: Call
   private readonly policy: Pipeline
@@ -43,7 +45,10 @@ export class Hold implements Contract.Hold, Held {
   }
 
   timer(onExpiry: OnExpiry): HoldTimer {
-    this.timeLimit = new HoldTimer(this.call, this.policy, onExpiry)
+    this.timeLimit = new HoldTimer(this.call, this.policy, (error) => {
+      this.uncounted = false
+      onExpiry(error)
+    })
     return this.timeLimit
   }
 
@@ -56,6 +61,7 @@ export class Hold implements Contract.Hold, Held {
       if (this.closed) return Effect.void
       this.closed = true
       this.timeLimit?.stop()
+      if (this.uncounted) this.policy.counts[this.failure ? "failed" : "successful"]++
       // Each permit leaves even if what came before it has failed.
       return this.permits.reduce<Effect.Effect<void>>(
         (before, [permit, result]) => Effect.onExitPrimitive(before, () => this.leave(permit, result)),

@@ -73,6 +73,14 @@ export class Result implements Contract.Result {
     return new Result(this.call, exit, this.passed, reading, abandoned, this.elapsed, this.hold)
   }
 
+  forbidsRetry(): "NotIdempotent" | "AlreadyRetried" | undefined {
+    const { call, outcome } = this
+    const { protocol } = call.options
+    const tookNoEffect = !this.started || outcome === "unsent" || outcome === "conflict"
+    const safe = call.idempotent || tookNoEffect || protocol?.allowsRepeat?.(this)
+    return protocol?.forbidsRetry?.(this) ?? (safe ? undefined : "NotIdempotent")
+  }
+
   allowsAnother(): boolean {
     return allowsAnother(this.passed, this.call)
   }

@@ -189,7 +189,7 @@ export const leave = (call: Call, result: Result): AnyEffect => {
     call.options.onResult?.(result)
     return result.exit
   }
-  const late = call.siblings?.add(result)
+  const late = call.siblings?.end(result)
   return late ? Effect.as(late, result) : Exit.succeed(result)
 }
 
@@ -198,8 +198,14 @@ export const nextAfter = (from: number): Next => {
   const next: Next = (given, chosen) =>
     Effect.uninterruptibleMask((restore) => {
       const parent = given as Call
+      const { driven } = parent
+      const turn = parent.idempotent && parent.options.concurrent !== false ? undefined : driven?.awaitIdle()
+      if (turn) return restore(Effect.andThen(turn, next(given, chosen)))
+      const final = driven?.final
+      if (final) return Exit.succeed(final)
       const fiber = Fiber.getCurrent() as AnyFiber
       const call = new Call(parent.policy, parent.work, parent.options, fiber, restore, parent, chosen)
+      call.siblings?.begin()
       return call.endStep(enter(call, from, chosen?.guard)) as Effect.Effect<Result>
     })
   next.hasSpare = (call) =>

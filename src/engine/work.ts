@@ -54,7 +54,8 @@ const ended = (call: Call, exit: AnyExit, stalled = 0): Result => {
   const result = judge(call, exit, wasAbandoned(call, exit), stalled)
   const { counts, timed } = call.policy
   if (!timed) return result
-  if (Exit.isSuccess(exit)) counts.successful++
+  if (Exit.isSuccess(exit) && call.held?.closed === false) call.held.uncounted = true
+  else if (Exit.isSuccess(exit)) counts.successful++
   else if (!result.abandoned) counts.failed++
   else if (firstError(exit) instanceof DeadlineExceeded) counts.deadlineExceeded++
   return result

@@ -52,7 +52,7 @@ export const deadlineOf = (fiber: AnyFiber): number => fiber.getRef(CurrentTimeL
  * replaced, since the replacement could be told nothing of the protocol, and might repeat a write.
  *
  * ```ts
- * Adapter.run(policy, (attempt) => send(request, attempt.remaining()), { idempotent: request.safe, protocol })
+ * Adapter.run(policy, (attempt) => send(request, Math.min(attempt.timeout, attempt.remaining())), { idempotent: request.safe, protocol })
  * ```
  */
 export const run = <A, E, R, Failure>(

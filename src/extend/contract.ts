@@ -110,7 +110,7 @@ export interface Call extends Origin {
   /** How many time limits enclose it. Of timers that are due together, the deeper fires first. */
   readonly depth: number
   now(): number
-  /** The time until the deadline, or until an enclosing timeout interrupts this call. */
+  /** The time until the deadline, or until an enclosing timeout interrupts this call. Its own `timeout` may end it sooner. */
   remaining(): number
   /** Whether the guards that it has passed allow a retry or a hedge. */
   allowsAnother(): boolean
@@ -170,6 +170,8 @@ export interface Result extends Origin {
   readonly elapsed: number
   /** The same result, as the caller is to get it, and as the patterns further out are to read it. */
   withExit(exit: AnyExit, reading?: Reading): Result
+  /** Why another attempt of the call would be wrong: this one may have taken effect, or the peer has retried it. */
+  forbidsRetry(): "NotIdempotent" | "AlreadyRetried" | undefined
   /** Whether the guards that it passed allow a retry. */
   allowsAnother(): boolean
   /** Frees what it holds, such as a response's body. The engine does so for every result that a driver does not return. */
@@ -223,7 +225,10 @@ export interface AttemptOptions {
 }
 
 export interface Next {
-  /** An attempt, through every pattern further in. Nothing starts until it is run, and each run is a new attempt. */
+  /**
+   * An attempt, through every pattern further in. Nothing starts until it is run, and each run is a new attempt. But no
+   * driver can repeat a write: its attempts take turns, and once one may have taken effect, the rest give its result.
+   */
   (call: Call, options?: AttemptOptions): Effect.Effect<Result>
   /** Whether every guard further in has room for a hedge. */
   hasSpare(call: Call): boolean

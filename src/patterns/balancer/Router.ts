@@ -24,8 +24,8 @@ const maxPassedOver = 16
 
 /** Whether another target might take an attempt that ended so. A rate limit and a deadline are the same for all. */
 const canPassOver = (result: Result): boolean => {
-  const { call, started, outcome } = result
-  if (started) return outcome === "exhausted" && call.idempotent && !call.options.protocol?.forbidsRetry?.(result)
+  const { started, outcome } = result
+  if (started) return outcome === "exhausted" && !result.forbidsRetry()
   const error = firstError(result.exit)
   return isLocalRefusal(error) && !(error instanceof RateLimited || error instanceof DeadlineExceeded)
 }

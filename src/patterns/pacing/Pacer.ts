@@ -24,8 +24,7 @@ export interface PacingSnapshot {
 /** A call that is refused this often while others succeed can never fit, as one with more tokens than the quota. */
 const maxRefusalsAlone = 12
 
-const mayRepeat = (result: Result): boolean =>
-  result.call.idempotent && result.reading.retryable && !result.call.options.protocol?.forbidsRetry?.(result)
+const mayRepeat = (result: Result): boolean => result.reading.retryable && !result.forbidsRetry()
 
 /** Holds calls to the pace that the dependency allows, and repeats those that it tells to slow down. */
 export class Pacer implements Driver {

@@ -9,24 +9,19 @@ import type { RetrySettings } from "./options.ts"
 export const wasRefused = ({ outcome, exit }: Result): boolean =>
   outcome === "ignored" && isLocalRefusal(firstError(exit))
 
-const tookNoEffect = ({ outcome }: Result): boolean => outcome === "unsent" || outcome === "conflict"
-
 /** Whether another attempt might end better. It says nothing of whether one is safe. */
 export const wantsRetry = (result: Result, { when }: RetrySettings): boolean => {
   const { outcome } = result
   if (result.abandoned) return false
-  const byOutcome = outcome === "transient" || outcome === "overloaded" || tookNoEffect(result)
+  const byOutcome =
+    outcome === "transient" || outcome === "overloaded" || outcome === "unsent" || outcome === "conflict"
   return ((when && result.call.consult("retry.when", when, result.exit)) ?? byOutcome) && result.reading.retryable
 }
 
 /** What stands in the way of a retry that is wanted, before its delay is known. */
 export const obstacle = (result: Result, tries: number, settings: RetrySettings): RetryStopReason | undefined => {
-  const { call } = result
-  const { protocol } = call.options
-  const forbidden = protocol?.forbidsRetry?.(result)
+  const forbidden = result.forbidsRetry()
   if (forbidden) return forbidden
-  const safe = call.idempotent || !result.started || tookNoEffect(result) || protocol?.allowsRepeat?.(result)
-  if (!safe) return "NotIdempotent"
   if (reportOfExit(result.exit)?.spent || hasRetriedInside(result)) return "AlreadyRetried"
   if (tries >= settings.maxAttempts) return "Exhausted"
   return (result.reading.retryAfter ?? 0) > settings.maxRetryAfter ? "RetryAfterTooLong" : undefined

@@ -95,6 +95,7 @@ describe("a guard", () => {
     expect(left).toEqual([])
     yield* H.advance(500)
     expect(left).toEqual([[true, "Boom"]])
+    expect((yield* policy.snapshot).attempts).toMatchObject({ successful: 0, failed: 1 })
   })
 })
 
@@ -105,15 +106,28 @@ describe("a driver", () => {
       next(call)
       return Effect.andThen(attempt, attempt)
     }
-    const policy = yield* Policy.make({ name: "p", bulkhead: { maxConcurrent: 1 }, patterns: [driver({ run: twice })] })
+    const policy = yield* Policy.make({
+      name: "p",
+      idempotent: true,
+      bulkhead: { maxConcurrent: 1 },
+      patterns: [driver({ run: twice })]
+    })
     const peer = dependency(boom, ok)
     expect([yield* policy.protect(peer.call), peer.starts.length]).toEqual(["ok", 2])
+  })
+
+  test("cannot repeat a write, one after another or side by side, unless it took no effect", function* () {
+    const run = (call, next) => Effect.andThen(Effect.all([next(call), next(call)], { concurrency: 2 }), next(call))
+    const classify = (exit) => (H.summary(exit) === "NotFound" ? "unsent" : undefined)
+    const policy = yield* Policy.make({ name: "p", idempotent: false, classify, patterns: [driver({ run })] })
+    const peer = dependency(delayed(10, H.notFound), delayed(10, boom), ok)
+    expect([(yield* finish(policy.protect(peer.call))).result, peer.starts]).toEqual(["Boom", [0, 10]])
   })
 
   test("picks the state of the patterns further in", function* () {
     let key = "a"
     const patterns = [driver({ run: (call, next) => next(call, { key }) })]
-    const policy = yield* Policy.make({ name: "p", bulkhead: { maxConcurrent: 1 }, patterns })
+    const policy = yield* Policy.make({ name: "p", idempotent: true, bulkhead: { maxConcurrent: 1 }, patterns })
     yield* start(policy.protect(Effect.never))
     expect(yield* resultOf(policy.protect(ok))).toBe("BulkheadFull")
     key = "b"
@@ -122,13 +136,13 @@ describe("a driver", () => {
 
   test("cannot end in a refusal once an attempt has started", function* () {
     const run = (call, next) => Effect.as(next(call), Pattern.refuse(new Closed()))
-    const policy = yield* Policy.make({ name: "p", patterns: [driver({ run })] })
+    const policy = yield* Policy.make({ name: "p", idempotent: true, patterns: [driver({ run })] })
     expect(yield* resultOf(policy.protect(boom))).toBe("Boom")
   })
 
   test("has the attempts that it sets aside closed for it", function* () {
     const run = (call, next) => Effect.andThen(next(call), next(call))
-    const policy = yield* Policy.make({ name: "p", bulkhead: {}, patterns: [driver({ run })] })
+    const policy = yield* Policy.make({ name: "p", idempotent: true, bulkhead: {}, patterns: [driver({ run })] })
     const holds: Array<Adapter.Hold> = []
     yield* Adapter.run(policy, (attempt) => Effect.sync(() => holds.push(attempt.hold())))
     expect(holds.map(({ closed }) => closed)).toEqual([true, false])
@@ -136,7 +150,7 @@ describe("a driver", () => {
   })
 
   test("that ends with anything but a result is the call's defect", function* () {
-    const policy = yield* Policy.make({ name: "p", patterns: [driver({ run: () => ok })] })
+    const policy = yield* Policy.make({ name: "p", idempotent: true, patterns: [driver({ run: () => ok })] })
     expect(yield* resultOf(policy.protect(ok))).toBe("defect")
   })
 })

@@ -1,6 +1,7 @@
 import { describe, expect } from "@effect/vitest"
-import { Effect, Scope } from "effect"
+import { Effect } from "effect"
 import { Deadline, Policy } from "effect-resilience"
+import { Adapter } from "effect-resilience/extend"
 import { engineOf } from "../../../../src/engine/handle.ts"
 import * as H from "../../../support/harness.ts"
 
@@ -99,18 +100,17 @@ describe("the race", () => {
     expect((yield* finish((yield* hedged({ deadline: 200 })).protect(peer.call))).result).toBe(150)
   })
 
-  test("the winner keeps its scope, and only the loser's closes", function* () {
+  test("the winner stays held open, and only the loser is closed", function* () {
     const closed: Array<string> = []
     const holding = (name: string, work: Effect.Effect<unknown>) =>
-      Effect.andThen(
-        Effect.addFinalizer(() => Effect.sync(() => closed.push(name))),
-        work
-      ) as Effect.Effect<unknown>
+      Adapter.withAttempt((attempt) => {
+        attempt.hold(() => Effect.sync(() => void closed.push(name)))
+        return work
+      })
     const classify = (exit: { _tag: string; value?: unknown }) => (exit.value === "bad" ? "transient" : undefined)
     const policy = yield* hedged({ bulkhead: {}, classify })
     const peer = dependency(holding("loser", answer(55, "bad")), holding("winner", delayed(10, ok)))
-    const scope = yield* Scope.make()
-    yield* finish(engineOf(policy).run(peer.call, { scope }))
+    yield* finish(policy.protect(peer.call))
     expect([closed, (yield* policy.snapshot).bulkhead?.inFlight]).toEqual([["loser"], 1])
   })
 })
@@ -151,7 +151,7 @@ describe("no hedge starts", () => {
 
   test("for a call whose adapter forbids it, or once the policy's scope has closed", function* () {
     const engine = engineOf(yield* hedged())
-    expect(yield* attemptsOf((work) => engine.run(work, { hedge: false }))).toBe(1)
+    expect(yield* attemptsOf((work) => engine.run(work, { concurrent: false }))).toBe(1)
     yield* start(
       delayed(
         10,
@@ -171,13 +171,13 @@ describe("no hedge starts", () => {
 
   test("beyond the budget, which calls earn and retries share", function* () {
     const policy = yield* hedged({ budget: { ratio: 0.25, reserve: 1 }, retry: { backoff: H.fixed(1) } })
-    expect(yield* Effect.replicateEffect(attemptsOf(policy.protect), 5)).toEqual([2, 1, 1, 1, 2])
+    expect(yield* Effect.replicateEffect(attemptsOf(policy.protect), 5)).toEqual([2, 1, 1, 2, 1])
     const peer = dependency(boom)
     yield* Effect.andThen(start(policy.protect(peer.call)), advance(10))
     expect(peer.starts).toHaveLength(1)
 
     const noRetry = yield* hedged({ budget: { ratio: 0.5, reserve: 0 } })
-    expect(yield* Effect.replicateEffect(attemptsOf(noRetry.protect), 4)).toEqual([1, 1, 2, 1])
+    expect(yield* Effect.replicateEffect(attemptsOf(noRetry.protect), 4)).toEqual([1, 2, 1, 2])
   })
 
   const withoutRoom: Record<string, [Policy.Options, Policy.CallOptions]> = {
