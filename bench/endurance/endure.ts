@@ -46,7 +46,10 @@ const run = Effect.fnUntraced(function* (name: string, part: Part, options: Opti
     yield* Effect.raceFirst(calls, Effect.andThen(load.disturb ?? Effect.void, Effect.never))
     yield* Effect.sleep(part.rest)
     const leftovers = load.leftovers ? yield* load.leftovers : []
-    for (const fault of [...leftovers, ...registry.members.filter(Extension.isPolicy).flatMap(heldBy)])
+    for (const fault of [
+      ...leftovers,
+      ...registry.members.filter(Extension.isPolicy).flatMap((policy) => heldBy(policy, part.callers))
+    ])
       faults.add(fault)
     heaps.push(megabytesInUse())
     if (options.heaps) console.error(`${name}: ${heaps.at(-1)?.toFixed(2)} MB after ${started} calls`)

@@ -9,9 +9,10 @@ import { Circuit } from "../../src/patterns/circuitBreaker/Circuit.ts"
 import { RateLimitQueue } from "../../src/patterns/rateLimit/RateLimitQueue.ts"
 import { RateLimitState } from "../../src/patterns/rateLimit/RateLimitState.ts"
 
-const faultOf = (state: object): string | false => {
+/** A table of tenants takes every caller that is present, even if it is full. */
+const faultOf = (state: object, callers: number): string | false => {
   if (state instanceof KeyTable) {
-    return state.size > state.maxKeys
+    return state.size > state.maxKeys + callers
       ? "more than maxKeys"
       : state.all().some(({ users }) => users !== 0) && "a key in use"
   }
@@ -31,11 +32,11 @@ const faultOf = (state: object): string | false => {
 }
 
 /** It looks at every object that the policy's patterns reach, so a new pattern's tables are checked too. */
-export const heldBy = (engine: Engine): ReadonlyArray<string> => {
+export const heldBy = (engine: Engine, callers: number): ReadonlyArray<string> => {
   const reached = new Set<object>(engine.slots.values())
   const faults = new Set<string>()
   for (const state of reached) {
-    const fault = faultOf(state)
+    const fault = faultOf(state, callers)
     if (fault) faults.add(`${engine.name} has ${fault}`)
     if (ArrayBuffer.isView(state)) continue
     for (const inner of state instanceof Map || state instanceof Set ? state.values() : Object.values(state)) {

@@ -44,7 +44,7 @@ const setUp = Effect.gen(function* () {
     maxKeys: 500,
     retry: { backoff: { initial: 5, max: 20 } },
     hedge: { after: 100 },
-    circuitBreaker: { openFor: 50 },
+    circuitBreaker: { openFor: 50, failureRate: 0.9 },
     bulkhead: { maxConcurrent: 80, maxWait: 100 }
   })
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`
@@ -89,7 +89,8 @@ export const promiseFetch: Part = {
   ...shape,
   start: Effect.gen(function* () {
     const { chance, pick, policy, url, unanswered } = yield* setUp
-    const policies = clientOptions.map((fetch) => createPolicy(policy, { fetch }))
+    const context = yield* Effect.context()
+    const policies = clientOptions.map((fetch) => createPolicy(policy, { context, fetch }))
     const shutdown = new AbortController()
     const readers: ReadonlyArray<(response: Response) => unknown> = [
       (response) => response.text(),

@@ -55,7 +55,10 @@ export const httpServer: Part = {
         RateLimit.middleware({ name: "limited", limit: 20, per: 100, maxKeys }).layer
       ),
       HttpRouter.add("POST", "/once", handler).pipe(
-        Layer.provide(Idempotency.middleware({ caller: ({ headers }) => headers["x-account"] ?? "" }).layer),
+        Layer.provide(
+          Idempotency.middleware({ timeToLive: 200, timeout: 300, caller: ({ headers }) => headers["x-account"] ?? "" })
+            .layer
+        ),
         Layer.provide(IdempotencyStore.layerMemory({ maxKeys }))
       )
     )

@@ -28,7 +28,8 @@ export const promise: Part = {
       }),
       yield* Policy.make({ ...common, name: "limited", rateLimit: { limit: 100, per: 50, maxWait: 20 } })
     ]
-    const policies = cores.map((core) => createPolicy(core, { holdAbandonedFor: 100 }))
+    const context = yield* Effect.context()
+    const policies = cores.map((core) => createPolicy(core, { context, holdAbandonedFor: 100 }))
     for (const { subscribe } of policies) subscribe(() => {})
     const group = yield* Effect.acquireRelease(Effect.sync(createGroup), ({ close }) => Effect.promise(close))
     const shutdown = new AbortController()
