@@ -84,10 +84,12 @@ export class SharedPatterns {
     return Effect.gen({ self: this }, function* () {
       const stopListening = policy.events.listen(({ _tag }) => _tag === "Reloaded" && this.reload(policy))
       yield* Effect.addFinalizer(() =>
-        Effect.sync(() => {
+        Effect.suspend(() => {
+          const limiter = this.limiters.get(policy)
           stopListening()
           this.limiters.delete(policy)
           this.breakers.delete(policy)
+          return limiter?.flush ?? Effect.void
         })
       )
       yield* this.match(policy) ?? Effect.void

@@ -1,8 +1,8 @@
 // The scripts behind shared breakers. They store records and counts. The replicas apply the thresholds.
 //
 // A breaker is one hash. Its field "all" holds the last override for every key, and "circuit" or "circuit:KEY" a
-// `CircuitRecord`. "revision" counts the changes that replicas must read, and "changed:N" names the latest of them.
-// Times are milliseconds on Redis's clock.
+// `CircuitRecord`. "revision" counts the changes that replicas must read, starting from the time of the first.
+// "changed:N" names the field that the latest revision with remainder N of 256 changed. Times are milliseconds on Redis's clock.
 import type { Machine } from "../core.ts"
 import { makeScript, type Script } from "../store/script.ts"
 
@@ -14,7 +14,7 @@ export interface Override {
 
 /** That the replicas together opened or closed a circuit, stored as `verdict`. */
 export interface Decision {
-  /** An operation names the decision that it is about, so that one which arrives after the next changes nothing. */
+  /** Its revision. An operation names the decision that it is about, so that one which arrives after the next changes nothing. */
   readonly id: number
   readonly at: number
   /** Left out once the breaker has closed. */
@@ -32,7 +32,13 @@ export interface ProbeResults {
 
 export interface CircuitRecord {
   readonly order?: Override
+  /** For each replica that has opened, when its vote lapses. */
+  readonly votes?: Readonly<Record<string, number>>
   readonly verdict?: Decision
+  /** For each probe that is running, when its lease ends. */
+  readonly probes?: Readonly<Record<string, number>>
+  readonly tally?: ProbeResults
+  /** When the record may go. One whose `order` differs from that for every key stays. */
   readonly expires: number
 }
 

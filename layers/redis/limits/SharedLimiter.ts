@@ -55,6 +55,14 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     this.answerWaiters(() => Effect.succeed(this.local))
   }
 
+  /** Ends once Redis has the refunds and debts that are on their way, or is found to be away. */
+  readonly flush: Effect.Effect<void> = Effect.suspend(() =>
+    Effect.forEach([...this.batcher.requests.keys()], (state) => this.read(state), {
+      concurrency: "unbounded",
+      discard: true
+    })
+  )
+
   /** Reads the limits that calls wait for, since another replica may have given some back. */
   refresh(): void {
     for (const state of this.queue.blocked()) this.batcher.ask(state)
@@ -75,9 +83,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
       return Effect.succeed(this.quotasOf(state, now).map(withUnstarted))
     }
     if (this.isTrusted(state, now)) return Effect.succeed(this.quotasOf(state, now))
-    return Effect.callback((resume) => {
-      this.batcher.ask(state).nextReaders.push(() => resume(Effect.succeed(this.quotasOf(state, store.now()))))
-    })
+    return Effect.map(this.read(state), () => this.quotasOf(state, store.now()))
   }
 
   /** Its namesakes in other replicas are likely to have estimates to settle too. */
@@ -125,6 +131,10 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     // It must not reach the queue before an earlier call of its key, which Redis has yet to refuse.
     const last = this.batcher.requests.get(state)?.waiters.last
     return this.turnAway(charge, wait) ?? (last && last.waitsUntil === undefined && !reported ? "redis" : "queue")
+  }
+
+  private read(state: State): Effect.Effect<void> {
+    return Effect.callback((resume) => void this.batcher.ask(state).nextReaders.push(() => resume(Effect.void)))
   }
 
   private isTrusted(state: State, now: number): boolean {

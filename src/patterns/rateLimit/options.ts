@@ -12,7 +12,7 @@ const rate = {
 
 const fields = {
   ...rate,
-  /** How long a call may wait for its turn. Default: not at all. */
+  /** How long a call may wait for room. Default: not at all. */
   maxWait: Options.withDefault(Options.duration("of 0 or more", "or Infinity"), 0),
   /** How many calls may wait, per key. Default: 10,000. */
   maxQueue: Options.withDefault(Options.whole(0), 10_000),

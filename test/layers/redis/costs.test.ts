@@ -74,6 +74,14 @@ describeWithRedis("costs", (redis) =>
       }).pipe(Random.withSeed(3))
     )
 
+    it.live("settles the last call of a program that ends at once", () =>
+      Effect.gen(function* () {
+        const { a, b, replicas } = yield* startPair(redis(), withTokens())
+        yield* Effect.andThen(ask(a, Effect.succeed(9_000)), replicas[0].stop)
+        expect(yield* remaining(b)).toEqual([99, 1_000])
+      })
+    )
+
     it.live("settles a stream at its end", () =>
       Effect.gen(function* () {
         const { name, ...rateLimit } = withTokens()
