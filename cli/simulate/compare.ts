@@ -2,9 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Balancer from "../../src/Balancer.ts"
 import type { InvalidPolicy } from "../../src/Errors.ts"
+import { isSection, type Written } from "../../src/extend/Options.ts"
+import * as Policy from "../../src/Policy.ts"
 import { type InvalidScenario, type Result, type Scenario, Simulator } from "../../src/simulator/index.ts"
 import { BadRequest } from "./BadRequest.ts"
-import { isSection, makePolicy, type Written } from "./internals.ts"
 import type { Contender, LineUp } from "./lineUps.ts"
 import type { Progress } from "./progress.ts"
 
@@ -34,7 +35,7 @@ const maxRuns = 1000
 /** A policy with a `balancer` section has a target for each of the scenario's replicas. */
 const build = (options: Written & { readonly name: string }, { replicas = 1 }: Scenario) => {
   const targets = Array.from({ length: typeof replicas === "object" ? replicas.length : replicas }, (_, index) => index)
-  return isSection(options.balancer) ? Balancer.make({ ...options, targets } as never) : makePolicy("Policy", options)
+  return isSection(options.balancer) ? Balancer.make({ ...options, targets } as never) : Policy.make(options as never)
 }
 
 export const compare: (

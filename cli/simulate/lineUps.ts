@@ -1,8 +1,8 @@
 // Chooses the policies to simulate, and what each is shown beside.
 import { basename } from "node:path"
 import * as Effect from "effect/Effect"
+import { readBoolean, type Written } from "../../src/extend/Options.ts"
 import { BadRequest } from "./BadRequest.ts"
-import { readBoolean, type Written } from "./internals.ts"
 import type { Policies } from "./policies.ts"
 
 export interface Contender {

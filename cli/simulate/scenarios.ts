@@ -4,9 +4,9 @@ import { parse } from "node:path"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { readDocuments } from "../../layers/config/source/documents.ts"
+import { isSection } from "../../src/extend/Options.ts"
 import { type Scenario, Scenarios, Simulator, type Time } from "../../src/simulator/index.ts"
 import { BadRequest } from "./BadRequest.ts"
-import { isSection } from "./internals.ts"
 import { busiest, type Replay, withReplay } from "./trace/replay.ts"
 
 /** As the user typed it: the scenario's check names what is wrong with it. */

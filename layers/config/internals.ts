@@ -1,5 +1,4 @@
 // What files share with the core's own reading of the environment. Nothing else here, or in `cli`, imports its internals.
-export { chainOf } from "../../schedules/internal/reader/chain.ts"
 export { fieldAt, fieldOf } from "../../schedules/internal/reader/fields.ts"
 export { Catalog } from "../../src/internal/options/Catalog.ts"
 export { merge, unset, valueAt } from "../../src/internal/options/merge.ts"

@@ -1,9 +1,9 @@
 // Policies and scenarios as words, so that a reader needs neither file.
 import { createRequire } from "node:module"
 import * as Predicate from "effect/Predicate"
+import { isSection, type Written } from "../../../src/extend/Options.ts"
 import { type Load, type Scenario, Scenarios, type Time } from "../../../src/simulator/index.ts"
 import type { Run } from "../compare.ts"
-import { isSection, type Written } from "../internals.ts"
 import { isSteady, type Replay } from "../trace/replay.ts"
 import { amount, counted, span, time } from "../units.ts"
 

@@ -1,6 +1,7 @@
 // What a Java exception's name stands for among the failures of a JavaScript program.
 import * as Predicate from "effect/Predicate"
-import { chainOf, fieldAt, fieldOf } from "../internals.ts"
+import { chainOf } from "../../../src/extend/Adapter.ts"
+import { fieldAt, fieldOf } from "../internals.ts"
 
 /** What one failure shows of itself and of its causes. */
 export interface Traits {
