@@ -186,6 +186,8 @@ export type CallOptions<Substitute = never, Value = unknown> = Optional<{
   /** Default: that of the enclosing call. */
   tenant: string
   idempotent: boolean
+  /** For each attempt, in place of the policy's. */
+  timeout: Time
   /** Shortens the time for the whole call, and for those nested in it. */
   deadline: Time
   /** What each attempt takes from the rate limit, or from each limit by name. One that is left out is charged 1. */

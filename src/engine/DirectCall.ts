@@ -93,8 +93,8 @@ export class DirectCall implements TaskAttempt {
     const { attempt: call } = this
     try {
       const work = start(call)
-      // A pattern has put an Effect in the work's place.
-      if (work !== call.work) return Effect.suspend(() => runStarted(call, work, leave))
+      // A pattern has put an Effect in the work's place, or it is a standalone one, which enforces no time limit.
+      if (work !== call.work || !call.policy.timed) return Effect.suspend(() => runStarted(call, work, leave))
     } catch (defect) {
       return fail(call, Exit.die(defect))
     }

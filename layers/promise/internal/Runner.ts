@@ -5,7 +5,7 @@ import * as Fiber from "effect/Fiber"
 import { Adapter, Options, Pattern } from "../../../src/extend/index.ts"
 import * as Fallback from "../../../src/Fallback.ts"
 import type * as Core from "../../../src/Policy.ts"
-import type { CallOptions } from "../options.ts"
+import type { CallOptions, Time } from "../options.ts"
 import type { Opened } from "./build.ts"
 import { plainError } from "./plain.ts"
 import { type Caller, RunningAttempt, type Work } from "./RunningAttempt.ts"
@@ -80,7 +80,11 @@ export class Runner {
     const { name } = this.policy
     if (typeof work !== "function") return Options.badArgument(name, "work", work, "a function that starts the call")
     if (!given) return undefined
-    const { signal, deadline, fallback } = given
+    const { signal, timeout, deadline, fallback } = given
+    if (given instanceof AbortSignal) return Options.badArgument(name, "options", "a signal", "{ signal }")
+    if (timeout !== undefined && Options.readPositiveMillis(timeout) === undefined) {
+      return Options.badArgument(name, "timeout", timeout, 'milliseconds above 0, or a duration such as "2 seconds"')
+    }
     if (signal && typeof signal.addEventListener !== "function") {
       return Options.badArgument(name, "signal", signal, "an AbortSignal, such as a controller's `signal`")
     }
@@ -93,6 +97,10 @@ export class Runner {
   }
 }
 
+const none = Number.POSITIVE_INFINITY
+
+const millisOf = (time: Time | undefined): number | undefined => (time === undefined ? time : Options.readMillis(time))
+
 const engineOptions = (given: CallOptions<unknown, never>, enclosing: Adapter.Attempt | undefined): EngineOptions => ({
   key: given.key,
   idempotent: given.idempotent,
@@ -101,7 +109,8 @@ const engineOptions = (given: CallOptions<unknown, never>, enclosing: Adapter.At
   coalesce: given.coalesce,
   priority: given.priority ?? (enclosing && Pattern.priorities[enclosing.rank]),
   tenant: given.tenant ?? enclosing?.tenant,
-  deadline: given.deadline === undefined ? undefined : Options.readMillis(given.deadline),
+  timeout: millisOf(given.timeout),
+  deadline: Math.min(millisOf(given.deadline) ?? none, (enclosing && RunningAttempt.timeLeftIfAbandoned()) ?? none),
   fallback: given.fallback && fallbackOf(given.fallback)
 })
 

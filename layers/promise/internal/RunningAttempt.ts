@@ -25,6 +25,8 @@ export class RunningAttempt implements Attempt {
   #running: Adapter.TaskAttempt | undefined
   #controller: AbortController | undefined = undefined
   #abortReason: (() => unknown) | undefined = undefined
+  /** As it was when the attempt was abandoned. */
+  #deadline = Number.POSITIVE_INFINITY
   #releasePermit: (() => void) | undefined = undefined
 
   static current(): Attempt | undefined {
@@ -35,6 +37,18 @@ export class RunningAttempt implements Attempt {
   static enclosing(): Adapter.TaskAttempt | undefined {
     const attempt = current.getStore()
     return attempt === undefined ? undefined : attempt.#running
+  }
+
+  /**
+   * The engine lifts an attempt's deadline when it ends, but abandoned work runs on, and its calls must still heed it.
+   * That too has the bound of its permit, since work that never settles may have started a timer or a pool.
+   */
+  static timeLeftIfAbandoned(): number | undefined {
+    const attempt = current.getStore()
+    if (attempt === undefined || attempt.#running === undefined || attempt.#abortReason === undefined) return undefined
+    const call = attempt.#running.attempt
+    const left = attempt.#deadline - call.now()
+    return -left > attempt.#caller.holdAbandonedFor ? undefined : left
   }
 
   /** Stopping it aborts the signal, and does not wait for the promise. */
@@ -92,6 +106,7 @@ export class RunningAttempt implements Attempt {
     if (this.#abortReason) return
     const { attempt: call } = running
     const { signal, asyncContext } = this.#caller
+    this.#deadline = call.deadline
     const expired = timeLeft(call) <= Adapter.timerSlack
     const message = `${call.policy.name}: the attempt ${expired ? "ran out of time" : "is no longer needed"}`
     // Lazy, since a DOMException takes a stack trace.

@@ -28,7 +28,7 @@ export const spentRetries: WeakSet<object> = new WeakSet()
 /** Gives an error of ours what code without Effect looks for. Any other error is returned as it is. */
 export const plainError = (error: unknown): unknown => {
   if (originals.has(error as object)) return originals.get(error as object)
-  if (!isResilienceError(error) || Object.hasOwn(error, "retryAfterMs")) return error
+  if (!isResilienceError(error) || Object.hasOwn(error, "retryAfterMs") || !Object.isExtensible(error)) return error
   // The engine gives one refusal to many calls, and frameworks and loggers write on what they catch.
   const own = Adapter.isLocalRefusal(error)
     ? Pattern.refuse(Object.assign(Object.create(Object.getPrototypeOf(error)), error)).error

@@ -51,6 +51,8 @@ describe("createPolicy", () => {
     const calls = {
       work: run(Promise.resolve() as never),
       signal: run(work, { signal: new AbortController() as never }),
+      options: run(work, AbortSignal.abort() as never),
+      timeout: run(work, { timeout: 0 }),
       deadline: run(work, { deadline: "soon" }),
       priority: run(work, { priority: "urgent" as never }),
       fallback: run(work, { fallback: 0 as never })
@@ -74,6 +76,19 @@ describe("createPolicy", () => {
     await shared.close()
     await expect(shared.run(() => 1)).rejects.toBeInstanceOf(PolicyClosed)
     expect(await Effect.runPromise(core.protect(Effect.succeed(1)))).toBe(1)
+  })
+
+  it("takes a call's own timeout, and gives a standalone pattern none", async () => {
+    const time = await virtualTime()
+    const breaker = createPolicy(await time.run(Root.CircuitBreaker.make()), time)
+    const answer = Promise.withResolvers<string>()
+    const calls = [
+      rejection((await time.policy({})).run(never, { timeout: "1 minute" })),
+      breaker.run(() => answer.promise)
+    ]
+    await time.advance(60_000)
+    answer.resolve("slow")
+    expect(await Promise.all(calls)).toMatchObject([{ message: "test: timed out after 1m" }, "slow"])
   })
 
   it("counts attempts from 1, and gives `when` and `classify` settled results", async () => {

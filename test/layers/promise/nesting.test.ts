@@ -34,6 +34,20 @@ describe("a nested call", () => {
     expect([left, innerError]).toMatchObject([300, { name: "DeadlineExceeded", policy: "inner" }])
   })
 
+  it("is refused once abandoned work has run past the deadline, but not for ever", async () => {
+    const time = await virtualTime()
+    const inner = await time.policy({})
+    let callInner = (): Promise<unknown> => never()
+    const outer = (await time.policy({ timeout: 100, deadline: 300 })).run(() => {
+      callInner = AsyncLocalStorage.bind(() => inner.run(({ remainingMs }) => remainingMs).catch(({ name }) => name))
+      return never()
+    })
+    const ended = rejection(outer)
+    const seen: Array<unknown> = []
+    for (const step of [100, 200, 30_001]) seen.push(await time.advance(step).then(callInner))
+    expect([(await ended).name, ...seen]).toEqual(["TimedOut", 200, "DeadlineExceeded", 10_000])
+  })
+
   it("does not back off past the enclosing timeout", async () => {
     const inner = policyOf({ idempotent: true, retry: { backoff: { initial: "2 minutes", jitter: "none" } } })
     await expect(policyOf({ timeout: "1 minute" }).run(() => inner.run(() => Promise.reject("down")))).rejects.toBe(
