@@ -80,14 +80,15 @@ export const adaptive = {
   throttle: {},
   hedge: {},
   retry: {},
-  // It opens only when nearly every attempt fails. While a good share succeed, refusing them all helps nobody.
+  // While any attempt succeeds, refusing them all helps nobody, so it opens only when every one fails.
   order: "retry-outside",
   circuitBreaker: {
-    window: { calls: 60, time: "15 seconds" },
-    minimumCalls: 20,
-    failureRate: 0.95,
-    probes: 5,
-    openFor: { initial: "1 second", max: "5 seconds" }
+    window: { calls: 50, time: "15 seconds" },
+    minimumCalls: 40,
+    failureRate: 1,
+    probes: 1,
+    openFor: "1 second",
+    trickle: 0.02
   }
 } as const satisfies Options
 

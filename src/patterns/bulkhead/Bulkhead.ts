@@ -59,7 +59,9 @@ export class Bulkhead implements Guard, BulkheadGroup {
     if (state === undefined) return this.refuse(call, undefined, "TooManyKeys")
     const tenant = (call.tenant === undefined ? state.fairQueue : state.fairQueueOrNew())?.enter(call)
     const reserved = !this.queues && state.reservedAbove(call)
-    if (reserved || state.contended || tenant?.atCap) return this.withoutPermit(state, tenant, call)
+    state.adaptive?.arrived(call.now(), call.clock)
+    if (reserved || state.contended || tenant?.atCap || !state.allows(call, false))
+      return this.withoutPermit(state, tenant, call)
     // Counted before the Semaphore answers, since another fiber may run in between and must see the cap.
     if (tenant) tenant.inFlight++
     if (state.takeSpare()) return state.grant(call, tenant)
@@ -77,7 +79,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
     const state = this.states.peek(this.keyOf(call))
     if (state === undefined) return true
     if (state.fairQueue?.isAtCap(call) || (!this.queues && state.reservedAbove(call))) return false
-    return state.inFlight < state.limit && state.queued === 0 && state.adaptive?.congested !== true
+    return state.inFlight < state.size && state.queued === 0 && !state.adaptive?.wary && state.allows(call, false)
   }
 
   refuse(call: Call, tenant: TenantState | undefined, reason: BulkheadFull["reason"]): Refusal {
@@ -135,11 +137,12 @@ export class Bulkhead implements Guard, BulkheadGroup {
       state.leave(tenant)
       return Effect.succeed(new Loan(lender))
     }
-    if (tenant?.atCap !== true)
-      state.adaptive?.limited(call.now(), state.fairQueue?.waiting.outranksAny(call.rank) === true)
-    const resized = state.followLimit(call)
-    const decided = this.enqueue(state, tenant, call, lender)
-    return resized ? Effect.andThen(resized, decided) : decided
+    if (state.adaptive && !tenant?.atCap) {
+      const now = call.now()
+      state.adaptive.delayed(now, now - (state.fairQueue?.waiting.oldest?.since ?? now), state.queued)
+      state.report(call)
+    }
+    return this.enqueue(state, tenant, call, lender)
   }
 
   private enqueue(
@@ -149,6 +152,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
     lender?: Lender
   ): Effect.Effect<Decision> {
     const refuse = (tenant: TenantState | undefined, reason: BulkheadFull["reason"]): Effect.Effect<Decision> => {
+      if (!call.speculative && !tenant?.atCap) state.adaptive?.lost()
       state.leave(tenant)
       return Effect.succeed(this.refuse(call, tenant, reason))
     }
@@ -169,17 +173,15 @@ export class Bulkhead implements Guard, BulkheadGroup {
     const waiter = new BulkheadWaiter(this, state, tenant, call)
     lender?.addBorrower(waiter)
     // A permit may have come free between our finding none and our joining the queue.
-    return state.inFlight < state.limit ? Effect.as(state.serve(), waiter) : Effect.succeed(waiter)
+    return state.inFlight < state.size ? Effect.as(state.serve(), waiter) : Effect.succeed(waiter)
   }
 
-  /** An adaptive limit that is still finding out whether the dependency is congested sheds nobody. */
   private shedStale(state: BulkheadState, tenant: TenantState, call: Call): void {
-    const latency = state.adaptive?.congested === false ? undefined : state.usualLatency
-    const { fairQueue } = state
+    const { fairQueue, adaptive, usualLatency: latency } = state
     if (latency === undefined || fairQueue === undefined) return
     const now = call.now()
     for (const backlog of [tenant.backlogs[call.rank], fairQueue.waiting.mostExpendable]) {
-      const stale = () => backlog && staleWaiter(fairQueue, backlog, now, latency)
+      const stale = () => backlog && staleWaiter(fairQueue, backlog, now, latency, adaptive)
       for (let waiter = stale(); backlog && waiter; waiter = stale()) {
         backlog.shedAt = now
         waiter.refuse("WaitedTooLong")

@@ -1,13 +1,23 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Scheduler from "effect/Scheduler"
 import * as Semaphore from "effect/Semaphore"
-import { type Call, KeyedState, type KeyTable, type Result, type RunningPolicy } from "../../extend/Pattern.ts"
+import {
+  type Call,
+  KeyedState,
+  type KeyTable,
+  makeTimer,
+  type Result,
+  type RunningPolicy,
+  type Timer
+} from "../../extend/Pattern.ts"
 import { normalRank } from "../../internal/caller.ts"
 import { AdaptiveLimit } from "./adaptive/AdaptiveLimit.ts"
 import type { LimitChanged } from "./events.ts"
 import { FairQueue } from "./FairQueue.ts"
 import type { BulkheadSettings } from "./options.ts"
 import { type Issuer, Permit, sampleOf } from "./Permit.ts"
-import { pickWaiter } from "./queueing.ts"
+import { outranksOthers, pickWaiter } from "./queueing.ts"
 import type { Queued, TenantState } from "./TenantState.ts"
 
 /** What the states of one bulkhead have in common. */
@@ -23,14 +33,23 @@ const reserveMillis = 10_000
 const reserveShare = 0.1
 /** Idle tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
 const tenantsPerKey = 32
+/** An adaptive limit moves with every answer. It is reported once it has moved by this share. */
+const reportedChange = 0.15
+/** A timer may fire this much early, through rounding. */
+const earlyMillis = 0.001
+
+const runNow = Effect.runForkWith(Context.make(Scheduler.PreventSchedulerYield, true))
 
 /**
  * The permits and the queue of one key. The Semaphore holds the permits, but nobody blocks on it, since its own queue has
  * no bound, length or priorities. Waiters stand in ours, and a newcomer tries for a permit only when none could take it.
+ * An adaptive limit is a further test in front of the Semaphore, whose size is then the most that the limit can reach.
  */
 export class BulkheadState extends KeyedState implements Issuer {
-  /** The Semaphore's size, and how many of its permits are out. It does not tell. */
+  /** As last reported, if it is adaptive. */
   limit: number
+  /** The Semaphore's size, and how many of its permits are out. It does not tell. */
+  size: number
   inFlight = 0
   adaptive: AdaptiveLimit | undefined
   /** Made when first needed: for a tenant, or a call that has to wait. */
@@ -44,6 +63,8 @@ export class BulkheadState extends KeyedState implements Issuer {
   private readonly giveBack: Effect.Effect<unknown>
   private readonly group: BulkheadGroup
   private readonly permits: Semaphore.Semaphore
+  /** Serves the queue when an adaptive limit is waiting for a moment, and not for an answer. */
+  private timer: Timer | undefined = undefined
   /** When each rank last called. Made when the first call that is not of normal priority arrives. */
   private calledAt: Array<number> | undefined = undefined
 
@@ -53,7 +74,8 @@ export class BulkheadState extends KeyedState implements Issuer {
     this.group = group
     this.adaptive = adaptive && new AdaptiveLimit(adaptive)
     this.limit = this.adaptive?.limit ?? maxConcurrent
-    this.permits = Semaphore.makeUnsafe(this.limit)
+    this.size = maxConcurrent
+    this.permits = Semaphore.makeUnsafe(maxConcurrent)
     this.tryTake = this.permits.takeIfAvailable(1)
     this.giveBack = this.permits.release(1)
   }
@@ -95,6 +117,27 @@ export class BulkheadState extends KeyedState implements Issuer {
     return this.inFlight >= Math.max(1, this.limit - Math.ceil(this.limit * reserveShare * above))
   }
 
+  /** Whether an adaptive limit lets this call start now. For one that is `queued`, the timer is set if not. */
+  allows(call: Call, queued: boolean): boolean {
+    const { adaptive, fairQueue } = this
+    if (adaptive === undefined) return true
+    const now = call.now()
+    const urgent = fairQueue !== undefined && outranksOthers(fairQueue, call.rank, now, adaptive.baseline)
+    const at = adaptive.admitsAt(now, urgent, queued)
+    if (at <= now + earlyMillis) return true
+    if (queued) {
+      this.timer ??= makeTimer(() => void runNow(this.serve()))
+      call.timers.set(this.timer, at, now)
+    }
+    return false
+  }
+
+  dequeued(call: Call): void {
+    if (this.timer === undefined || this.queued > 0) return
+    call.timers.cancel(this.timer)
+    this.timer = undefined
+  }
+
   takeSpare(): boolean {
     if (this.spares === 0) return false
     this.spares--
@@ -107,26 +150,30 @@ export class BulkheadState extends KeyedState implements Issuer {
     const { adaptive } = this
     this.inFlight++
     if (tenant === undefined && adaptive === undefined) return permit
-    permit.since = permit.arrivedAt = call.now()
+    permit.since = call.now()
     if (tenant) permit.charged = this.fairQueueOrNew().charge(tenant, call.rank)
-    const demand = adaptive && this.fairQueue?.demand
-    if (demand?.shifted()) adaptive?.relearn(permit.since)
+    if (adaptive === undefined) return permit
     // A lower limit squeezes only the greedy. Sampling everyone would change the mix, and pass that off as latency.
-    if (tenant && demand?.isModest(tenant)) permit.size = permit.charged / demand.holdOf(demand.greediest)
-    else permit.round = adaptive?.start(permit.since, this.inFlight, this.contended)
+    const demand = this.fairQueue?.demand
+    permit.sampled = !(tenant && demand?.isModest(tenant) && demand.greediest.succeeding)
+    permit.limit = adaptive
+    adaptive.start(permit)
     return permit
   }
 
   /** Tells the adaptive limit how the attempt went. */
   observe(permit: Permit, result: Result): Effect.Effect<void> | undefined {
     const { adaptive } = this
-    const { call } = permit
-    if (adaptive === undefined || Number.isNaN(permit.since)) return undefined
+    const { call, tenant } = permit
+    // A reload may have made the limit adaptive since the attempt began.
+    if (adaptive === undefined || adaptive !== permit.limit) return undefined
     const now = call.now()
-    const overdue = adaptive.baseline === 0 ? undefined : now - permit.arrivedAt > 2 * permit.size * adaptive.baseline
-    if (adaptive.wary) adaptive.clockOffset = call.clock.currentTimeMillisUnsafe() - now
-    adaptive.end(permit, sampleOf(result, overdue), now, this.inFlight, this.group.strained)
-    return this.followLimit(call)
+    const sample = sampleOf(result, adaptive.baseline === 0 ? undefined : now - permit.since > 3 * adaptive.baseline)
+    if (tenant) tenant.succeeding = sample === "success"
+    adaptive.end(permit, sample, now, this.contended, this.group.strained?.() === true)
+    this.report(call)
+    // A permit that is given back serves the queue, but an attempt that is held open keeps its own.
+    return result.held ? this.serve() : undefined
   }
 
   release({ call, tenant, charged, since }: Permit): Effect.Effect<unknown> | undefined {
@@ -137,7 +184,7 @@ export class BulkheadState extends KeyedState implements Issuer {
     }
     this.leave(tenant)
     // Under a limit that has been lowered, the permit is one too many.
-    if (this.queued === 0 && this.inFlight + this.spares < this.limit) {
+    if (this.queued === 0 && this.inFlight + this.spares < this.size) {
       this.spares++
       return undefined
     }
@@ -153,7 +200,8 @@ export class BulkheadState extends KeyedState implements Issuer {
 
   /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
   serve(): Effect.Effect<void> {
-    if (!this.contended) return Effect.void
+    const next = this.queued > 0 ? this.fairQueue?.waiting.next?.waiters.first : undefined
+    if (next === undefined || !this.allows(next.call, true)) return Effect.void
     return Effect.flatMap(this.takeSpare() ? Effect.succeed(true) : this.tryTake, (taken) => {
       if (!taken) return Effect.void
       const waiter = this.nextWaiter()
@@ -162,15 +210,14 @@ export class BulkheadState extends KeyedState implements Issuer {
     })
   }
 
-  /** Applies the adaptive limit, if it has moved. */
-  followLimit(call?: Call): Effect.Effect<void> | undefined {
+  /** Tells of an adaptive limit that has moved. */
+  report(call?: Call, leastChange: number = reportedChange): void {
     const { adaptive, key, limit: from } = this
-    if (adaptive === undefined || adaptive.limit === from) return undefined
+    if (adaptive === undefined || Math.abs(adaptive.limit - from) <= leastChange * from) return
     const { policy } = this.group
     const { limit: to, reason } = adaptive
-    const resized = this.resize(to)
+    this.limit = to
     policy.emit<LimitChanged>({ _tag: "LimitChanged", policy: policy.name, key, from, to, reason }, call)
-    return resized
   }
 
   tune(): Effect.Effect<void> {
@@ -178,15 +225,17 @@ export class BulkheadState extends KeyedState implements Issuer {
     this.fairQueue?.tune(settings, this.tenantsToRemember)
     this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
     if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
-    return this.followLimit() ?? this.resize(this.adaptive?.limit ?? settings.maxConcurrent)
+    else this.limit = settings.maxConcurrent
+    this.report(undefined, 0)
+    return this.resize(settings.maxConcurrent)
   }
 
   /** Running calls keep their permits. Under a lower limit, none starts until enough have ended. */
-  private resize(limit: number): Effect.Effect<void> {
+  private resize(size: number): Effect.Effect<void> {
     const { spares } = this
     this.spares = 0
-    this.limit = limit
-    const resized = Effect.suspend(() => this.permits.resize(this.limit))
+    this.size = size
+    const resized = Effect.suspend(() => this.permits.resize(this.size))
     return Effect.flatMap(spares > 0 ? Effect.andThen(this.permits.release(spares), resized) : resized, () =>
       this.serve()
     )
@@ -201,7 +250,7 @@ export class BulkheadState extends KeyedState implements Issuer {
     const oldest = backlog?.waiters.first
     if (backlog === undefined || oldest === undefined) return undefined
     backlog.noteAdmission()
-    const latency = this.adaptive?.wary === false ? undefined : this.usualLatency
-    return latency === undefined ? oldest : pickWaiter(backlog, oldest.call.now(), latency)
+    const latency = this.usualLatency
+    return latency === undefined ? oldest : pickWaiter(backlog, oldest.call.now(), latency, this.adaptive)
   }
 }

@@ -39,9 +39,7 @@ export class BulkheadWaiter extends Waiter implements Queued {
   admit(): void {
     this.resume(Effect.undefined)
     this.tenant.inFlight++
-    const permit = this.state.grant(this.call, this.tenant)
-    permit.arrivedAt = this.since
-    this.permit = permit
+    this.permit = this.state.grant(this.call, this.tenant)
   }
 
   borrow(lender: Lender): void {
@@ -59,6 +57,7 @@ export class BulkheadWaiter extends Waiter implements Queued {
 
   override leave(): unknown {
     super.leave()
+    if (this.permit === undefined && !this.tenant.atCap) this.state.adaptive?.lost()
     if (!(this.permit instanceof Permit)) this.state.leave(this.tenant)
     return this.permit?.leave()
   }
@@ -66,6 +65,7 @@ export class BulkheadWaiter extends Waiter implements Queued {
   protected dequeue(): void {
     const { counts } = this.owner
     this.leaveQueue()
+    this.state.dequeued(this.call)
     counts.waited++
     counts.waitedMillis += this.call.now() - this.since
   }

@@ -15,13 +15,11 @@ export class Demand {
   /** How long a permit is held, over all tenants. */
   typicalHold: number | undefined = undefined
   greediest: TenantState
-  /** The tenant whose calls an adaptive limit has been measuring. */
-  private reference: TenantState
   private calls = 0
   private total = 0
 
   constructor(anonymous: TenantState) {
-    this.greediest = this.reference = anonymous
+    this.greediest = anonymous
   }
 
   called(tenant: TenantState): void {
@@ -46,13 +44,6 @@ export class Demand {
     if (tenant === this.greediest) return false
     const most = this.of(this.greediest)
     return most * this.greediest.weight >= dominance * this.total && 2 * this.of(tenant) < most
-  }
-
-  /** True once each time that another tenant comes to dominate. */
-  shifted(): boolean {
-    if (!this.isModest(this.reference)) return false
-    this.reference = this.greediest
-    return true
   }
 
   private of(tenant: TenantState): number {

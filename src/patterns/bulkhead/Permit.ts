@@ -1,9 +1,8 @@
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { type Call, firstError, type Permit as GuardPermit, type Result } from "../../extend/Pattern.ts"
-import { isFailure } from "../../Outcome.ts"
-import { isOverQuota } from "../throttle/quota.ts"
-import type { Flight } from "./adaptive/AdaptiveLimit.ts"
-import type { Sample } from "./adaptive/Answers.ts"
+import type { AdaptiveLimit } from "./adaptive/AdaptiveLimit.ts"
+import type { Sample } from "./adaptive/Cohort.ts"
+import type { Flight } from "./adaptive/Flights.ts"
 import type { TenantState } from "./TenantState.ts"
 
 /** The bulkhead of one key, as its permits know it. What these return is to be run, uninterruptibly. */
@@ -69,10 +68,11 @@ export class Permit extends Lender implements Flight {
   readonly tenant: TenantState | undefined
   /** A fixed limit with no tenants and no queue needs none of the rest, and reads no clock. */
   since = Number.NaN
-  arrivedAt = Number.NaN
-  size = 1
   charged = 0
-  round: Flight["round"] = undefined
+  limit: AdaptiveLimit | undefined = undefined
+  sampled = true
+  cohort: Flight["cohort"] = undefined
+  place: Flight["place"] = undefined
 
   constructor(issuer: Issuer, call: Call, tenant: TenantState | undefined) {
     super()
@@ -92,16 +92,11 @@ export class Permit extends Lender implements Flight {
 
 /** What an attempt tells the adaptive limit. A caller who leaves says nothing, unless the answer was overdue. */
 export const sampleOf = (result: Result, overdue: boolean | undefined): Sample => {
-  const { outcome } = result
-  if (isOverQuota(result)) return "cancelled"
-  if (outcome === "overloaded") return outcome
+  const { outcome, started, abandoned, call } = result
+  if (outcome === "success" || outcome === "overloaded") return started ? outcome : "other"
   const error = firstError(result.exit)
-  if (result.abandoned) {
-    return result.started && !result.call.superseded && (overdue ?? error instanceof DeadlineExceeded)
-      ? "timeout"
-      : "cancelled"
-  }
-  if (outcome === "ignored") return "cancelled"
-  if (!isFailure(outcome)) return "success"
-  return error instanceof TimedOut ? "timeout" : "error"
+  const timedOut = abandoned
+    ? !call.superseded && (overdue ?? error instanceof DeadlineExceeded)
+    : error instanceof TimedOut
+  return started && timedOut ? "timeout" : "other"
 }

@@ -27,6 +27,8 @@ export class TenantState extends KeyedState {
   /** How many calls it has made lately, as of the bulkhead's call number `calledAt`. */
   calls = 0
   calledAt = 0
+  /** Whether its latest attempt was a success. */
+  succeeding = false
   /** By rank. */
   readonly backlogs: Array<Backlog | undefined> = []
 
@@ -39,7 +41,7 @@ export class TenantState extends KeyedState {
   }
 }
 
-/** A backlog is draining once admissions are this many calls ahead of twice the arrivals. */
+/** A lead of fewer calls, by admissions or by arrivals, may be chance. */
 const clearLead = 6
 
 /** The waiting calls of one tenant at one priority, oldest first. */
@@ -59,6 +61,8 @@ export class Backlog implements HeapNode {
   readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
   /** How far admissions have lately run ahead of twice the arrivals. */
   private lead = 0
+  /** How far arrivals have lately run ahead of one and a half times the admissions. */
+  private excess = 0
 
   constructor(tenant: TenantState, rank: Rank) {
     this.tenant = tenant
@@ -70,17 +74,24 @@ export class Backlog implements HeapNode {
     return this.lead >= clearLead
   }
 
+  /** Whether it is being joined much faster than it is served. */
+  get growing(): boolean {
+    return this.excess >= clearLead
+  }
+
   join(waiter: Queued): Place<Queued> {
     if (this.waiters.size === 0) {
       this.since = waiter.since
-      this.joined = this.lead = 0
+      this.joined = this.lead = this.excess = 0
     }
     this.joined++
     this.lead = Math.max(0, this.lead - 2)
+    this.excess = Math.min(2 * clearLead, this.excess + 1)
     return this.waiters.join(waiter)
   }
 
   noteAdmission(): void {
     this.lead = Math.min(3 * clearLead, this.lead + 1)
+    this.excess = Math.max(0, this.excess - 1.5)
   }
 }

@@ -25,7 +25,11 @@ export class WaitQueue {
     return this.longest.findLast((backlogs) => backlogs.size > 0)?.first?.backlog
   }
 
-  outranksAny(rank: Rank): boolean {
+  get oldest(): Queued | undefined {
+    return this.everyone.first
+  }
+
+  private outranksAny(rank: Rank): boolean {
     return rank < (this.mostExpendable?.rank ?? 0)
   }
 

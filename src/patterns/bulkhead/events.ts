@@ -6,7 +6,6 @@ export type LimitReason =
   /** The latency has risen with the concurrency. */
   | "Latency"
   | "Timeouts"
-  | "Overloaded"
   | "EventLoopDelay"
   /** It dips to measure the latency with no queue, and is then set from that. */
   | "Measuring"

@@ -1,7 +1,7 @@
 import * as Options from "../../extend/Options.ts"
 
 const fields = {
-  /** `"adaptive"` finds the limit from latency, timeouts and overload. Default: 25. */
+  /** `"adaptive"` finds the limit from latency and timeouts. Default: 25. */
   maxConcurrent: Options.withDefault(
     Options.field<number | "adaptive">(
       'a whole number of 1 or more, or "adaptive"',
@@ -10,11 +10,11 @@ const fields = {
     ),
     25
   ),
-  /** Bounds for an adaptive limit. Defaults: 1, 1,000 and 10,000. */
-  minLimit: Options.withDefault(Options.whole(1), 1),
+  /** Bounds for an adaptive limit. Below 1, attempts are spaced out. Defaults: 0, 1,000 and 10,000. */
+  minLimit: Options.withDefault(Options.whole(0), 0),
   initialLimit: Options.whole(1),
   maxLimit: Options.whole(1),
-  /** How long a call may wait for a permit. Default: not at all; if adaptive, the timeout, up to 5 s. */
+  /** How long a call may wait for a permit. Default: not at all; if adaptive, twice the timeout, or 5 s. */
   maxWait: Options.duration("of 0 or more", "or Infinity"),
   /** How many calls may wait. Default: 100; if adaptive, 10,000. */
   maxQueue: Options.whole(0),
@@ -32,8 +32,10 @@ export interface AdaptiveSettings {
   readonly minLimit: number
   readonly initialLimit: number
   readonly maxLimit: number
-  /** The bulkhead's `maxWait`. */
-  readonly patience: number
+  /** The policy's, or what stands in for it. */
+  readonly timeout: number
+  /** Whether calls may wait. */
+  readonly queues: boolean
 }
 
 export interface BulkheadSettings {
@@ -47,12 +49,22 @@ export interface BulkheadSettings {
   readonly tenants: ReadonlyMap<string, { readonly weight?: number; readonly maxConcurrent?: number }>
 }
 
+/** For a bulkhead whose calls have no timeout. */
+const assumedTimeout = 2_500
+
 const adaptiveSettings = (
   { minLimit, initialLimit, maxLimit }: Options.SettingsOf<typeof fields>,
-  patience: number
+  timeout: number,
+  queues: boolean
 ): AdaptiveSettings => {
   const max = maxLimit ?? Math.max(10_000, minLimit, initialLimit ?? 0)
-  return { patience, minLimit, maxLimit: max, initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000)) }
+  return {
+    timeout,
+    queues,
+    minLimit,
+    maxLimit: max,
+    initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000))
+  }
 }
 
 export const options: Options.Section<BulkheadOptions, BulkheadSettings> = Options.section("bulkhead", fields, {
@@ -62,16 +74,19 @@ export const options: Options.Section<BulkheadOptions, BulkheadSettings> = Optio
     const outside = bound("initial") < bound("min") || bound("initial") > bound("max")
     rules.refuse(outside, "initialLimit", "a number from minLimit to maxLimit")
   },
-  settings: (given, { timeout }) => {
+  settings: (given, policy) => {
     const { maxConcurrent } = given
-    // An adaptive limit is sometimes too low for a moment. The queue keeps that from refusing healthy traffic.
-    const maxWait = given.maxWait ?? (maxConcurrent === "adaptive" ? Math.min(timeout, 5_000) : 0)
-    const adaptive = maxConcurrent === "adaptive" ? adaptiveSettings(given, maxWait) : undefined
+    const isAdaptive = maxConcurrent === "adaptive"
+    const timeout = Number.isFinite(policy.timeout) ? policy.timeout : assumedTimeout
+    // An adaptive limit holds calls back while it measures, which takes a few answers of up to a timeout each.
+    const maxWait = given.maxWait ?? (isAdaptive ? 2 * timeout : 0)
+    const maxQueue = given.maxQueue ?? (isAdaptive ? 10_000 : 100)
+    const adaptive = isAdaptive ? adaptiveSettings(given, timeout, maxWait > 0 && maxQueue > 0) : undefined
     return {
       maxConcurrent: adaptive?.maxLimit ?? (maxConcurrent as number),
       adaptive,
       maxWait,
-      maxQueue: given.maxQueue ?? (adaptive ? 10_000 : 100),
+      maxQueue,
       queue: given.queue ?? (adaptive ? "adaptive" : "fifo"),
       maxPerTenant: given.maxPerTenant,
       tenants: new Map(Object.entries(given.tenants ?? {}))

@@ -1,6 +1,8 @@
 // What the adaptive queue does under a lasting backlog: CoDel's test, with the newest served first. Times are
 // multiples of a call's usual latency, so there is nothing to tune.
 
+import type { Rank } from "../../extend/Pattern.ts"
+import type { AdaptiveLimit } from "./adaptive/AdaptiveLimit.ts"
 import type { FairQueue } from "./FairQueue.ts"
 import type { Backlog, Queued } from "./TenantState.ts"
 import type { WaitQueue } from "./WaitQueue.ts"
@@ -13,30 +15,46 @@ const lastingFor = 10
 /** How long a call may then wait. One that can expect a permit, ahead of lower or greedier callers, may wait longer. */
 const shortWait = 0.5
 const hopefulWait = 20
+/** An adaptive limit may space attempts out, and a call must be there when its turn comes. */
+const pacedWait = 1.5
 
 const isLasting = (backlog: Backlog, now: number, latency: number): boolean =>
   now - backlog.shedAt < lastingFor * latency ||
   (now - backlog.since > lastingAfter * latency && backlog.joined >= lastingCalls && !backlog.draining)
 
+/** With an adaptive limit, that limit says when a backlog will not drain. */
+const isHopeless = (backlog: Backlog, now: number, latency: number, adaptive: AdaptiveLimit | undefined): boolean =>
+  adaptive ? adaptive.sheds : isLasting(backlog, now, latency)
+
 /** The newest caller is the likeliest to be still waiting for its answer. */
-export const pickWaiter = (backlog: Backlog, now: number, latency: number | undefined): Queued =>
-  (latency !== undefined && isLasting(backlog, now, latency) ? backlog.waiters.last : backlog.waiters.first) as Queued
+export const pickWaiter = (
+  backlog: Backlog,
+  now: number,
+  latency: number,
+  adaptive: AdaptiveLimit | undefined
+): Queued => {
+  const newest = isHopeless(backlog, now, latency, adaptive) || (adaptive?.wary === true && backlog.growing)
+  return (newest ? backlog.waiters.last : backlog.waiters.first) as Queued
+}
+
+/** Whether a lower priority is waiting, or has lately been. */
+export const outranksOthers = ({ waiting }: FairQueue, rank: Rank, now: number, latency: number): boolean =>
+  waiting.outranksAnySince(rank, now - lastingFor * latency)
 
 /** The waiter that has waited too long, if any. */
 export const staleWaiter = (
   fairQueue: FairQueue,
   backlog: Backlog,
   now: number,
-  latency: number
+  latency: number,
+  adaptive: AdaptiveLimit | undefined
 ): Queued | undefined => {
   const oldest = backlog.waiters.first
-  if (oldest === undefined || !isLasting(backlog, now, latency)) return undefined
-  const hopeful =
-    fairQueue.waiting.outranksAnySince(backlog.rank, now - lastingFor * latency) ||
-    fairQueue.demand.isModest(backlog.tenant)
+  if (oldest === undefined || !isHopeless(backlog, now, latency, adaptive)) return undefined
+  const hopeful = outranksOthers(fairQueue, backlog.rank, now, latency) || fairQueue.demand.isModest(backlog.tenant)
   const allowed = hopeful
     ? hopefulWait * Math.max(latency, fairQueue.demand.greediest.typicalHold ?? 0)
-    : shortWait * latency
+    : (adaptive ? pacedWait : shortWait) * latency
   return now - oldest.since > allowed ? oldest : undefined
 }
 

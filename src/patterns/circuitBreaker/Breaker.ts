@@ -62,6 +62,7 @@ export class Breaker implements Guard, Admitter {
     const refusing = !circuit.admits(call) ? circuit : own?.admits(call) === false ? own : undefined
     if (!nested && refusing === undefined)
       return new Admission(this, circuit, call, own && new Admission(this, own, call))
+    if (!nested && refusing?.trickles()) return this.trickle(circuit, own)
     circuits.release(circuit)
     if (own) circuits.release(own)
     return nested ? undefined : this.refusal(refusing as Circuit, call)
@@ -111,6 +112,22 @@ export class Breaker implements Guard, Admitter {
 
   close(): void {
     for (const circuit of this.circuits.all()) circuit.announceChange()
+  }
+
+  /** Unlike a probe, it holds no slot and its failure changes nothing, so one that hangs cannot put off a recovery. */
+  private trickle(...held: ReadonlyArray<Circuit | undefined>): Permit {
+    const circuits = held.filter((circuit) => circuit !== undefined)
+    return {
+      allowsAnother: () => false,
+      observe: (result) => {
+        if (result.outcome !== "success") return
+        for (const circuit of circuits) if (isTripped(circuit.state)) circuit.enter("Closed", "ProbesPassed", result)
+      },
+      leave: (result) => {
+        this.count(result)
+        for (const circuit of circuits) this.circuits.release(circuit)
+      }
+    }
   }
 
   private setEveryMode(mode: Mode, reason: "Manual" | "Shared", time: Time): void {

@@ -52,6 +52,7 @@ export class Circuit extends KeyedState {
   /** Of a tenant's circuit: when its latest call succeeded, unless one has failed since. */
   succeededAt = Number.NaN
   private closedAt = Number.NaN
+  private trickled = 0
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -90,6 +91,13 @@ export class Circuit extends KeyedState {
     this.running++
     if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
     this.changeProbes(1)
+  }
+
+  /** For a call that it does not admit: whether that is one of the share which goes through all the same. */
+  trickles(): boolean {
+    if (!Machine.isTripped(this.state)) return false
+    this.trickled = (this.trickled % 1) + this.group.self.settings.trickle
+    return this.trickled >= 1
   }
 
   changeProbes(by: number): void {

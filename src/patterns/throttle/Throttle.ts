@@ -1,4 +1,3 @@
-import * as Random from "effect/Random"
 import { Throttled } from "../../Errors.ts"
 import {
   type Call,
@@ -6,78 +5,106 @@ import {
   type Guard,
   KeyTable,
   makeError,
-  priorities,
+  type Permit,
   type Refusal,
+  type Result,
   refuse,
   type Self
 } from "../../extend/Pattern.ts"
 import type { ThrottleSettings } from "./options.ts"
-import { Tally } from "./Tally.ts"
+import { SendRate } from "./SendRate.ts"
 
 export interface ThrottleSnapshot {
   readonly refused: number
-  /** The chance that a call is refused now, for the priority and key that fare worst. */
+  /** The share of calls that it has lately refused, for the key that fares worst. */
   readonly refusalChance: number
 }
 
-/** Client-side adaptive throttling: sends at most `factor` times what the dependency has been accepting. */
-export class Throttle implements Guard {
+/** A tenant is throttled only once this many of its own attempts in a row have been refused. */
+const tenantRefusals = 3
+/** Refused tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
+const tenantsPerKey = 32
+
+/** Sends at most `factor` times what the dependency accepts. A key has no state until the dependency first refuses it. */
+export class Throttle implements Guard, Permit {
   private readonly self: Self<ThrottleSettings>
   private refused = 0
-  private readonly tallies: KeyTable<Tally>
+  private readonly rates: KeyTable<SendRate>
   private readonly refusal: Refusal<Throttled>
+  /** Until the first refusal, a call costs nothing here. */
+  private everRefused = false
 
   constructor(self: Self<ThrottleSettings>) {
     this.self = self
-    this.tallies = new KeyTable(self.policy.settings.maxKeys, (key) => new Tally(key))
+    this.rates = new KeyTable(self.policy.settings.maxKeys, (key) => new SendRate(key))
     this.refusal = refuse(makeError(Throttled, { _tag: "Throttled", policy: self.policy.name }))
   }
 
   enter(call: Call): Decision {
-    const tally = this.tallies.acquire(call.key, call) ?? this.tallies.unkeyed
-    const { rank } = call
-    const sentAt = call.now()
-    const chance = tally.refusalChance(rank, this.self.settings, sentAt)
-    if (chance > 0 && call.fiber.getRef(Random.Random).nextDoubleUnsafe() < chance) {
-      tally.add(rank, 1, 0)
-      this.tallies.release(tally)
+    const rate = this.rateOf(call)
+    if (rate === undefined) return this
+    const { settings } = this.self
+    const { tenant } = call
+    const now = call.now()
+    rate.lastUsed = now
+    rate.advance(now, call.clock, settings)
+    const exempt = tenant !== undefined && (rate.refusedTenants?.get(tenant) ?? 0) < tenantRefusals
+    if (!exempt && !rate.admits(call.rank, now, settings.window)) {
       this.refused++
       return this.refusal
     }
-    tally.add(rank, 1, 1)
-    return {
-      observe: ({ started, outcome }) => {
-        if (!started || outcome === "overloaded") {
-          const weight = tally.weightOf(sentAt, this.self.settings)
-          tally.add(rank, started ? 0 : -weight, -weight)
-        }
-        this.tallies.release(tally)
-      }
+    rate.admitted(now, settings.window)
+    return this
+  }
+
+  start(call: Call): void {
+    this.rateOf(call)?.sent()
+  }
+
+  observe({ call, outcome, reading, started }: Result): void {
+    if (outcome === "overloaded" && started) this.noteRefusal(call, reading.status === 503)
+    else if (started && outcome !== "ignored") {
+      const rate = this.rateOf(call)
+      rate?.accepted(call.now(), this.self.settings.window)
+      if (call.tenant !== undefined) rate?.refusedTenants?.delete(call.tenant)
     }
   }
 
-  /** Whether nobody is being throttled. */
   hasSpare(call: Call): boolean {
-    const tally = this.tallies.peek(call.key)
-    return tally === undefined || this.worstChance(tally, call.now()) === 0
+    return !Number.isFinite(this.rateOf(call)?.rate)
   }
 
   forget(key: string): void {
-    this.tallies.forget(key)
+    this.rates.forget(key)
   }
 
   tune(): void {
-    this.tallies.maxKeys = this.self.policy.settings.maxKeys
+    this.rates.maxKeys = this.self.policy.settings.maxKeys
   }
 
   snapshot(now: number): ThrottleSnapshot {
-    const refusalChance = this.tallies.all().reduce((worst, tally) => Math.max(worst, this.worstChance(tally, now)), 0)
-    return { refused: this.refused, refusalChance }
+    const since = now - 2 * this.self.settings.window
+    const worse = (worst: number, rate: SendRate) => (rate.lastUsed > since ? Math.max(worst, rate.heldShare) : worst)
+    return { refused: this.refused, refusalChance: this.rates.all().reduce(worse, 0) }
   }
 
-  private worstChance(tally: Tally, now: number): number {
-    return Math.max(
-      ...priorities.map((_, rank) => (tally.hasRequests(rank) ? tally.refusalChance(rank, this.self.settings, now) : 0))
-    )
+  private rateOf(call: Call): SendRate | undefined {
+    return this.everRefused ? this.rates.peek(call.key) : undefined
+  }
+
+  private noteRefusal(call: Call, busy: boolean): void {
+    const { rates } = this
+    const { tenant } = call
+    const rate = rates.acquire(call.key, call)
+    if (rate === undefined) return
+    this.everRefused = true
+    rate.refused(busy, call.now())
+    rates.release(rate)
+    if (tenant === undefined) return
+    rate.refusedTenants ??= new Map()
+    const tenants = rate.refusedTenants
+    tenants.set(tenant, (tenants.get(tenant) ?? 0) + 1)
+    if (tenants.size > (call.key === undefined ? rates.maxKeys : tenantsPerKey))
+      tenants.delete(tenants.keys().next().value as string)
   }
 }

@@ -1,151 +1,305 @@
 import type { LimitReason } from "../events.ts"
 import type { AdaptiveSettings } from "../options.ts"
-import type { Sample } from "./Answers.ts"
-import { Calm } from "./Calm.ts"
-import { Limiting, nextBeat } from "./Limiting.ts"
-import { Measuring } from "./Measuring.ts"
-import { clamp, gain, inflation, type Mode, Model } from "./Model.ts"
-import { type Point, Round } from "./Round.ts"
+import { Cohort, type Sample } from "./Cohort.ts"
+import { Dip, skewMillis } from "./Dip.ts"
+import { type Flight, Flights } from "./Flights.ts"
+import { Latency } from "./Latency.ts"
+import { Shedding } from "./Shedding.ts"
 
-/** An attempt that holds a permit. */
-export interface Flight {
-  readonly since: number
-  /** How long its kind of call takes, as a multiple of the kind that is sampled. */
-  readonly size: number
-  readonly round: Round | undefined
-}
-
-/** A success this many times quicker than the baseline is another kind of call. */
+/** In one round trip the limit moves by `gain × (limit × log(target ÷ latency) + fairShare)`. Adding evens out clients. */
+const gain = 0.6
+const fairShare = 0.27
+/** One answer says little, so a small limit moves as one of this size would, and no error counts for more than this. */
+const leastRound = 3.4
+const maxError = 0.75
+/** The limit stays this far above what is in use, so that a surge meets it before the dependency is swamped. */
+const headroom = 1.7
+/** In multiples of the expected latency: an answer is prompt, overdue if none is prompt, and then no longer counted. */
+const promptWithin = 1.6
+const overdueAfter = 3.6
+const expiresAfter = 4
+/** Under congestion, only a jump of this size is an alarm. Every client sees that, so they all dip together. */
+const jump = 2.6
+/** Scheduled dips are this many latencies apart, or sooner with a short timeout. They cost about two latencies' work. */
+const dipEvery = 30
+const dipAtMostEvery = 12
+const shortestPeriodMillis = 2_000
+/** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
+const catchUp = 1.1
+/** Answers this many times quicker than the baseline are another kind of call, such as a cache's, unless all are. */
 const quickness = 20
-/** Differences below a millisecond are the platform's noise, not a queue. */
-const leastLatency = 1
-/** The shares of a round from which timeouts, and refusals, halve the limit. */
-const cutAt = { timeouts: 0.5, overloads: 0.25 }
+const quickRun = 100
+const firstAttempts = 4
+const goldenRatio = 0.618
+
+const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
 
 /**
- * Finds how many calls a dependency can work on at once. The bulkhead reports each attempt, and applies `limit`. This
- * gathers attempts into rounds and deals with failures; what latency means is for the present `Mode` to say.
+ * Finds how many calls a dependency can work on at once. A restriction stays only while an experiment shows that it helps.
+ *
+ * When latency rises, a `Dip` measures it with no queue. If that is no lower, the dependency is merely slower, and the
+ * limit opens. If it is lower, each answer steers the limit towards a latency just above it, and dips recur at round
+ * times of day: one client cannot drain a queue that others keep full. Calls wait meanwhile, until `Shedding` applies.
  */
-export class AdaptiveLimit extends Model {
-  private mode: Mode = new Calm(this)
-  private round: Round | undefined = undefined
-  private idleSince = Number.NEGATIVE_INFINITY
-  private comparableAt = 0
-  private lastCutAt = Number.NEGATIVE_INFINITY
+export class AdaptiveLimit {
+  settings: AdaptiveSettings
+  reason: LimitReason = "Demand"
+  /** Whether a dip has shown that sending less lowers the latency. */
+  congested = false
+  /** Below 1, attempts are spaced out, so that many clients can share a few workers. */
+  private window: number
+  private readonly flights = new Flights()
+  private readonly shedding = new Shedding()
+  private first: Cohort | undefined = new Cohort()
+  private latency: Latency | undefined = undefined
+  private dip: Dip | undefined = undefined
+  /** The latency when a dip last changed the baseline. The limit takes a while to bring it down to the target. */
+  private settled = 0
+  /** The window when latency was last above the target. Well past that, it doubles in each round trip. */
+  private heldAt = 0
+  private clock: { currentTimeMillisUnsafe(): number } | undefined = undefined
+  /** The mean time between calls: lately, and while all was well. */
+  private gap = 0
+  private calmGap = 0
+  private arrivals = 0
+  private arrivedAt = 0
+  private quickAnswers = 0
+  private paceAt = 0
+  private nextDipAt = 0
+  private limitedAt = Number.NEGATIVE_INFINITY
+  private pressedAt = Number.NEGATIVE_INFINITY
+  private refusedAt = Number.NEGATIVE_INFINITY
 
-  /** Whether it suspects congestion, or has found it. */
+  constructor(settings: AdaptiveSettings) {
+    this.settings = settings
+    this.window = settings.initialLimit
+  }
+
+  get limit(): number {
+    return Math.max(1, this.settings.minLimit, this.dip ? 0 : Math.round(this.window))
+  }
+
+  /** The latency with no queue, or 0 until it is known. */
+  get baseline(): number {
+    return this.latency?.baseline ?? 0
+  }
+
   get wary(): boolean {
-    return !(this.mode instanceof Calm)
+    return this.congested || this.dip !== undefined
   }
 
-  /** An attempt has a permit, and `inFlight` includes it. Returns the round that follows it, if one does. */
-  start(now: number, inFlight: number, backlog: boolean): Round | undefined {
-    if (inFlight === 1 && now - this.idleSince > 10 * this.baseline) this.throughput.restart(now)
-    if (!backlog) this.backlog = undefined
-    // While a raised limit is filling up, attempts do not yet show what it does.
-    if (backlog && inFlight < 0.9 * this.limit) return undefined
-    this.round ??= new Round(now, this.roundLength(inFlight))
-    if (backlog) this.round.limited = true
-    if (this.round.full) return undefined
-    this.round.enter(now, inFlight)
-    return this.round
+  get sheds(): boolean {
+    return this.congested && this.shedding.active
   }
 
-  /** `inFlight` still includes the attempt. `strained` says whether this process is itself overloaded. */
-  end({ since, size, round }: Flight, ending: Sample, now: number, inFlight: number, strained?: () => boolean): void {
-    const latency = now - since
-    const usual = size * this.baseline
-    const sample = this.answers.judge(ending, since, now, usual)
-    const quick = sample === "success" && latency * quickness < usual && this.baseline > leastLatency
-    const answered = sample === "success" && !quick
-    if (inFlight === 1) this.idleSince = now
-    if (this.backlog) this.backlog.answers++
-    if (sample === "timeout") this.timedOutAt = now
-    if (answered || (sample === "error" && 2 * latency >= usual)) this.throughput.add(size, now, this.baseline)
-    if (answered && size === 1 && this.baseline > 0) this.round?.dropStragglers(now, Math.max(usual, latency))
-    // If every call is quick for long enough, and they are more than a trickle, that is the dependency's speed now.
-    if (!quick) this.comparableAt = now
-    else if (now - this.comparableAt > 10 * this.baseline && 4 * inFlight >= Math.max(8, this.limit)) this.relearn(now)
-    if (round === undefined || round !== this.round) return
-
-    if (!round.leave(since, answered || sample === "timeout" ? latency : undefined)) return
-    if (sample === "timeout") round.timeouts++
-    else if (sample === "overloaded") round.overloads++
-    else if (quick) round.quick++
-    if (!round.complete && !(this.mode instanceof Measuring && this.mode.hasSeenEnough(round, now))) return
-    this.round = undefined
-    if (strained?.()) this.cut(0.8 * Math.min(this.limit, round.concurrency), now, "EventLoopDelay")
-    else this.conclude(round, now, inFlight)
+  arrived(now: number, clock: { currentTimeMillisUnsafe(): number }): void {
+    const span = Math.min(this.arrivals++, 15 + 2 * this.window)
+    if (span > 0) this.gap += (now - this.arrivedAt - this.gap) / span
+    this.arrivedAt = now
+    this.clock = clock
   }
 
-  /** A call found no free permit. */
-  limited(now: number, outranksOthers: boolean): void {
-    if (this.round) {
-      this.round.limited = true
-      this.round.ranked ||= outranksOthers
+  /** When the next attempt may start. One that is `urgent` outranks others that wait, and is given room above them. */
+  admitsAt(now: number, urgent: boolean, queued: boolean): number {
+    const { window, dip, flights, latency } = this
+    if (flights.size < this.settings.minLimit) return Number.NEGATIVE_INFINITY
+    if (dip && now < dip.until) return Math.min(dip.nextAt, dip.until)
+    if (flights.size >= Math.max(1, urgent ? 2 * window + 1 : Math.round(window))) {
+      return latency ? Math.max(this.paceAt, flights.oldestSince + this.lifetime(latency)) : Number.POSITIVE_INFINITY
     }
-    if (this.backlog?.limit !== this.limit) this.backlog = { since: now, limit: this.limit, answers: 0 }
-    const next = this.mode.limited(this.round, now)
-    if (next !== this.mode) this.round = undefined
-    this.mode = next
+    return urgent || (window >= 1 && !queued) ? Number.NEGATIVE_INFINITY : this.paceAt
   }
 
-  /** The calls are of another kind now, so what was known of their latency no longer holds. */
-  relearn(now: number): void {
-    this.baseline = 0
-    this.round = undefined
-    // A dip that was sized for the old calls may leave the new ones no room to be measured in.
-    if (this.mode instanceof Measuring) this.set(this.mode.limitBefore, "Measuring")
-    if (this.wary) this.mode = new Limiting(this, now, now)
+  start(flight: Flight): void {
+    const { since: now, sampled } = flight
+    const { dip, first, flights, latency, window } = this
+    flights.add(flight, latency ? now - this.lifetime(latency) + 0.01 : Number.NEGATIVE_INFINITY)
+    if (!dip)
+      flights.usual += (flights.size - flights.usual) / (first ? 1 : 4 + 2 * Math.min(flights.usual, flights.size))
+    this.shedding.sent()
+    if (sampled && dip && now < dip.until) flight.cohort = dip.send(now)
+    else if (sampled && first && first.sent < firstAttempts) flight.cohort = first.join(now)
+    if (latency === undefined) return
+    const expected = this.expected(latency)
+    const gap = now - this.refusedAt < expiresAfter * expected ? this.gap : Math.min(this.gap, expected / window / 2)
+    this.paceAt = window < 1 ? now + expected / window : clamp(this.paceAt, now - expected / 10, now) + gap / catchUp
+    this.advance(now, latency)
+  }
+
+  /** A call must wait, behind `queued` others of which the oldest has `waited`. */
+  delayed(now: number, waited: number, queued: number): void {
+    const { latency, dip, shedding, window } = this
+    this.limitedAt = now
+    if (latency === undefined) return
+    if (queued === 0 || !this.congested || dip?.isAlarm) shedding.watchFrom(now, queued, window)
+    else if (!dip) shedding.check(now, queued, window, this.expected(latency))
+    if (!dip && (waited > 2 * latency.baseline || this.sheds)) this.pressedAt = now
+    this.advance(now, latency)
+  }
+
+  /** A call has been refused for want of a permit, or has given up waiting for one. */
+  lost(): void {
+    this.shedding.lost(this.window)
+  }
+
+  /** `waiting` says that calls are queued, and `strained` that this process is itself overloaded. */
+  end(flight: Flight, ending: Sample, now: number, waiting: boolean, strained: boolean): void {
+    const { cohort, since } = flight
+    const sample = ending === "success" && this.isOtherKind(now - since) ? "other" : ending
+    // Less than a millisecond is the platform's noise, and one very quick answer must not drag a mean far down.
+    const elapsed = Math.max(1, now - since, this.baseline / 4)
+    cohort?.end(sample, since, elapsed)
+    if (waiting) this.limitedAt = now
+    if (sample === "overloaded") this.refusedAt = now
+    const latency = this.latency ?? this.firstLatency(now, sample === "timeout" ? elapsed : undefined)
+    const expected = latency ? this.expected(latency) : Number.POSITIVE_INFINITY
+    const success = sample === "success"
+    const prompt = success && elapsed < expected * (this.congested ? jump : promptWithin)
+    const lost = this.flights.end(flight, sample, prompt, !success || elapsed > expiresAfter * expected)
+    if (latency === undefined) return
+    if (!success && sample !== "timeout") this.dip?.failed(now)
+    else if (flight.sampled && !lost) {
+      if (success) latency.answered(elapsed, !this.congested || (cohort !== undefined && cohort === this.dip?.probes))
+      if (!this.dip && !cohort) this.steer(latency, elapsed, waiting, strained)
+    }
+    this.advance(now, latency)
   }
 
   tune(settings: AdaptiveSettings): void {
     this.settings = settings
-    const unused = this.baseline === 0 && !this.wary
-    this.set(unused ? settings.initialLimit : this.limit, "Reloaded")
+    this.set(this.latency ? this.window : settings.initialLimit, "Reloaded")
   }
 
-  private conclude(round: Round, now: number, inFlight: number): void {
-    const halved = Math.min(this.limit, round.concurrency) / 2
-    const wanted = Math.max(gain * this.knee(now) + 1, halved)
-    const needed = Math.min(this.limit, wanted)
-    const point = { concurrency: round.concurrency, latency: Math.max(leastLatency, round.latency(now)) }
-    if (round.shareOf(round.timeouts) >= cutAt.timeouts) {
-      // A timeout is set well above the normal latency, so a baseline that is close to it was taken from a queue.
-      if (point.latency < inflation.alarming * this.baseline) this.baseline = 0
-      this.cut(needed, now, "Timeouts")
-    } else if (round.shareOf(round.overloads) >= cutAt.overloads) {
-      // Refusals can come back so quickly that many rounds end before the last cut has had any effect.
-      if (now - this.lastCutAt >= (this.baseline || 1_000)) this.cut(round.limited ? wanted : needed, now, "Overloaded")
-    } else if (round.ended === 0) return
-    else if (this.baseline === 0) this.takeAsBaseline(round, point, now, inFlight)
-    else this.mode = this.mode.conclude(round, point, now, inFlight)
+  private isOtherKind(elapsed: number): boolean {
+    this.quickAnswers = this.baseline > 2 && elapsed * quickness < this.baseline ? this.quickAnswers + 1 : 0
+    return this.quickAnswers > 0 && this.quickAnswers < quickRun
   }
 
-  private takeAsBaseline(round: Round, { concurrency, latency }: Point, now: number, inFlight: number): void {
-    this.baseline = latency
-    this.spread = round.spread
-    // Taken at the limit, it may include a queue.
-    if (round.ranAt(this.limit)) this.mode = new Measuring(this, concurrency / latency, "Doubt")
-    else if (!this.wary) {
-      const calm = new Calm(this, round.ended)
-      this.mode = calm
-      this.set(calm.roomyLimit(round, now, inFlight), "Demand")
+  private firstLatency(now: number, timeout: number | undefined): Latency | undefined {
+    const first = this.first as Cohort
+    if (first.answered > 0 && first.sent >= firstAttempts && first.isComplete(now, 0)) {
+      this.latency = new Latency(first.estimate(now), first.answered)
+      // A timeout is set well above the normal latency.
+    } else if (timeout !== undefined) this.latency = new Latency(first.latency || timeout / 8, 1)
+    else return undefined
+    this.first = undefined
+    this.calmGap = this.gap
+    this.set(Math.min(this.window, this.ceiling(this.latency)), "Demand")
+    return this.latency
+  }
+
+  private steer(latency: Latency, elapsed: number, waiting: boolean, strained: boolean): void {
+    const { window } = this
+    const span = this.span(latency)
+    latency.follow(elapsed, span)
+    if (strained) this.congested = true
+    if (strained || latency.recent > latency.target) this.heldAt = window
+    else if (!this.congested && !waiting) {
+      latency.learnSlowly(elapsed)
+      this.calmGap += (this.gap - this.calmGap) / (8 * span)
+    }
+    const error = strained ? -maxError : clamp(Math.log(latency.target / elapsed), -maxError, maxError)
+    const doubling = waiting && error > 0 && (this.heldAt === 0 || window > 2.5 * this.heldAt + 1)
+    const step = doubling ? Math.min(1, window) : (gain * (window * error + fairShare)) / Math.max(window, leastRound)
+    const wanted = window + (this.congested ? step : Math.max(0, step))
+    this.set(
+      Math.min(wanted, this.ceiling(latency)),
+      strained ? "EventLoopDelay" : wanted < window ? "Latency" : "Demand"
+    )
+  }
+
+  private advance(now: number, latency: Latency): void {
+    const { dip, flights } = this
+    if (dip?.advance(now, (this.arrivedAt * goldenRatio) % 1)) this.conclude(dip, now, latency)
+    if (dip) return
+    const expected = this.expected(latency)
+    const unanswered = now - flights.unansweredSince
+    const overdue = unanswered > overdueAfter * expected
+    const leeway = this.congested ? jump : now - this.limitedAt < latency.baseline ? 1.05 : 1.3
+    if (overdue || (latency.recent > leeway * expected && this.isSignificant(latency, leeway * expected))) {
+      this.beginDip(now, Math.max(latency.recent, overdue ? unanswered : 0), latency, true)
+    } else if (now >= this.nextDipAt) {
+      const { timeout } = this.settings
+      const wanted = Math.max(dipAtMostEvery * latency.baseline, Math.min(1.5 * timeout, dipEvery * expected))
+      // Clients that disagree on the period still meet, since powers of two nest.
+      const period = 2 ** Math.ceil(Math.log2(Math.max(shortestPeriodMillis, wanted)))
+      const late = (this.clock?.currentTimeMillisUnsafe() ?? now) % period
+      this.nextDipAt = now - late + period
+      if (now - this.limitedAt > 2 * period) this.congested = false
+      const due = now - this.pressedAt < 2 * period && late < 2 * latency.recent + skewMillis
+      if (due) this.beginDip(now - late, latency.recent, latency, false)
     }
   }
 
-  private cut(limit: number, now: number, reason: LimitReason): void {
-    this.congested = true
-    this.lastCutAt = now
-    this.set(Math.floor(limit), reason)
-    const planned = this.mode instanceof Limiting ? this.mode.measureAt : 0
-    this.mode = new Limiting(this, Math.max(planned, nextBeat(this, now)), now)
+  private isSignificant(latency: Latency, threshold: number): boolean {
+    return latency.recent > threshold * latency.margin(this.span(latency), 1.25)
   }
 
-  /** About as many as are in flight, so that a round takes about as long as a call, and more if latencies vary much. */
-  private roundLength(inFlight: number): number {
-    const least = this.baseline === 0 ? 10 : clamp(40 * this.spread ** 2, 10, 30)
-    const wanted = clamp(this.mode instanceof Measuring ? 2 * this.limit : inFlight, least, 100)
-    return Math.min(wanted, 5 + 5 * this.limit)
+  private beginDip(from: number, present: number, { target, spread }: Latency, isAlarm: boolean): void {
+    const { flights } = this
+    const concurrency = Math.min(this.window, Math.max(flights.usual, isAlarm ? flights.size : 0))
+    const size = isAlarm ? clamp(Math.round(Math.max(concurrency / 2, 7 * spread ** 2)), 2, 30) : undefined
+    const { timeout } = this.settings
+    this.dip = new Dip({ from, before: flights.toCohort(), concurrency, latency: present, target, timeout, size })
+    this.reason = "Measuring"
+  }
+
+  private conclude(dip: Dip, now: number, latency: Latency): void {
+    const { probes } = dip
+    this.dip = undefined
+    this.reason = "Measured"
+    if (probes.answered === 0) {
+      if (!dip.isAlarm) return
+      this.set(dip.concurrency, "Timeouts")
+      this.beginDip(now, dip.latency, latency, true)
+      return
+    }
+    const measured = probes.estimate(now)
+    const slower = measured > latency.baseline
+    const changed = latency.measured(measured, probes.answered)
+    const helped = Latency.exceeds(dip.latency, measured, latency.margin(probes.answered, 1))
+    this.congested ||= helped
+    if (changed) this.settled = latency.recent
+    if (changed && slower) this.heldAt = 0
+    if (!dip.isAlarm) return
+
+    // By Little's law, these keep the throughput that there was: during the congestion, or before the slowdown.
+    const { target } = latency
+    if (helped || dip.timedOut) {
+      this.set(
+        Math.min(this.window, dip.concurrency * Math.min(1, target / dip.latency)),
+        dip.timedOut ? "Timeouts" : "Measured"
+      )
+    } else if (changed) this.set(Math.max(this.window, (0.85 * target) / Math.max(this.calmGap, this.gap)), "Measured")
+    if (changed && !helped) this.congested = false
+    this.heldAt = helped ? this.window : 0
+    latency.recent = this.settled = measured
+    this.shedding.stop()
+    this.flights.clearSuspicion()
+  }
+
+  private expected({ target }: Latency): number {
+    return this.congested ? Math.max(target, this.settled) : target
+  }
+
+  private lifetime(latency: Latency): number {
+    return expiresAfter * Math.max(latency.recent, this.expected(latency))
+  }
+
+  /** How many answers the recent latency is the mean of: half a round trip's, and more where they vary much. */
+  private span({ spread }: Latency): number {
+    return 2 + 5 * spread ** 2 + this.window / 2
+  }
+
+  /** Where calls cannot wait, a limit that followed the traffic down would refuse them when it came back. */
+  private ceiling({ baseline }: Latency): number {
+    if (!this.settings.queues && !this.congested) return Number.POSITIVE_INFINITY
+    const inUse = Math.max(this.flights.usual, this.flights.size, baseline / this.gap)
+    return headroom * inUse + 1.2 * Math.sqrt(inUse)
+  }
+
+  private set(window: number, reason: LimitReason): void {
+    this.window = clamp(window, Math.max(1 / 32, this.settings.minLimit), this.settings.maxLimit)
+    this.reason = reason
   }
 }

@@ -1,0 +1,98 @@
+import { Cohort } from "./Cohort.ts"
+
+/** Clocks are only roughly right, so each part of a dip lasts this much longer. */
+export const skewMillis = 35
+/** Probes go at this share of the throughput before the dip, so they cannot build a queue. */
+const probeRate = 0.8
+/** A scheduled dip probes for this many latencies. */
+const probeFor = 2
+/** The queue has drained once all but this share of the attempts that were in flight have been answered. */
+const undrained = 0.25
+/** While nothing is answered, sending slows to this share of what it was. */
+const trickle = 0.015
+/** After timeouts, this share of the concurrency is tried: the dependency may still be busy with abandoned work. */
+const afterTimeouts = 0.25
+
+export interface DipStart {
+  readonly from: number
+  /** The attempts that were in flight. */
+  readonly before: Cohort
+  readonly concurrency: number
+  /** The latency at that concurrency, as far as it is known. */
+  readonly latency: number
+  readonly target: number
+  readonly timeout: number
+  /** How many probes an alarm needs. A scheduled dip has none of its own: it ends by the clock, as other clients' do. */
+  readonly size: number | undefined
+}
+
+/** The experiment: stop sending until the dependency's queue has drained, then time some attempts at a gentle pace. */
+export class Dip {
+  readonly start: DipStart
+  concurrency: number
+  latency: number
+  timedOut = false
+  /** When the next attempt may go. */
+  nextAt: number
+  /** Until the queue has drained, these only find out whether anything is answered. */
+  probes: Cohort = new Cohort()
+  /** It sets the pace until then, and may go on after that to wait for its probes. */
+  until: number = Number.POSITIVE_INFINITY
+  private drained = false
+  private gap = 0
+
+  constructor(start: DipStart) {
+    this.start = start
+    this.concurrency = start.concurrency
+    this.latency = start.latency
+    this.nextAt = start.from + start.latency + skewMillis
+  }
+
+  get isAlarm(): boolean {
+    return this.start.size !== undefined
+  }
+
+  /** Returns the cohort that the attempt has joined, if any. */
+  send(now: number): Cohort | undefined {
+    const { from, size, target, timeout } = this.start
+    if (!this.drained) this.gap = Math.min(timeout / 2, target / this.concurrency / trickle, 2 * (now - from))
+    // Timers are coarser than a fast pace, which must be able to catch up.
+    this.nextAt = Math.max(this.nextAt, now - 2) + this.gap
+    return this.drained && this.probes.sent >= (size ?? Number.POSITIVE_INFINITY) ? undefined : this.probes.join(now)
+  }
+
+  /** A quick failure shows nothing either way, so it must not put off the next attempt for long. */
+  failed(now: number): void {
+    if (!this.drained) this.nextAt = Math.min(this.nextAt, now + this.start.target)
+  }
+
+  /** Moves on, and says whether the probes are ready to be judged. `phase`, from 0 to 1, keeps clients out of step. */
+  advance(now: number, phase: number): boolean {
+    if (!this.drained && this.hasDrained) this.beginProbes(now, phase)
+    const { probes } = this
+    if (!this.drained || (now < this.until && probes.sent < (this.start.size ?? Number.POSITIVE_INFINITY))) return false
+    return probes.isComplete(now, probes.answered > 0 ? this.start.target : this.latency)
+  }
+
+  private get hasDrained(): boolean {
+    const { before } = this.start
+    if (this.probes.answered > 0) return true
+    if (!this.isAlarm) return before.running <= undrained * before.sent
+    return before.answered > 0 && before.answered >= (1 - undrained) * before.sent
+  }
+
+  private beginProbes(now: number, phase: number): void {
+    const { before, from, timeout } = this.start
+    const { isAlarm, probes } = this
+    if (isAlarm) this.latency = before.latency || probes.latency
+    this.timedOut = before.timeouts > undrained * before.sent || probes.timeouts > 0
+    if (this.timedOut) this.concurrency *= afterTimeouts
+    const { latency } = this
+    const pauseEnd = from + latency + skewMillis
+    this.drained = true
+    this.probes = new Cohort()
+    this.gap = Math.min(timeout / 2, latency / this.concurrency / probeRate)
+    this.nextAt = Math.max(now, pauseEnd) + phase * Math.min(this.gap, latency * (isAlarm ? 0.5 : probeFor))
+    if (!isAlarm) this.until = pauseEnd + probeFor * latency + skewMillis
+  }
+}

@@ -1,0 +1,76 @@
+import { Line, type Place } from "../../../internal/collections/Line.ts"
+import { Cohort, type Sample } from "./Cohort.ts"
+
+/** An attempt that holds a permit. */
+export interface Flight {
+  readonly since: number
+  /** Whether its latency is of the kind that the limit follows. */
+  readonly sampled: boolean
+  cohort: Cohort | undefined
+  place: Place<Flight> | undefined
+}
+
+/** This many attempts with no prompt answer are a sign, and more where attempts are often lost anyway. */
+const suspiciousRun = 2.8
+const lossMemory = 20
+
+/** The attempts that count against the limit. A queue delays them all, so one that others overtake is merely lost. */
+export class Flights {
+  /** The mean number in flight. */
+  usual = 0
+  /** Since when a suspicious run of attempts has had no prompt answer. */
+  unansweredSince: number = Number.POSITIVE_INFINITY
+  private readonly line = new Line<Flight>()
+  private unanswered = 0
+  /** When the latest attempt that has had a prompt answer was sent. */
+  private promptSentAt = Number.NEGATIVE_INFINITY
+  private lostShare = 0
+
+  get size(): number {
+    return this.line.size
+  }
+
+  get oldestSince(): number {
+    return this.line.first?.since ?? Number.NEGATIVE_INFINITY
+  }
+
+  /** Those sent by `expired` stop counting, or attempts that hang would take the whole limit. */
+  add(flight: Flight, expired: number): void {
+    for (let old = this.line.first; old && old.since <= expired; old = this.line.first) this.remove(old)
+    flight.place = this.line.join(flight)
+    const run = suspiciousRun / Math.max(0.1, 1 - this.lostShare) ** 1.7
+    if (++this.unanswered >= run) this.unansweredSince = Math.min(this.unansweredSince, flight.since)
+  }
+
+  /** Returns whether it was lost: `veryLate`, though a later attempt was prompt. */
+  end(flight: Flight, sample: Sample, prompt: boolean, veryLate: boolean): boolean {
+    const overtaken = flight.since < this.promptSentAt
+    this.remove(flight)
+    if (prompt) {
+      this.promptSentAt = Math.max(this.promptSentAt, flight.since)
+      this.clearSuspicion()
+    }
+    const lost = overtaken && veryLate
+    if (sample === "success" || sample === "timeout") this.lostShare += (Number(lost) - this.lostShare) / lossMemory
+    else if (!overtaken && this.unanswered > 0 && --this.unanswered < suspiciousRun) {
+      this.unansweredSince = Number.POSITIVE_INFINITY
+    }
+    return lost
+  }
+
+  clearSuspicion(): void {
+    this.unanswered = 0
+    this.unansweredSince = Number.POSITIVE_INFINITY
+  }
+
+  toCohort(): Cohort {
+    const cohort = new Cohort()
+    for (const flight of this.line.toArray()) if (flight.sampled) flight.cohort = cohort.join(flight.since)
+    return cohort
+  }
+
+  private remove(flight: Flight): void {
+    if (flight.place) this.line.leave(flight.place)
+    flight.place = undefined
+  }
+}
