@@ -208,8 +208,14 @@ export const nextAfter = (from: number): Next => {
       call.siblings?.begin()
       return call.endStep(enter(call, from, chosen?.guard)) as Effect.Effect<Result>
     })
-  next.hasSpare = (call) =>
-    (call as Call).stages.slice(from).every(({ holder }) => holder.guard?.hasSpare?.(call) !== false)
+  next.hasSpare = (given, key) => {
+    const call: Call = key === undefined ? given : Object.create(given, { key: { value: key } })
+    for (const { holder, driver, next } of call.stages.slice(from)) {
+      if (driver?.hasSpare) return driver.hasSpare(call, next)
+      if (holder.guard?.hasSpare?.(call) === false) return false
+    }
+    return true
+  }
   next.judge = (call, exit) =>
     new Result(call as Call, exit, (call as Call).top, (call as Call).policy.read(call, exit), false)
   return next

@@ -230,8 +230,8 @@ export interface Next {
    * driver can repeat a write: its attempts take turns, and once one may have taken effect, the rest give its result.
    */
   (call: Call, options?: AttemptOptions): Effect.Effect<Result>
-  /** Whether every guard further in has room for a hedge. */
-  hasSpare(call: Call): boolean
+  /** Whether every guard further in has room for a hedge, under the call's key or this one. */
+  hasSpare(call: Call, key?: string): boolean
   /** A failure from before the call, as the result of an attempt. */
   judge(call: Call, exit: AnyExit): Result
 }
@@ -242,6 +242,8 @@ export type Drive<E = unknown> = Effect.Effect<Result | Refusal<E>, E>
 export interface Driver<E = unknown> {
   /** Takes the call over. With `undefined`, the engine makes one attempt, which costs less. */
   run?(call: Call, next: Next): Drive<E> | undefined
+  /** For a driver that chooses keys: answers for the guards further in, when a hedge asks whether there is room. */
+  hasSpare?(call: Call, next: Next): boolean
   /** Sees the result of the engine's own attempt, and may take over from there. */
   after?(call: Call, result: Result, next: Next): Drive<E> | undefined
 }

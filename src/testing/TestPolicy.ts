@@ -5,9 +5,11 @@ import type * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
 import * as Struct from "effect/Struct"
 import { check, checkedMillis } from "../../schedules/internal/arguments.ts"
 import { nowOf } from "../../schedules/internal/time.ts"
+import * as Balancer from "../Balancer.ts"
 import type { BreakerState } from "../Events.ts"
 import { engineOf, findEngine } from "../engine/handle.ts"
 import { CurrentRegistry, Registry } from "../internal/Registry.ts"
@@ -23,21 +25,33 @@ const unusedPatterns = { timeout: false, circuitBreaker: {}, bulkhead: {}, rateL
 const judgementOf = (service: object): Pick<Policy.Options, "expected" | "classify"> =>
   Struct.pick((declaredOptions(service) ?? {}) as Policy.Options, ["expected", "classify"])
 
+const standIn = (service: Context.Key<unknown, unknown>, target: unknown) => {
+  const options = { ...unusedPatterns, ...judgementOf(service), name: service.key.replace(/#\d+$/, "") }
+  if (!("callWith" in service)) return Policy.make(options)
+  const targets = target === undefined ? (declaredOptions(service) as Balancer.Options | undefined)?.targets : [target]
+  check(Array.isArray(targets), "target", target, "one to call, since the balancer's own are not a plain list")
+  return Balancer.make({ ...options, targets: targets as ReadonlyArray<unknown> })
+}
+
 /**
  * A Layer for any `Policy.Service` under which each call runs once, at once, with no timeout or limit. It needs nothing
  * that the real Layer needs, and takes no configuration. The caller's own deadline and `fallback` still apply.
- * It keeps `expected` and `classify`, unless the service's options are an Effect.
+ * It keeps `expected` and `classify`, unless the service's options are an Effect. A `Balancer.Service` calls
+ * `target`, or else the first of its list.
  *
  * ```ts
  * decide(id).pipe(Effect.provide(TestPolicy.passThrough(Risk)))
  * ```
  */
 export const passThrough = <Self, Shape extends Policy.Policy<unknown>>(
-  service: Context.Key<Self, Shape>
+  service: Context.Key<Self, Shape>,
+  options: { readonly target?: Shape extends Balancer.Balancer<infer Target, unknown> ? Target : never } = {}
 ): Layer.Layer<Self> =>
   Layer.effect(
     service,
-    Policy.make({ ...unusedPatterns, ...judgementOf(service), name: service.key.replace(/#\d+$/, "") }).pipe(
+    Effect.suspend(
+      (): Effect.Effect<Policy.Policy<unknown>, unknown, Scope.Scope> => standIn(service, options.target)
+    ).pipe(
       Effect.provideServiceEffect(
         CurrentRegistry,
         Effect.sync(() => new Registry())
@@ -46,7 +60,7 @@ export const passThrough = <Self, Shape extends Policy.Policy<unknown>>(
       Effect.orDie,
       Effect.map((policy) => {
         engineOf(policy).bypassPatterns()
-        return policy as Policy.Policy<unknown> as Shape
+        return policy as Shape
       })
     )
   )

@@ -5,7 +5,7 @@ import { type Health, randomOf } from "./Health.ts"
 import type { Target } from "./Target.ts"
 import type { TargetList } from "./TargetList.ts"
 
-/** How well a target suits an attempt, before any cost is compared. Lower is better. */
+/** How well a target suits an attempt, before latency and load are compared. Lower is better. */
 const Fit = {
   fresh: 0,
   /** In slow start, and not its turn. */
@@ -67,6 +67,12 @@ export class Picker {
     const allFail = best ? best.target.isFailing(health) : skipped.length === 0
     const ejected = allFail && !call.speculative ? this.draw(targets.ejected, call, now, earlier, skipped) : undefined
     return ejected && ejected.fit < (best?.fit ?? Infinity) ? ejected.target : best?.target
+  }
+
+  /** The same, but undefined in place of a target that is failing or ejected. */
+  pickHealthy(call: Call, earlier: ReadonlyArray<Choice>, skipped: ReadonlyArray<Target> = []): Target | undefined {
+    const target = this.pick(call, earlier, skipped)
+    return target?.ejected || target?.isFailing(this.health) ? undefined : target
   }
 
   /** A probe that fails costs a call that cannot be retried its result, so those probe more rarely. */

@@ -57,6 +57,11 @@ export class Router implements Driver<NoTargets> {
     return Effect.flatMap(Effect.timeoutOption(this.listed.await, Math.min(call.timeout, call.remaining())), route)
   }
 
+  hasSpare(call: Call, next: Next): boolean {
+    const target = this.picker.pickHealthy(call, this.earlierOf(call))
+    return target !== undefined && next.hasSpare(call, target.label)
+  }
+
   snapshot(now: number): BalancerSnapshot {
     return snapshotOf(this.targets, this.health, now)
   }
@@ -88,8 +93,8 @@ export class Router implements Driver<NoTargets> {
   private withoutNeedlessWait(call: Call, result: Result, earlier: Array<Choice>): Result {
     if (!result.started || result.outcome === "success" || result.reading.retryAfter === undefined) return result
     const tried = earlier.map(({ target }) => target)
-    const other = this.picker.pick(call, earlier, tried)
-    return other && !other.ejected ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
+    const other = this.picker.pickHealthy(call, earlier, tried)
+    return other ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
   }
 
   private earlierOf({ root, options, policy }: Call): Array<Choice> {
