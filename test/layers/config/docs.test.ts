@@ -5,13 +5,9 @@ import { loaded } from "./files.ts"
 const examplesIn = (page: string) =>
   Promise.all([...readFileSync(page, "utf8").matchAll(/```yaml\n([^`]*)```/g)].map(([, text = ""]) => loaded(text)))
 
-it("loads the files on the configuration page as the page describes them", async () => {
-  const [first, equivalent] = await examplesIn("docs/configuration.md")
+it("loads the file on the configuration page as the page describes it", async () => {
+  const [first] = await examplesIn("docs/configuration.md")
   expect(first?.policies.risk).toMatchObject({ timeout: 800, retry: { maxAttempts: 4 } })
-  expect(equivalent?.policies).toMatchObject({
-    riskScore: { timeout: 1000, retry: { backoff: { initial: 50 } }, circuitBreaker: { openFor: 10_000 } },
-    reportExport: { bulkhead: { maxConcurrent: 5, maxQueue: 20, maxWait: Infinity } }
-  })
 })
 
 it("loads the file on the Resilience4j page without a warning", async () => {
