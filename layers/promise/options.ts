@@ -42,6 +42,8 @@ export type CircuitBreakerOptions = Optional<{
   slowCall: { readonly after: Time; readonly rate?: number | undefined } | false
   /** Trial calls to admit after the wait. Default: 3. */
   probes: number
+  /** The share of calls that go through while it is open. The first to succeed closes it. Default: 0. */
+  trickle: number
   /** Default: 5 s, doubling to 30 s until it closes. */
   openFor: Time | BackoffOptions
   probeTimeout: Time

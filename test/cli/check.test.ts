@@ -172,8 +172,8 @@ describe("resolved settings", () => {
     expect(warnings).toEqual([])
     expect(json.policies.a).toMatchObject({
       hedge: { maxHedges: 2 },
-      throttle: { factor: 2 },
-      bulkhead: { maxConcurrent: "adaptive", maxLimit: 50, maxWait: 1000, tenants: { acme: { weight: 2 } } }
+      throttle: { factor: 1.2 },
+      bulkhead: { maxConcurrent: "adaptive", maxLimit: 50, maxWait: 2000, tenants: { acme: { weight: 2 } } }
     })
     expect((await reviewed(JSON.stringify({ resilience: json.policies }))).json.policies).toEqual(json.policies)
   })

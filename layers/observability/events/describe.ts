@@ -50,7 +50,6 @@ const limitReasons: Record<string, string> = {
   Demand: "following demand",
   Latency: "latency rose with concurrency",
   Timeouts: "attempts timed out",
-  Overloaded: "the dependency says it is overloaded",
   EventLoopDelay: "the event loop is late",
   Measuring: "to measure latency with no queue",
   Measured: "from the measured latency",

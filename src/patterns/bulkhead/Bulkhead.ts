@@ -98,7 +98,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
       if (state.limit - state.inFlight < busiest.limit - busiest.inFlight) busiest = state
     }
     const { limit } = busiest
-    const available = Math.max(0, limit - busiest.inFlight)
+    const available = busiest.contended ? 0 : Math.max(0, limit - busiest.inFlight)
     return { ...counts, limit, maxQueue: this.settings.maxQueue, available, inFlight, queued, keys: states.size }
   }
 

@@ -46,8 +46,6 @@ const runNow = Effect.runForkWith(Context.make(Scheduler.PreventSchedulerYield, 
  * An adaptive limit is a further test in front of the Semaphore, whose size is then the most that the limit can reach.
  */
 export class BulkheadState extends KeyedState implements Issuer {
-  /** As last reported, if it is adaptive. */
-  limit: number
   /** The Semaphore's size, and how many of its permits are out. It does not tell. */
   size: number
   inFlight = 0
@@ -60,6 +58,7 @@ export class BulkheadState extends KeyedState implements Issuer {
    * operations of Effect's run loop, which cost more than all the rest of the bulkhead.
    */
   private spares = 0
+  private reportedLimit: number
   private readonly giveBack: Effect.Effect<unknown>
   private readonly group: BulkheadGroup
   private readonly permits: Semaphore.Semaphore
@@ -73,11 +72,15 @@ export class BulkheadState extends KeyedState implements Issuer {
     const { maxConcurrent, adaptive } = group.settings
     this.group = group
     this.adaptive = adaptive && new AdaptiveLimit(adaptive)
-    this.limit = this.adaptive?.limit ?? maxConcurrent
+    this.reportedLimit = this.adaptive?.limit ?? maxConcurrent
     this.size = maxConcurrent
     this.permits = Semaphore.makeUnsafe(maxConcurrent)
     this.tryTake = this.permits.takeIfAvailable(1)
     this.giveBack = this.permits.release(1)
+  }
+
+  get limit(): number {
+    return this.adaptive?.limit ?? this.size
   }
 
   get queued(): number {
@@ -121,6 +124,8 @@ export class BulkheadState extends KeyedState implements Issuer {
   allows(call: Call, queued: boolean): boolean {
     const { adaptive, fairQueue } = this
     if (adaptive === undefined) return true
+    // It knows nothing of the calls that were running when a reload made it.
+    if (adaptive.baseline === 0 && this.inFlight >= adaptive.limit) return false
     const now = call.now()
     const urgent = fairQueue !== undefined && outranksOthers(fairQueue, call.rank, now, adaptive.baseline)
     const at = adaptive.admitsAt(now, urgent, queued)
@@ -212,11 +217,11 @@ export class BulkheadState extends KeyedState implements Issuer {
 
   /** Tells of an adaptive limit that has moved. */
   report(call?: Call, leastChange: number = reportedChange): void {
-    const { adaptive, key, limit: from } = this
+    const { adaptive, key, reportedLimit: from } = this
     if (adaptive === undefined || Math.abs(adaptive.limit - from) <= leastChange * from) return
     const { policy } = this.group
     const { limit: to, reason } = adaptive
-    this.limit = to
+    this.reportedLimit = to
     policy.emit<LimitChanged>({ _tag: "LimitChanged", policy: policy.name, key, from, to, reason }, call)
   }
 
@@ -225,7 +230,7 @@ export class BulkheadState extends KeyedState implements Issuer {
     this.fairQueue?.tune(settings, this.tenantsToRemember)
     this.adaptive = settings.adaptive && (this.adaptive ?? new AdaptiveLimit(settings.adaptive))
     if (settings.adaptive) this.adaptive?.tune(settings.adaptive)
-    else this.limit = settings.maxConcurrent
+    else this.reportedLimit = settings.maxConcurrent
     this.report(undefined, 0)
     return this.resize(settings.maxConcurrent)
   }

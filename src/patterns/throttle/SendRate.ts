@@ -28,7 +28,7 @@ export class SendRate extends KeyedState {
   rate = Number.POSITIVE_INFINITY
   /** The share of calls that were held back in the last round. */
   heldShare = 0
-  /** The tenants whose latest attempts were refused, and how many in a row. */
+  /** By tenant: how far its refusals are ahead of its acceptances, if they are. */
   refusedTenants: Map<string, number> | undefined = undefined
   private round = new Round(Number.NaN)
   private judgeAt = 0

@@ -20,7 +20,7 @@ export interface ThrottleSnapshot {
   readonly refusalChance: number
 }
 
-/** A tenant is throttled only once this many of its own attempts in a row have been refused. */
+/** A tenant is throttled only while its own refusals are this far ahead of its acceptances. */
 const tenantRefusals = 3
 /** Refused tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
 const tenantsPerKey = 32
@@ -66,7 +66,7 @@ export class Throttle implements Guard, Permit {
     else if (started && outcome !== "ignored") {
       const rate = this.rateOf(call)
       rate?.accepted(call.now(), this.self.settings.window)
-      if (call.tenant !== undefined) rate?.refusedTenants?.delete(call.tenant)
+      if (rate?.refusedTenants && call.tenant !== undefined) this.count(rate.refusedTenants, call, call.tenant, -1)
     }
   }
 
@@ -102,9 +102,14 @@ export class Throttle implements Guard, Permit {
     rates.release(rate)
     if (tenant === undefined) return
     rate.refusedTenants ??= new Map()
-    const tenants = rate.refusedTenants
-    tenants.set(tenant, (tenants.get(tenant) ?? 0) + 1)
-    if (tenants.size > (call.key === undefined ? rates.maxKeys : tenantsPerKey))
-      tenants.delete(tenants.keys().next().value as string)
+    this.count(rate.refusedTenants, call, tenant, 1)
+  }
+
+  private count(tenants: Map<string, number>, { key }: Call, tenant: string, change: number): void {
+    const lead = Math.min(2 * tenantRefusals, (tenants.get(tenant) ?? 0) + change)
+    if (lead > 0) tenants.set(tenant, lead)
+    else tenants.delete(tenant)
+    const [oldest] = tenants.size > (key === undefined ? this.rates.maxKeys : tenantsPerKey) ? tenants.keys() : []
+    if (oldest !== undefined) tenants.delete(oldest)
   }
 }

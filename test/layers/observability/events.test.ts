@@ -76,11 +76,11 @@ describe("events", () => {
   it.effect("say why an adaptive limit moved, and where it ended up", () =>
     Effect.gen(function* () {
       const policy = yield* Policy.make({ name: "busy", bulkhead: { maxConcurrent: "adaptive", initialLimit: 50 } })
-      const overloaded = policy.protect(Effect.delay(Effect.fail({ status: 503 }), "100 millis"))
-      yield* times(20, Effect.andThen(times(10, start(overloaded)), TestClock.adjust("100 millis")))
+      const call = policy.protect(Effect.sleep("100 millis"))
+      yield* times(2, Effect.andThen(times(4, start(call)), TestClock.adjust("100 millis")))
       const moves = (yield* recent).filter(({ type }) => type === "LimitChanged")
       expect(moves).toMatchObject([
-        { details: { from: 50, to: (yield* policy.snapshot).bulkhead?.limit, reason: "Overloaded" } }
+        { details: { from: 50, to: expect.toSatisfy((to: number) => to < 20), reason: "Demand" } }
       ])
     }).pipe(Effect.provide(observed()))
   )

@@ -162,7 +162,8 @@ describe("metrics", () => {
       yield* start(hedged.protect(Effect.suspend(() => (attempts++ === 0 ? Effect.never : Effect.sleep(10)))))
       yield* times(2, TestClock.adjust("50 millis"))
       const busy = yield* Policy.make({ name: "busy", throttle: {}, bulkhead: { maxConcurrent: "adaptive" } })
-      yield* times(500, busy.protect(Effect.fail({ status: 429 })))
+      const refusals = times(100, busy.protect(Effect.fail({ status: 429 })))
+      yield* times(4, Effect.andThen(refusals, TestClock.adjust("1 second")))
       const { throttle, bulkhead } = yield* busy.snapshot
       expect(throttle?.refused).toBeGreaterThan(0)
       expect(yield* scrape).toMatchObject({

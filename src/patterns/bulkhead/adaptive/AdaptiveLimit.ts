@@ -122,7 +122,9 @@ export class AdaptiveLimit {
     if (latency === undefined) return
     const expected = this.expected(latency)
     const gap = now - this.refusedAt < expiresAfter * expected ? this.gap : Math.min(this.gap, expected / window / 2)
-    this.paceAt = window < 1 ? now + expected / window : clamp(this.paceAt, now - expected / 10, now) + gap / catchUp
+    if (window < 1) this.paceAt = now + expected / window
+    // Timers are too coarse to pace calls that take a millisecond.
+    else this.paceAt = expected < 2 ? now : clamp(this.paceAt, now - 2 - expected / 10, now) + gap / catchUp
     this.advance(now, latency)
   }
 

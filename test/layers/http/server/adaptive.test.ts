@@ -23,7 +23,7 @@ const withLoopDelay = Effect.gen(function* () {
   guard?.events.listen((event) => event._tag === "LimitChanged" && reasons.push(event.reason))
 
   const turn = Effect.fnUntraced(function* (lateMillis: number) {
-    yield* Effect.replicateEffect(send("/"), 12, { concurrency: "unbounded" })
+    yield* Effect.andThen(Effect.forkChild(Effect.replicateEffect(send("/"), 12, { concurrency: "unbounded" })), settle)
     lostNanos += BigInt(lateMillis) * 1_000_000n
     yield* Effect.andThen(TestClock.adjust(10), settle)
   })
@@ -43,8 +43,8 @@ describe("an adaptive guard", () => {
     Effect.gen(function* () {
       const { reasons, turns } = yield* withLoopDelay
       yield* turns(80, 80, 80, 80, 80)
-      expect(reasons.at(-1)).toBe("EventLoopDelay")
-      yield* turns(0, 0, 0, 0)
+      expect(reasons).toContain("EventLoopDelay")
+      yield* turns(...Array.from({ length: 30 }, () => 0))
       expect(reasons.at(-1)).not.toBe("EventLoopDelay")
     }).pipe(Effect.provide(registryLayer))
   )

@@ -15,12 +15,12 @@ const quota = Effect.map(RateLimiter.make({ limit: 100, per: 1_000, burst: 10 })
 
 describe("the throttle", () => {
   for (const factor of [1.5, undefined]) {
-    simulated(`sends ${factor ?? "by default 2"} times what is accepted, whatever is offered`, function* () {
+    simulated(`sends ${factor ?? "by default 1.2"} times what is accepted, whatever is offered`, function* () {
       const call = (yield* throttled({ throttle: { factor } })).protect(yield* quota)
       yield* offer(1, 5_000, call)
       const { ok = 0, Http429 = 0, Throttled = 0 } = tally(yield* offer(1, 5_000, call))
       expect(ok).toBeGreaterThan(450)
-      expect((ok + Http429) / ok).toBeCloseTo(factor ?? 2, 0.5)
+      expect((ok + Http429) / ok).toBeCloseTo(factor ?? 1.2, 0.8)
       expect(ok + Http429 + Throttled).toBe(5_000)
     })
   }
@@ -34,6 +34,7 @@ describe("the throttle", () => {
 
   simulated("does not take our own refusals for acceptances", function* () {
     const policy = yield* throttled({ rateLimit: { limit: 1, per: 10 } })
+    yield* offer(1, 2_000, policy.protect(status(429)))
     expect(tally(yield* offer(1, 3_000, policy.protect(status(429)))).Http429).toBeLessThan(50)
   })
 
@@ -56,9 +57,9 @@ describe("the throttle", () => {
   simulated("keeps probing under total refusal, reports its refusals, and recovers alone", function* () {
     const policy = yield* throttled()
     const { Throttled = 0, Http503 } = tally(yield* offer(10, 10_000, policy.protect(status(503))))
-    expect(Http503).toSatisfy((sent: number) => sent > 10 && sent < 80)
-    expect((yield* policy.snapshot).throttle).toEqual({ refused: Throttled, refusalChance: expect.closeTo(0.98, 1) })
-    yield* offer(10, 15_000, policy.protect(ok))
+    expect(Http503).toSatisfy((sent: number) => sent > 100 && sent < 300)
+    expect((yield* policy.snapshot).throttle).toEqual({ refused: Throttled, refusalChance: expect.closeTo(0.92, 1) })
+    yield* offer(10, 200, policy.protect(ok))
     expect(tally(yield* offer(10, 1_000, policy.protect(ok)))).toEqual({ ok: 100 })
   })
 
@@ -81,8 +82,8 @@ describe("the throttle", () => {
   simulated("sends nothing of a lower priority while it must refuse a higher", function* () {
     const policy = yield* throttled()
     const work = yield* quota
-    const high = offer(1, 3_000, policy.protectWith({ priority: "high" })(work))
-    const [, normal] = yield* Effect.all([high, H.delayed(1_000, offer(20, 2_000, policy.protect(work)))], {
+    const high = offer(1, 5_000, policy.protectWith({ priority: "high" })(work))
+    const [, normal] = yield* Effect.all([high, H.delayed(3_000, offer(20, 2_000, policy.protect(work)))], {
       concurrency: 2
     })
     expect(tally(normal)).toEqual({ Throttled: 100 })
@@ -92,17 +93,43 @@ describe("the throttle", () => {
     const circuitBreaker = { initialState: "MetricsOnly" } as const
     const policy = yield* throttled({ circuitBreaker, retry: {} })
     const peer = H.dependency(status(503))
-    const { Throttled, Http503 } = tally(yield* offer(1, 500, policy.protect(peer.call)))
+    const { Throttled, Http503 } = tally(yield* offer(10, 5_000, policy.protect(peer.call)))
     expect([Throttled, Http503]).toEqual([500 - peer.starts.length, peer.starts.length])
-    expect(Throttled).toBeGreaterThan(400)
+    expect(Throttled).toBeGreaterThan(250)
     expect(yield* policy.snapshot).toMatchObject({ circuitBreaker: { failed: Http503 }, retry: { retries: 0 } })
   })
 
+  simulated("stops when sending less does not get a larger share accepted", function* () {
+    const policy = yield* throttled()
+    let attempts = 0
+    const flaky = policy.protect(Effect.suspend(() => (attempts++ % 10 < 7 ? status(503) : ok)))
+    expect(tally(yield* offer(5, 60_000, flaky)).Throttled).toSatisfy((held: number) => held > 0 && held < 800)
+  })
+
+  simulated("holds back only the tenant whose quota is spent", function* () {
+    const policy = yield* throttled()
+    const spent = offer(1, 5_000, policy.protectWith({ tenant: "spent" })(status(429)))
+    const other = offer(10, 5_000, policy.protectWith({ tenant: "other" })(ok))
+    const [ofSpent, ofOther] = (yield* Effect.all([spent, other], { concurrency: 2 })).map(tally)
+    expect(ofOther).toEqual({ ok: 500 })
+    expect(ofSpent?.Throttled).toBeGreaterThan(2_500)
+  })
+
+  simulated("holds back many tenants that share one quota", function* () {
+    const policy = yield* throttled()
+    const work = yield* quota
+    let calls = 0
+    const call = Effect.suspend(() => policy.protectWith({ tenant: `t${calls++ % 47}` })(work))
+    yield* offer(1, 5_000, call)
+    const { ok = 0, Http429 = 0 } = tally(yield* offer(1, 5_000, call))
+    expect([ok > 450, Http429 < 1_000]).toEqual([true, true])
+  })
+
   simulated("stops hedges while it refuses anyone", function* () {
-    const policy = yield* throttled({ hedge: { after: 1_500 }, throttle: { window: "1 minute" } })
-    const peer = H.dependency(H.delayed(2_000, ok))
+    const policy = yield* throttled({ hedge: { after: 2_500 } })
+    const peer = H.dependency(H.delayed(3_000, ok))
     const slow = yield* H.launch(policy.protectWith({ idempotent: true })(peer.call))
-    yield* Effect.andThen(offer(1, 100, policy.protect(status(429))), Effect.sleep(2_000))
+    yield* Effect.andThen(offer(5, 2_400, policy.protect(status(429))), Effect.sleep(1_000))
     expect([slow.result, peer.starts.length]).toEqual(["ok", 1])
   })
 })
