@@ -63,7 +63,7 @@ export const policies = {
   "retry and breaker": { retry: {}, circuitBreaker: {} }
 } satisfies Record<string, Policy.Options>
 
-const troubleAt = 10_000
+const troubleAt = 5_000
 const judgedFrom = troubleAt + 2_000
 
 const scenarioOf = ({ load, fault, sizes }: Omit<Case, "goal">, world: World): Scenario => {

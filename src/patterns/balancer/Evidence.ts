@@ -42,7 +42,7 @@ export class Evidence {
     const noWorse = failed * allJudged <= allFailed * judged
     // A target that sheds some calls and serves others is full, and ejecting it would overload the rest.
     const onlySheds = failed < judged && this.broken === 0
-    if (onlySheds || judged > maxAttempts || (noWorse && judged >= minFailures)) return "cleared"
+    if (onlySheds || judged > maxAttempts || (noWorse && judged >= minFailures && allJudged > judged)) return "cleared"
     if (noWorse || failed < minFailures) return undefined
     const apart = logLikelihood(failed, judged) + logLikelihood(allFailed - failed, allJudged - judged)
     return apart - logLikelihood(allFailed, allJudged) > conviction ? "outlier" : undefined

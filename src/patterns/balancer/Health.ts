@@ -7,8 +7,9 @@ import type { BalancerSettings } from "./options.ts"
 import { logOf, type Norm, type Target, weightOf } from "./Target.ts"
 import type { TargetList } from "./TargetList.ts"
 
-/** The weight of one result in the usual latency and rate of failures. */
-const normWeight = 0.02
+/** The weight of one result in the usual latency, and in the usual rate of failures, which an outlier's few must not move. */
+const latencyWeight = 0.02
+const failureWeight = 0.005
 /**
  * What is known of a target is out of date after this many attempts at the others, or after `maxEjectFor`. So trying a
  * bad target again takes at most 1 call in 400, which is out of sight of a p99.
@@ -60,7 +61,8 @@ export class Health implements Norm, Tally {
     const { outcome, elapsed } = result
     this.advance(result.call.now())
     target.measure(this, elapsed, beside, outcome === "success")
-    if (outcome === "success") this.latency += (logOf(elapsed) - this.latency) * weightOf(++this.successes, normWeight)
+    if (outcome === "success")
+      this.latency += (logOf(elapsed) - this.latency) * weightOf(++this.successes, latencyWeight)
     this.age += 1 / Math.max(minMemory, memoryPerTarget * this.targets.size)
     if (outcome !== "ignored") this.judge(target, result, beside)
   }
@@ -73,7 +75,7 @@ export class Health implements Norm, Tally {
     if (failed) target.failed(this, room)
     else target.succeeded()
     if (target.ejected || !target.listed) return
-    this.failureRate += (Number(failed) - this.failureRate) * normWeight
+    this.failureRate += (Number(failed) - this.failureRate) * failureWeight
     // A target that is full is no outlier, and ejecting it would overload the rest.
     if (failed && room === 0) target.evidence ??= new Evidence(this)
     if (room === 0) target.evidence?.add(failed, outcome === "overloaded")
