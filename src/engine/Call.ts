@@ -173,13 +173,16 @@ export class Call implements Contract.Attempt {
     return showsHang(this.passed, this, this.now() - this.startedAt)
   }
 
-  enclosingPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined {
-    for (let call = this.enclosing; call; call = call.enclosing) {
-      for (let frame = call.passed; frame; frame = frame.outer) {
-        if (frame.permit && matches(frame.permit)) return frame.permit
-      }
+  ownPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined {
+    for (let frame = this.passed; frame; frame = frame.outer) {
+      if (frame.permit && matches(frame.permit)) return frame.permit
     }
     return undefined
+  }
+
+  enclosingPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined {
+    const { enclosing } = this
+    return enclosing?.ownPermit(matches) ?? enclosing?.enclosingPermit(matches)
   }
 
   hold(dispose?: (exit: AnyExit) => Effect.Effect<void>): Hold {

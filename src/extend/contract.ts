@@ -114,6 +114,8 @@ export interface Call extends Origin {
   remaining(): number
   /** Whether the guards that it has passed allow a retry or a hedge. */
   allowsAnother(): boolean
+  /** A permit that this attempt had when its work started. */
+  ownPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined
   /** A permit that an enclosing attempt holds. A guard that would wait for that attempt to end would wait for ever. */
   enclosingPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined
   /** For a call whose deadline passes before its attempt can start. */

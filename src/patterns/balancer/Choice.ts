@@ -17,13 +17,12 @@ import type { TargetList } from "./TargetList.ts"
 export const noTargets = ({ name }: RunningPolicy): Refusal<NoTargets> =>
   refuse(makeError(NoTargets, { _tag: "NoTargets", policy: name }))
 
-/** By the attempt that the work sees. */
-const choices = new WeakMap<Call, Choice>()
+const isChoice = (permit: Permit): permit is Choice => permit instanceof Choice
 
 /** The choice that was made for this attempt or the nearest that encloses it: by this balancer, or by any. */
 export const choiceAround = (attempt: Call | undefined, by?: RunningPolicy): Choice | undefined =>
   attempt &&
-  (((by ?? attempt.policy) === attempt.policy && choices.get(attempt)) || choiceAround(attempt.enclosing, by))
+  (((by ?? attempt.policy) === attempt.policy && attempt.ownPermit(isChoice)) || choiceAround(attempt.enclosing, by))
 
 /** One attempt's target. As its outermost permit, it learns when the attempt starts, is answered and ends. */
 export class Choice implements Guard, Permit {
@@ -59,7 +58,6 @@ export class Choice implements Guard, Permit {
   }
 
   start(attempt: Call): void {
-    choices.set(attempt, this)
     if (this.sent) return
     this.sent = true
     this.beside = this.target.running

@@ -42,7 +42,7 @@ export class Router implements Driver<NoTargets> {
   readonly listed: Latch.Latch = Latch.makeUnsafe(true)
   private readonly health: Health
   private readonly picker: Picker
-  /** By the whole call. */
+  /** By the whole call, where it may have another attempt. Most end with their first, and an entry is costly. */
   private readonly earlier = new WeakMap<Call, Array<Choice>>()
 
   constructor(self: Self<BalancerSettings>) {
@@ -78,32 +78,30 @@ export class Router implements Driver<NoTargets> {
     if (target === undefined) return Effect.succeed(last ?? noTargets(call.policy))
     const choice = new Choice(target, this.health, this.targets)
     earlier.push(choice)
+    if (call !== call.root) this.earlier.set(call.root, earlier)
     // A call waits in one target's queue at most. After that it takes only a permit that is free.
     const speculative = (last && (last.call.speculative || hasQueued(last))) || undefined
-    const attempt = Effect.flatMap(next(call, { key: target.label, guard: choice, speculative }), (result) =>
-      canPassOver(result)
+    const attempt = Effect.flatMap(next(call, { key: target.label, guard: choice, speculative }), (result) => {
+      if (result.outcome === "success") return Effect.succeed(result)
+      this.earlier.set(call.root, earlier)
+      return canPassOver(result)
         ? this.route(call, next, earlier, [...skipped, target], result)
         : Effect.succeed(this.withoutNeedlessWait(call, result, earlier))
-    )
+    })
     // An attempt that is held open has its permits, which the next may need.
     return last?.held ? Effect.andThen(last.discard() ?? Effect.void, attempt) : attempt
   }
 
   /** A wait that one target asks for does not bind a retry that will go to another. */
   private withoutNeedlessWait(call: Call, result: Result, earlier: Array<Choice>): Result {
-    if (!result.started || result.outcome === "success" || result.reading.retryAfter === undefined) return result
+    if (!result.started || result.reading.retryAfter === undefined) return result
     const tried = earlier.map(({ target }) => target)
     const other = this.picker.pickHealthy(call, earlier, tried)
     return other ? result.withExit(result.exit, { ...result.reading, retryAfter: undefined }) : result
   }
 
   private earlierOf({ root, options, policy }: Call): Array<Choice> {
-    let earlier = this.earlier.get(root)
-    if (earlier === undefined) {
-      const broken = options.resume && choiceAround(options.resume.attempt, policy)
-      earlier = broken ? [broken] : []
-      if (policy.settings.repeats) this.earlier.set(root, earlier)
-    }
-    return earlier
+    const broken = options.resume && choiceAround(options.resume.attempt, policy)
+    return this.earlier.get(root) ?? (broken ? [broken] : [])
   }
 }
