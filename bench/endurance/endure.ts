@@ -3,6 +3,7 @@ import { Effect, Layer, Logger, Random } from "effect"
 import { Extension } from "effect-resilience/extend"
 import { Observability } from "effect-resilience/layers/observability"
 import { VirtualTime } from "../../src/simulator/internal/VirtualTime.ts"
+import { median } from "../median.ts"
 import { heldBy, retainedCalls } from "./held.ts"
 import { endingOf, type Part } from "./Part.ts"
 
@@ -16,14 +17,14 @@ interface Options {
   readonly heaps: boolean
 }
 
-const mean = (numbers: ReadonlyArray<number>): number => numbers.reduce((sum, one) => sum + one) / numbers.length
-
-/** Buffers count, since a body that is kept would be outside the heap. */
-const megabytesInUse = (): number => {
+/** Buffers count, since a body that is kept would be outside the heap. They, and what finalizers hold, go a turn later. */
+const megabytesInUse: Effect.Effect<number> = Effect.gen(function* () {
+  globalThis.gc?.()
+  yield* Effect.sleep(50)
   globalThis.gc?.()
   const { heapUsed, arrayBuffers } = process.memoryUsage()
   return (heapUsed + arrayBuffers) / 2 ** 20
-}
+})
 
 const run = Effect.fnUntraced(function* (name: string, part: Part, options: Options) {
   const total = Math.ceil(part.calls * options.scale)
@@ -51,12 +52,12 @@ const run = Effect.fnUntraced(function* (name: string, part: Part, options: Opti
       ...registry.members.filter(Extension.isPolicy).flatMap((policy) => heldBy(policy, part.callers))
     ])
       faults.add(fault)
-    heaps.push(megabytesInUse())
+    heaps.push(yield* megabytesInUse)
     if (options.heaps) console.error(`${name}: ${heaps.at(-1)?.toFixed(2)} MB after ${started} calls`)
   }
 
   const quarter = stretches / 4
-  const [early, late] = [mean(heaps.slice(quarter, 2 * quarter)), mean(heaps.slice(-quarter))]
+  const [early, late] = [median(heaps.slice(quarter, 2 * quarter)), median(heaps.slice(-quarter))]
   if (late - early > allowedGrowthMegabytes) faults.add("the heap grew")
   const unexpected = [...endings.keys()].filter((ending) => ending.startsWith("unexpected"))
   for (const fault of [...retainedCalls(), ...unexpected]) faults.add(fault)
