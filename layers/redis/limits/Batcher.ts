@@ -15,6 +15,8 @@ const maxCommandsOut = 4
 /** More keys than this go in two commands, so that Redis works on one while this process reads the other's answer. */
 const worthSplitting = 64
 
+const none: ReadonlyArray<never> = []
+
 /** What one key has to ask of Redis. It is in at most one command at a time, which keeps its calls in order. */
 export class KeyRequest {
   readonly state: State
@@ -22,11 +24,11 @@ export class KeyRequest {
   /** Whether there has been a reason to ask since it was last put in a command. */
   again = false
   /** To run once Redis has been read: those that the command which is out will serve, and those for the next. */
-  readers: Array<() => void> = []
-  nextReaders: Array<() => void> = []
+  readers: Array<() => void> | undefined = undefined
+  nextReaders: Array<() => void> | undefined = undefined
   /** Its part of the command that is out. A reload may replace the state's meters meanwhile. */
-  asked: ReadonlyArray<Waiter> = []
-  meters: ReadonlyArray<SharedMeter> = []
+  asked: ReadonlyArray<Waiter> = none
+  meters: ReadonlyArray<SharedMeter> = none
   /** How many of `asked` Redis granted. */
   granted = 0
 
@@ -113,15 +115,14 @@ export class Batcher {
     let count = 0
     while (count < most && keys.length < maxKeysInCommand + common.length && runs.length < 2 * maxRunsInCommand) {
       const request = begin(due[count++] as KeyRequest)
-      const asked: Array<Waiter> = []
+      const asked = request.waiters.toArray()
       let previous: Cost | undefined
-      for (const waiter of request.waiters.toArray()) {
-        const { cost } = waiter.charge
+      for (let index = 0; index < asked.length; index++) {
+        const { cost } = (asked[index] as Waiter).charge
         if (cost === previous) runs[runs.length - 2] = (runs[runs.length - 2] as number) + 1
         else if (runs.length < 2 * maxRunsInCommand) runs.push(1, amountsOf(cost))
-        else break
+        else asked.length = index
         previous = cost
-        asked.push(waiter)
       }
       runs.push(endOfKey)
       request.asked = asked
@@ -148,7 +149,7 @@ const begin = (request: KeyRequest): KeyRequest => {
   request.again = false
   request.meters = request.state.meters
   request.readers = request.nextReaders
-  request.nextReaders = []
+  request.nextReaders = undefined
   return request
 }
 

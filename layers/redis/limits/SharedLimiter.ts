@@ -134,30 +134,35 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   }
 
   private read(state: State): Effect.Effect<void> {
-    return Effect.callback((resume) => void this.batcher.ask(state).nextReaders.push(() => resume(Effect.void)))
+    return Effect.callback((resume) => {
+      const request = this.batcher.ask(state)
+      request.nextReaders ??= []
+      request.nextReaders.push(() => resume(Effect.void))
+    })
   }
 
   private isTrusted(state: State, now: number): boolean {
-    const trusted = (meter: SharedMeter): boolean => now < meter.trustedUntil
-    return state.meters.every(trusted) && this.common.meters.every(trusted)
+    for (const meter of state.meters) if (now >= meter.trustedUntil) return false
+    return this.common.meters.every((meter) => now < meter.trustedUntil)
   }
 
   /** The room of a waiter from the queue is set aside in `meters`, so that the next is not sent after the same room. */
-  private request(waiter: Waiter, meters: ReadonlyArray<SharedMeter> = []): Waiter {
+  private request(waiter: Waiter, meters?: ReadonlyArray<SharedMeter>): Waiter {
     const { charge } = waiter
     const { waiters } = this.batcher.ask(charge.state)
-    const count = (sign: 1 | -1): void => {
-      this.backlog += sign
-      charge.setRunning(sign > 0)
-      for (const meter of meters) meter.requested.add(charge.cost, sign)
-    }
     const place = waiters.join(waiter)
     waiter.moveTo("store", () => {
       waiters.leave(place)
-      count(-1)
+      this.count(charge, meters, -1)
     })
-    count(1)
+    this.count(charge, meters, 1)
     return waiter
+  }
+
+  private count(charge: Charge<SharedMeter>, meters: ReadonlyArray<SharedMeter> | undefined, sign: 1 | -1): void {
+    this.backlog += sign
+    charge.setRunning(sign > 0)
+    if (meters) for (const meter of meters) meter.countRequested(charge.cost, sign)
   }
 
   /** Calls resume on this stack and may call again at once, so everything is put in order first. */
@@ -166,13 +171,18 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     const now = reply?.at ?? store.now()
     const granted: Array<Waiter> = []
     const refused: Refused = []
-    const denied = requests.map((request) =>
-      reply ? this.applyReply(request, reply, granted) : this.decideAlone(request, now, granted, refused)
-    )
-    for (const [index, { state }] of requests.entries()) this.sendBack(state, denied[index] ?? [], now, refused)
+    const readers: Array<() => void> = []
+    const denied: Array<readonly [State, Array<Waiter>]> = []
+    for (const request of requests) {
+      const rest = reply ? this.applyReply(request, reply, granted) : this.decideAlone(request, now, granted, refused)
+      if (rest) denied.push([request.state, rest])
+    }
+    for (const [state, waiters] of denied) this.sendBack(state, waiters, now, refused)
     for (const { state } of requests) queue.serve(state, store)
-    const readers = requests.flatMap((request) => request.readers)
-    for (const request of requests) batcher.finish(request)
+    for (const request of requests) {
+      if (request.readers) for (const reader of request.readers) readers.push(reader)
+      batcher.finish(request)
+    }
     if (!reply) store.counts.localDecisions += granted.length + refused.length
 
     this.resumeGranted(granted)
@@ -182,7 +192,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   }
 
   /** Returns the calls that found no room, which include all that came after one that did not. */
-  private applyReply(request: KeyRequest, { at, redisTime }: Reply, granted: Array<Waiter>): Array<Waiter> {
+  private applyReply(request: KeyRequest, { at, redisTime }: Reply, granted: Array<Waiter>): Array<Waiter> | undefined {
     const { asked, meters, state } = request
     for (let index = 0; index < request.granted; index++) {
       const waiter = asked[index] as Waiter
@@ -195,10 +205,15 @@ export class SharedLimiter extends Limiter<SharedMeter> {
         this.batcher.ask(state)
       }
     }
-    return request.granted < asked.length ? request.waiters.toArray() : []
+    return request.granted < asked.length ? request.waiters.toArray() : undefined
   }
 
-  private decideAlone(request: KeyRequest, now: number, granted: Array<Waiter>, refused: Refused): Array<Waiter> {
+  private decideAlone(
+    request: KeyRequest,
+    now: number,
+    granted: Array<Waiter>,
+    refused: Refused
+  ): Array<Waiter> | undefined {
     const { state } = request
     const { whenAway } = this.store.settings
     // They would be out of date by the time that Redis is back.
@@ -215,12 +230,11 @@ export class SharedLimiter extends Limiter<SharedMeter> {
       if (whenAway === "deny") refused.push([waiter, this.refuse(call, "StoreUnavailable")])
       else granted.push(grant(waiter, now, undefined))
     }
-    return []
+    return undefined
   }
 
   /** Calls from the queue go back to its head. New ones are judged by what is now known. */
   private sendBack(state: State, denied: ReadonlyArray<Waiter>, now: number, refused: Refused): void {
-    if (denied.length === 0) return
     for (const waiter of denied) waiter.dequeue()
     for (const meter of this.metersOf(state)) if (!meter.hasAdjustments) meter.trustedUntil = now + refusalHoldsMillis
     for (const waiter of denied.filter(({ waitsUntil }) => waitsUntil !== undefined).reverse()) {
@@ -238,7 +252,8 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   private resumeGranted(granted: ReadonlyArray<Waiter>): void {
     const [ofKey, ofAll] = [new CostTotal(), new CostTotal()]
     for (const { charge } of granted) ofAll.add(charge.cost)
-    for (const [index, waiter] of granted.entries()) {
+    for (let index = 0; index < granted.length; index++) {
+      const waiter = granted[index] as Waiter
       const { state, cost } = waiter.charge
       if (ofKey.calls === 0) {
         for (let next = index; granted[next]?.charge.state === state; next++)

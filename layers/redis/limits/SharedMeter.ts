@@ -1,3 +1,4 @@
+import type { Cost } from "../../../src/extend/Pattern.ts"
 import { CostTotal, type Entry, type LimitSettings, type Meter, Meters } from "../core.ts"
 import type { Moment, SharedStore } from "../store/SharedStore.ts"
 import { type Adjustment, entriesOf } from "./script.ts"
@@ -25,7 +26,7 @@ export class SharedMeter implements Meter {
   settings: LimitSettings
   readonly redisKey: string
   /** What waiters that have left the queue are asking Redis for. */
-  readonly requested: CostTotal = new CostTotal()
+  private requested: CostTotal | undefined = undefined
   /** Until when Redis's last refusal is recent enough to refuse others by. */
   trustedUntil = 0
   private read: Moment = neverRead
@@ -58,6 +59,11 @@ export class SharedMeter implements Meter {
     this.trustedUntil = 0
   }
 
+  countRequested(cost: Cost, sign: 1 | -1): void {
+    this.requested ??= new CostTotal()
+    this.requested.add(cost, sign)
+  }
+
   get hasAdjustments(): boolean {
     return this.unsent !== undefined
   }
@@ -69,7 +75,7 @@ export class SharedMeter implements Meter {
   }
 
   waitFor(cost: number, now: number, queued = 0): number {
-    const ahead = queued + this.requested.of(this.settings.name)
+    const ahead = queued + (this.requested?.of(this.settings.name) ?? 0)
     if (this.store.up) return this.fleet.waitFor(cost, now, ahead)
     if (this.store.settings.whenAway !== "local") return 0
     const { ownShare } = this

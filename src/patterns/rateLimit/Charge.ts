@@ -29,6 +29,7 @@ export class Charge<M extends Meter = Meter> implements Permit {
   storedAt: number | undefined = undefined
   private readonly limiter: Charger<M>
   private running = false
+  private runningInCommon = false
   private exit: AnyExit | undefined = undefined
 
   constructor(limiter: Charger<M>, state: RateLimitState<M>, call: Call, cost: Cost) {
@@ -51,9 +52,11 @@ export class Charge<M extends Meter = Meter> implements Permit {
   setRunning(running: boolean): void {
     if (this.running === running) return
     this.running = running
-    const { common } = this.limiter
-    this.state.running.add(this.cost, running ? 1 : -1)
-    if (common.meters.length > 0) common.running.add(this.cost, running ? 1 : -1)
+    const sign = running ? 1 : -1
+    this.state.countRunning(this.cost, sign)
+    // A reload may add or remove the common limits while the call runs.
+    if (running) this.runningInCommon = this.limiter.common.meters.length > 0
+    if (this.runningInCommon) this.limiter.common.countRunning(this.cost, sign)
   }
 
   observe({ exit, reading, started }: Result): void {

@@ -3,12 +3,14 @@ import { amountOf, CostTotal, type Demand } from "./cost.ts"
 import type { Meter } from "./meters.ts"
 import type { ReportedQuotas } from "./ReportedQuotas.ts"
 
+const noCalls = new CostTotal()
+
 /** The limits of one key, or the common ones that count all keys together. */
 export class RateLimitState<M extends Meter = Meter> extends KeyedState {
   meters: ReadonlyArray<M>
   reported: ReportedQuotas | undefined = undefined
-  /** The calls that have been let through and have no result yet. */
-  readonly running: CostTotal = new CostTotal()
+  /** The calls that have been let through and have no result yet. An idle key has no total of its own. */
+  running: CostTotal = noCalls
   /** How many calls have an `actualCost` still to settle. */
   unsettled = 0
 
@@ -38,6 +40,14 @@ export class RateLimitState<M extends Meter = Meter> extends KeyedState {
   available(meter: M, now: number): number {
     const left = meter.available(now)
     return this.reported ? Math.min(left, this.reported.available(meter.settings.name, now, this.running)) : left
+  }
+
+  countRunning(cost: Cost, sign: 1 | -1): void {
+    if (this.running.calls + sign === 0) this.running = noCalls
+    else {
+      if (this.running === noCalls) this.running = new CostTotal()
+      this.running.add(cost, sign)
+    }
   }
 
   take(cost: Cost, now: number): void {
