@@ -59,7 +59,7 @@ const sockets = Effect.gen(function* () {
 
 const picking = Effect.gen(function* () {
   const calls = quick ? 20_000 : 200_000
-  const options = { name: "bench", idempotent: true, retry: {}, circuitBreaker: {} }
+  const options = { name: "bench", idempotent: true, retry: {} }
   const subjects = new Map<string, Effect.Effect<unknown, unknown>>()
   subjects.set("a policy with no balancer", (yield* Policy.make(options)).protect(Effect.void))
   for (const length of [3, 30, 1000]) {
@@ -78,7 +78,7 @@ const picking = Effect.gen(function* () {
       best.set(name, Math.min(best.get(name) ?? Infinity, (user + system) / calls))
     }
   }
-  heading("A whole call with a timeout, retry and breaker, best of 7", "", "CPU time")
+  heading("A whole call with a timeout and retry, best of 7", "", "CPU time")
   for (const [name, micros] of best) row(name, `${micros.toFixed(2)} µs`)
 }).pipe(Effect.scoped)
 

@@ -1,5 +1,5 @@
 import { describe, expect, expectTypeOf } from "@effect/vitest"
-import { Clock, Effect, Logger, Queue, Stream } from "effect"
+import { Clock, Effect, type Exit, Logger, Queue, Stream } from "effect"
 import { Adapter, Pattern } from "../../src/extend/index.ts"
 import {
   Balancer,
@@ -25,6 +25,7 @@ import {
   simulated,
   start,
   startMany,
+  summary,
   tally,
   test
 } from "../support/harness.ts"
@@ -132,6 +133,17 @@ describe("picking", () => {
       expect(yield* resultOf(balancer.call(work))).toBe("Boom")
       expect(sent.map(({ target }) => target).sort()).toEqual(abc)
     }
+  })
+
+  simulated("sends the retry of an unwanted success elsewhere too", function* () {
+    const retry = { ...reads.retry, when: (exit: Exit.Exit<unknown, unknown>) => summary(exit) === "a" }
+    const balancer = yield* Balancer.make({
+      ...reads,
+      retry: { ...retry, maxAttempts: 2 },
+      targets: ["a", "b"],
+      budget: false
+    })
+    expect(tally(yield* resultsOf(50, balancer.call(Effect.succeed)))).toEqual({ b: 50 })
   })
 
   simulated("retries a lone target, and never ejects it", function* () {

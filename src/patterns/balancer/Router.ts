@@ -11,6 +11,7 @@ import {
   type Self
 } from "../../extend/Pattern.ts"
 import { isLocalRefusal } from "../../internal/errors.ts"
+import type { BuiltInSettings } from "../index.ts"
 import { Choice, choiceAround, noTargets } from "./Choice.ts"
 import { Health } from "./Health.ts"
 import type { BalancerSettings } from "./options.ts"
@@ -29,6 +30,8 @@ const canPassOver = (result: Result): boolean => {
   const error = firstError(result.exit)
   return isLocalRefusal(error) && !(error instanceof RateLimited || error instanceof DeadlineExceeded)
 }
+
+const mayRetrySuccess = ({ policy }: Call): boolean => (policy.settings as BuiltInSettings).retry?.when !== undefined
 
 const hasQueued = ({ exit }: Result): boolean => {
   const error = firstError(exit)
@@ -82,7 +85,7 @@ export class Router implements Driver<NoTargets> {
     // A call waits in one target's queue at most. After that it takes only a permit that is free.
     const speculative = (last && (last.call.speculative || hasQueued(last))) || undefined
     const attempt = Effect.flatMap(next(call, { key: target.label, guard: choice, speculative }), (result) => {
-      if (result.outcome === "success") return Effect.succeed(result)
+      if (result.outcome === "success" && !mayRetrySuccess(call)) return Effect.succeed(result)
       this.earlier.set(call.root, earlier)
       return canPassOver(result)
         ? this.route(call, next, earlier, [...skipped, target], result)
