@@ -116,6 +116,13 @@ describe("picking", () => {
     for (const target of abc) expect(shares[target]).toBeGreaterThan(150)
   })
 
+  simulated("soon forgives a slow first call", function* () {
+    const balancer = yield* Balancer.make({ name, targets: abc })
+    const { work, timesOf } = replicas()
+    const cold = (target: string) => Effect.delay(work(target), target === "a" && timesOf("a").length === 0 ? 200 : 0)
+    expect(tally(yield* resultsOf(200, balancer.call(cold))).a).toBeGreaterThan(35)
+  })
+
   simulated("gives a new target its share of a heavy load", function* () {
     const { targets, give } = yield* listsFrom
     const balancer = yield* Balancer.make({ name, targets })

@@ -9,8 +9,9 @@ const failingStreak = 3
 const failingExcess = 0.2
 /** Where failures are common, one more costs little: at a usual rate of 5%, a target is avoided for half as long. */
 const leniency = 20
-/** A target that is twice as slow as usual waits longest to be measured again, and any slower than usual this share of that. */
+/** A target that is twice as slow as usual, or worse, is measured again only when it is out of date. */
 const twiceAsSlow = Math.log(2)
+/** In `Norm.age`, for one that is barely slower: several times the usual gap between a target's results. */
 const shortestWait = 0.1
 
 /** The first weights of an average are larger, so that it is a plain mean until it has enough samples. */
@@ -120,7 +121,8 @@ export class Target implements HeapNode {
     const sample = logOf(succeeded ? elapsed : elapsed + Math.expm1(norm.latency))
     if (succeeded || sample > known) {
       const hasRecovered = succeeded && sample < known && this.needsMeasuring(norm)
-      const weight = hasRecovered ? 1 : weightOf(++this.samples, latencyWeight)
+      this.samples++
+      const weight = hasRecovered ? 1 : weightOf(this.samples, latencyWeight)
       this.latency = known + ((hasRecovered ? Math.max(sample, norm.latency) : sample) - known) * weight
       this.load += (loadOf(beside) - this.load) * weight
     }
@@ -146,10 +148,13 @@ export class Target implements HeapNode {
   restore(now: number): void {
     this.restoredAt = now
     this.avoidedUntil = 0
+    this.samples = 0
   }
 
   private needsMeasuring(norm: Norm): boolean {
     const gap = (this.latency - norm.latency) / twiceAsSlow
-    return gap > 0 && norm.age - this.heardAt > Math.max(shortestWait, Math.min(1, gap * gap))
+    // A first success has paid for the connection, so it may say little.
+    const wait = this.samples === 1 && this.streak === 0 ? 0 : Math.min(1, gap * gap)
+    return this.samples > 0 && gap > 0 && norm.age - this.heardAt > Math.max(shortestWait, wait)
   }
 }
