@@ -102,15 +102,14 @@ describe("the race", () => {
 
   test("the winner stays held open, and only the loser is closed", function* () {
     const closed: Array<string> = []
-    const holding = (name: string, work: Effect.Effect<unknown>) =>
-      Adapter.withAttempt((attempt) => {
-        attempt.hold(() => Effect.sync(() => void closed.push(name)))
-        return work
-      })
     const classify = (exit: { _tag: string; value?: unknown }) => (exit.value === "bad" ? "transient" : undefined)
     const policy = yield* hedged({ bulkhead: {}, classify })
-    const peer = dependency(holding("loser", answer(55, "bad")), holding("winner", delayed(10, ok)))
-    yield* finish(policy.protect(peer.call))
+    const work = (attempt: Adapter.Attempt) => {
+      const name = attempt.speculative ? "winner" : "loser"
+      attempt.hold(() => Effect.sync(() => void closed.push(name)))
+      return attempt.speculative ? delayed(10, ok) : answer(55, "bad")
+    }
+    yield* finish(Adapter.run(policy, work))
     expect([closed, (yield* policy.snapshot).bulkhead?.inFlight]).toEqual([["loser"], 1])
   })
 })
