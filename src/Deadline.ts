@@ -7,7 +7,7 @@ import { millisOf, nowOf } from "../schedules/internal/time.ts"
 import { DeadlineExceeded } from "./Errors.ts"
 import { makeError } from "./extend/Refusal.ts"
 import { badDuration, limitTime } from "./internal/time/limit.ts"
-import { CurrentTimeLimit, noTimeLimit } from "./internal/time/TimeLimit.ts"
+import { CurrentTimeLimit, noTimeLimit, withoutTimeLimits } from "./internal/time/TimeLimit.ts"
 
 const policy = "deadline"
 
@@ -64,6 +64,6 @@ export const detached = <A, E, R>(self: Effect.Effect<A, E, R>): Effect.Effect<A
 export const shield = <A, E, R>(self: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
   Effect.acquireUseRelease(
     Effect.withFiberSucceed((fiber) => fiber.getRef(CurrentTimeLimit).shield()),
-    () => Effect.uninterruptible(detached(self)),
+    () => Effect.uninterruptible(withoutTimeLimits(self)),
     (unshield) => Effect.sync(unshield)
   )

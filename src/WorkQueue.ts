@@ -11,6 +11,7 @@ import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Deadline from "./Deadline.ts"
 import type { BulkheadFull, InvalidPolicy } from "./Errors.ts"
+import { isTransactionKey } from "./internal/caller.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import { duration, field, whole } from "./internal/options/fields.ts"
 import { registry, registryLayer } from "./internal/Registry.ts"
@@ -73,9 +74,7 @@ const schema = Schema.Struct({
 
 /** A job outlives any `effect/sql` transaction that it is submitted in. Each client has keys of its own for those. */
 const withoutTransactions = <R>(context: Context.Context<R>): Context.Context<R> =>
-  Context.makeUnsafe(
-    new Map([...context.mapUnsafe].filter(([key]) => !key.startsWith("effect/sql/SqlClient/Transaction")))
-  )
+  Context.makeUnsafe(new Map([...context.mapUnsafe].filter(([key]) => !isTransactionKey(key))))
 
 /** Nobody may be waiting for a job, so its failure is logged. */
 const asJob = <A, E, R>(work: Effect.Effect<A, E, R>, queue: string, id: string) =>

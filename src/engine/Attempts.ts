@@ -1,4 +1,5 @@
 import type * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { firstError, isLocalRefusal } from "../internal/errors.ts"
 import { discardAll, type Result } from "./Result.ts"
@@ -6,8 +7,8 @@ import { discardAll, type Result } from "./Result.ts"
 /** The attempts that a driver has made for one call. They keep the engine's promises, whatever the driver does. */
 export class Attempts {
   succeeded = false
-  /** Those that have ended and may hold something. */
-  private readonly open: Array<Result> = []
+  /** Those that have ended and still hold a permit or a response. */
+  private open: Array<Result> = []
   private lastStarted: Result | undefined = undefined
   private lastCounted: Result | undefined = undefined
   private over = false
@@ -44,7 +45,7 @@ export class Attempts {
     if (result.started) this.lastStarted = result
     if (result.outcome !== "ignored") this.lastCounted = result
     if (result.outcome === "success") this.succeeded = true
-    if (result.hold || result.reading.status !== undefined) this.open.push(result)
+    if (result.isOpen) this.open = [...this.open.filter(({ isOpen }) => isOpen), result]
   }
 
   /** What the call ends with, if its driver ends with `last`. */
@@ -62,6 +63,7 @@ export class Attempts {
   close(kept: Result): Effect.Effect<void> | undefined {
     this.over = true
     if (this.open.length === 0) return undefined
-    return discardAll(this.open.filter(({ call }) => call !== kept.call || kept.abandoned))
+    const handedOver = !kept.abandoned && (kept.held || Exit.isSuccess(kept.exit))
+    return discardAll(this.open.filter(({ call }) => call !== kept.call || !handedOver))
   }
 }

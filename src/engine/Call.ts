@@ -9,9 +9,10 @@ import type { AnyEffect, AnyExit, AnyFiber, Permit } from "../extend/contract.ts
 import { makeError, type Refusal, refuse } from "../extend/Refusal.ts"
 import { type Caller, CurrentCaller, type Rank, rankOf } from "../internal/caller.ts"
 import { withoutSecrets } from "../internal/redact.ts"
-import { CurrentTimeLimit, noTimeLimit, type TimeLimit } from "../internal/time/TimeLimit.ts"
+import { CurrentTimeLimit, type TimeLimit } from "../internal/time/TimeLimit.ts"
 import { Timers } from "../internal/time/Timers.ts"
 import type { Attempts } from "./Attempts.ts"
+import { expire } from "./expire.ts"
 import { allowsAnother, type Frame, type Pipeline, type Stage, showsHang } from "./Frame.ts"
 import { Hold } from "./Hold.ts"
 
@@ -81,7 +82,7 @@ export class Call implements Contract.Attempt {
     this.context = fiber.context
     this.restore = restore
     this.clock = parent ? parent.clock : fiber.getRef(Clock.Clock)
-    this.timeLimit = chosen?.shared ? noTimeLimit : fiber.getRef(CurrentTimeLimit)
+    this.timeLimit = fiber.getRef(CurrentTimeLimit)
     this.key = chosen?.key ?? (parent ? parent.key : options.key)
     this.speculative = chosen?.speculative ?? parent?.speculative ?? false
     this.siblings = continued?.driven
@@ -193,6 +194,10 @@ export class Call implements Contract.Attempt {
   refuseLate(): Refusal<DeadlineExceeded> {
     this.policy.counts.deadlineExceeded++
     return refuse(makeError(DeadlineExceeded, { _tag: "DeadlineExceeded", policy: this.policy.name }))
+  }
+
+  expire(): DeadlineExceeded {
+    return expire(this.policy, this, undefined) as DeadlineExceeded
   }
 
   consult<In, Out>(option: string, callback: (input: In) => Out, input: In): Out | undefined {

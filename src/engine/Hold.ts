@@ -6,7 +6,8 @@ import type { DeadlineExceeded, TimedOut } from "../Errors.ts"
 import type * as Contract from "../extend/contract.ts"
 import type { AnyExit, Call, Permit } from "../extend/contract.ts"
 import { inBackground } from "../internal/time/background.ts"
-import { makeTimer, type Timer, Timers } from "../internal/time/Timers.ts"
+import type { TimeLimit } from "../internal/time/TimeLimit.ts"
+import { afterStall, makeTimer, type Timer, Timers } from "../internal/time/Timers.ts"
 import { isFailure, type Reading } from "../Outcome.ts"
 import { expire } from "./expire.ts"
 import type { Pipeline } from "./Frame.ts"
@@ -25,7 +26,8 @@ export class Hold implements Contract.Hold, Held {
   /** Innermost first. */
   private readonly permits: Array<readonly [Permit, Result]> = []
   private failure: { readonly exit: AnyExit; readonly reading: Reading } | undefined = undefined
-  private timeLimit: HoldTimer | undefined = undefined
+  private holdTimer: HoldTimer | undefined = undefined
+  private limit: TimeLimit | undefined = undefined
 
   constructor(call: Call, policy: Pipeline, dispose: ((exit: AnyExit) => Effect.Effect<void>) | undefined) {
     this.call = call
@@ -38,6 +40,13 @@ export class Hold implements Contract.Hold, Held {
     return !this.closed
   }
 
+  /** The work has returned, but the calls that its stream goes on to make are still nested in it, and may use its permit. */
+  keepEnclosing(limit: TimeLimit): void {
+    if (this.closed) return
+    this.limit = limit
+    limit.attempt = this.call
+  }
+
   fail(cause: Cause.Cause<unknown>): void {
     const exit = Exit.failCause(cause)
     const reading = this.policy.read(this.call, exit)
@@ -45,11 +54,11 @@ export class Hold implements Contract.Hold, Held {
   }
 
   timer(onExpiry: OnExpiry): HoldTimer {
-    this.timeLimit = new HoldTimer(this.call, this.policy, (error) => {
+    this.holdTimer = new HoldTimer(this.call, this.policy, (error) => {
       this.uncounted = false
       onExpiry(error)
     })
-    return this.timeLimit
+    return this.holdTimer
   }
 
   keepOpen(): void {
@@ -60,7 +69,8 @@ export class Hold implements Contract.Hold, Held {
     return Effect.uninterruptibleMask(() => {
       if (this.closed) return Effect.void
       this.closed = true
-      this.timeLimit?.stop()
+      this.holdTimer?.stop()
+      if (this.limit) this.limit.attempt = undefined
       if (this.uncounted) this.policy.counts[this.failure ? "failed" : "successful"]++
       // Each permit leaves even if what came before it has failed.
       return this.permits.reduce<Effect.Effect<void>>(
@@ -85,14 +95,19 @@ class HoldTimer implements Contract.HoldTimer {
   private state: "idle" | "running" | "stopped" = "idle"
   private timeout = Number.POSITIVE_INFINITY
   private since = 0
+  private extended = false
 
   constructor(call: Call, policy: Pipeline, onExpiry: OnExpiry) {
     this.call = call
     this.timers = call.timers
-    this.timer = makeTimer(() => {
+    this.timer = makeTimer((now, stalled) => {
       const timeoutAt = this.since + this.timeout
       // The deadline that the timer was set for has ended with its call, as a server's does when a handler returns.
       if (Math.min(timeoutAt, call.deadline) > this.timer.at) return this.limit(this.timeout, this.since)
+      if (stalled > 0 && !this.extended) {
+        this.extended = true
+        return this.timers.set(this.timer, afterStall(now, stalled, this.timeout, call.deadline), now)
+      }
       this.state = "idle"
       onExpiry(expire(policy, call, timeoutAt < call.deadline ? this.timeout : undefined))
     })
@@ -103,6 +118,7 @@ class HoldTimer implements Contract.HoldTimer {
     const now = nowOf(this.call.clock)
     this.timeout = timeout
     this.since = since ?? now
+    this.extended = false
     this.state = "running"
     this.timers.set(this.timer, Math.min(this.since + timeout, this.call.deadline), now)
   }

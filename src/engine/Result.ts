@@ -8,6 +8,7 @@ import { allowsAnother, type Frame } from "./Frame.ts"
 
 /** What a result needs of its attempt's `Hold`. */
 export interface Held {
+  readonly closed: boolean
   readonly keptOpen: boolean
   close(exit: AnyExit): Effect.Effect<void>
   /** Has the permit leave when the hold closes. Returns false if it has closed already. */
@@ -36,6 +37,7 @@ export class Result implements Contract.Result {
   /** The innermost frame that the attempt had entered. */
   readonly passed: Frame | undefined
   readonly hold: Held | undefined
+  private discarded = false
 
   constructor(
     call: Attempt,
@@ -59,6 +61,12 @@ export class Result implements Contract.Result {
 
   get held(): boolean {
     return this.hold !== undefined
+  }
+
+  /** Whether `discard` has anything to free. */
+  get isOpen(): boolean {
+    if (this.hold) return !this.hold.closed
+    return !this.discarded && this.reading.status !== undefined && Exit.isSuccess(this.exit)
   }
 
   get fiber(): AnyFiber {
@@ -88,6 +96,7 @@ export class Result implements Contract.Result {
   discard(): Effect.Effect<void> | undefined {
     if (this.hold?.keptOpen) return undefined
     if (this.hold) return this.hold.close(Exit.isFailure(this.exit) ? this.exit : Exit.interrupt())
+    this.discarded = true
     if (Exit.isSuccess(this.exit)) Outcome.discard(this.exit.value)
     return undefined
   }

@@ -9,6 +9,7 @@ import { isResilienceError } from "../Errors.ts"
 import type { AnyEffect, AnyExit, AnyFiber, Decision, Drive, Guard, Next, Permit } from "../extend/contract.ts"
 import { Refusal } from "../extend/Refusal.ts"
 import type { Custom, Refused } from "../internal/events.ts"
+import { withoutTimeLimits } from "../internal/time/TimeLimit.ts"
 import { Attempts } from "./Attempts.ts"
 import { Call } from "./Call.ts"
 import { Frame, type Stage } from "./Frame.ts"
@@ -195,8 +196,8 @@ export const leave = (call: Call, result: Result): AnyEffect => {
 
 /** The way on for the driver that stands before `stages[from]`. */
 export const nextAfter = (from: number): Next => {
-  const next: Next = (given, chosen) =>
-    Effect.uninterruptibleMask((restore) => {
+  const next: Next = (given, chosen) => {
+    const attempt = Effect.uninterruptibleMask((restore) => {
       const parent = given as Call
       const { driven } = parent
       const turn = parent.idempotent && parent.options.concurrent !== false ? undefined : driven?.awaitIdle()
@@ -208,6 +209,8 @@ export const nextAfter = (from: number): Next => {
       call.siblings?.begin()
       return call.endStep(enter(call, from, chosen?.guard)) as Effect.Effect<Result>
     })
+    return chosen?.shared ? withoutTimeLimits(attempt) : attempt
+  }
   next.hasSpare = (given, key) => {
     const call: Call = key === undefined ? given : Object.create(given, { key: { value: key } })
     for (const { holder, driver, next } of call.stages.slice(from)) {

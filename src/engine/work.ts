@@ -76,8 +76,12 @@ const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit): Result => {
 export const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
   call.beginStep()
   try {
-    if (limit instanceof TimedWork) return timedEnded(call, limit, exit)
+    if (limit instanceof TimedWork) {
+      call.held?.keepEnclosing(limit)
+      return timedEnded(call, limit, exit)
+    }
     limit.end()
+    call.held?.keepEnclosing(limit)
     call.fiber.setContext(call.context)
     return ended(call, exit)
   } catch (defect) {

@@ -120,6 +120,8 @@ export interface Call extends Origin {
   enclosingPermit<P extends Permit>(matches: (permit: Permit) => permit is P): P | undefined
   /** For a call whose deadline passes before its attempt can start. */
   refuseLate(): Refusal<DeadlineExceeded>
+  /** Counts and reports a deadline that passes while the call waits for a `shared` attempt that has started. */
+  expire(): DeadlineExceeded
   /** Asks a user's callback. One that throws is logged once and gives `undefined`, so the caller keeps its result. */
   consult<In, Out>(option: string, callback: (input: In) => Out, input: In): Out | undefined
 }

@@ -32,3 +32,6 @@ export const badPriority = (policy: string, priority: Priority | undefined): Eff
 /** A server may take a priority from a request's own words. One that is not ours then counts as normal. */
 export const rankOf = (priority: Priority): Rank =>
   priority === "normal" || !priorities.includes(priority) ? normalRank : (priorities.indexOf(priority) as Rank)
+
+/** Whether this key of a context is that of an open SQL transaction. The core imports no SQL module, so it goes by the name. */
+export const isTransactionKey = (key: string): boolean => key.startsWith("effect/sql/SqlClient/Transaction")

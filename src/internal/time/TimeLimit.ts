@@ -1,4 +1,5 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 
 const none = Number.POSITIVE_INFINITY
 
@@ -9,7 +10,7 @@ const none = Number.POSITIVE_INFINITY
 export class TimeLimit {
   /** How many limits enclose this one. */
   readonly depth: number
-  /** The attempt of a policy that this limit was made for, while it runs. */
+  /** The attempt of a policy that this limit was made for, while it runs or is held open. */
   attempt: unknown
   protected outer: TimeLimit | undefined
   protected ownDeadline: number
@@ -56,8 +57,35 @@ export class TimeLimit {
   }
 }
 
+/** Hides the limits around it, but not the attempts. */
+class Unlimited extends TimeLimit {
+  override get deadline(): number {
+    return none
+  }
+
+  override get stopsAt(): number {
+    return none
+  }
+
+  override shield(): () => void {
+    return () => {}
+  }
+
+  /** It goes on hiding the limits from any fiber that is left behind. */
+  override end(): void {
+    this.outer = undefined
+  }
+}
+
 export const noTimeLimit: TimeLimit = new TimeLimit(undefined, none)
 
 export const CurrentTimeLimit: Context.Reference<TimeLimit> = Context.Reference("effect-resilience/TimeLimit", {
   defaultValue: () => noTimeLimit
 })
+
+/** Frees the effect of every time limit. Its calls are still nested in the enclosing attempt, and may use its permit. */
+export const withoutTimeLimits = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  Effect.withFiber((fiber) => {
+    const limit = new Unlimited(fiber.getRef(CurrentTimeLimit), none)
+    return Effect.onExitPrimitive(Effect.provideService(effect, CurrentTimeLimit, limit), () => void limit.end())
+  })

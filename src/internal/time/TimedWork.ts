@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { TimeLimit } from "./TimeLimit.ts"
-import type { Timer, Timers } from "./Timers.ts"
+import { afterStall, type Timer, type Timers } from "./Timers.ts"
 
 type AnyExit = Exit.Exit<unknown, unknown>
 
@@ -12,9 +12,6 @@ type AnyExit = Exit.Exit<unknown, unknown>
 interface Child extends Partial<Pick<Fiber.Fiber<unknown>, "currentDispatcher">> {
   interruptUnsafe(): void
 }
-
-/** After a stall, how long work may run past its deadline: enough to read an answer that waits in its socket. */
-const graceMillis = 50
 
 /** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
 export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.Exit<never, E> =>
@@ -100,9 +97,8 @@ export class TimedWork extends TimeLimit implements Timer {
       // The deadline that the timer was set for has ended with the call that it belonged to.
       this.timers.set(this, dueAt, now, this.depth)
     } else if (stalled > 0 && !this.extended) {
-      // The dependency is not to blame for our own pause, so the work gets that time back, once.
       this.extended = true
-      const owed = Math.min(now + Math.min(stalled, this.timeout), Math.max(deadline, now + graceMillis))
+      const owed = afterStall(now, stalled, this.timeout, deadline)
       if (isTimeout && owed < deadline) this.timeoutAt = owed
       this.timers.set(this, owed, now, this.depth)
     } else {

@@ -12,7 +12,7 @@ export interface Timer extends AgendaItem {
   fire(now: number, stalled: number): void
 }
 
-export const makeTimer = (fire: () => void): Timer & { fire(): void } => ({
+export const makeTimer = <Fire extends Timer["fire"]>(fire: Fire): Timer & { fire: Fire } => ({
   at: 0,
   order: 0,
   index: -1,
@@ -22,6 +22,13 @@ export const makeTimer = (fire: () => void): Timer & { fire(): void } => ({
 
 /** A platform's timer can fire this much before the monotonic clock reaches its time. */
 export const timerSlack = 1
+
+/** After a stall, how long work may run past its deadline: enough to read an answer that waits in its socket. */
+const graceMillis = 50
+
+/** The new end of a limit that a stall has used up. The dependency is not to blame for our pause, so it gets that time, once. */
+export const afterStall = (now: number, stalled: number, timeout: number, deadline: number): number =>
+  Math.min(now + Math.min(stalled, timeout), Math.max(deadline, now + graceMillis))
 
 /** While timers come and go, the sleeper looks in this often. It is also the longest it outlives the last timer. */
 const napMillis = 250

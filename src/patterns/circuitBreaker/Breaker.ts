@@ -53,7 +53,7 @@ export class Breaker implements Guard, Admitter {
     const { tenant } = call
     const perTenant = tenant !== undefined && (circuit.state._tag === "Closed" || isTripped(circuit.state))
     const own = perTenant ? circuits.acquireTenant(key, tenant, call) : undefined
-    if (own && isTripped(circuit.state) && own.hasJustSucceeded(call)) {
+    if (own && !circuit.admits(call) && own.hasJustSucceeded(call)) {
       // Whatever the other tenants suffer, this one does not, so only its own circuit judges it.
       circuits.release(circuit)
       return new Admission(this, own, call)

@@ -1,58 +1,11 @@
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
-import * as Predicate from "effect/Predicate"
 import { badArgument } from "../../extend/Options.ts"
-import {
-  type Call,
-  type Drive,
-  type Driver,
-  type Guard,
-  type Next,
-  type Permit,
-  type Refusal,
-  type Result,
-  Waiter
-} from "../../extend/Pattern.ts"
+import type { Call, Drive, Driver, Next, Permit } from "../../extend/Pattern.ts"
+import { isTransactionKey } from "../../internal/caller.ts"
+import { RunWaiter, SharedRun } from "./SharedRun.ts"
 
-/** One run of the work, and the calls that wait for it. */
-class SharedRun implements Guard {
-  readonly waiters = new Set<Follower>()
-  fiber: Fiber.Fiber<Result> | undefined = undefined
-
-  /** Tells the calls that the work itself makes from the others. */
-  readonly permit: Permit = {}
-
-  enter(): Permit {
-    return this.permit
-  }
-}
-
-class Follower extends Waiter<Result | Refusal> {
-  private readonly run: SharedRun
-
-  constructor(call: Call, run: SharedRun) {
-    super(call, Number.POSITIVE_INFINITY)
-    this.run = run
-    run.waiters.add(this)
-  }
-
-  protected dequeue(): void {
-    this.run.waiters.delete(this)
-  }
-
-  protected expired(): Refusal {
-    return this.call.refuseLate()
-  }
-}
-
-/** The body of a `fetch` response can be read only once, so each waiter but the last gets a clone. */
-const withOwnBody = (result: Result): Result => {
-  const response = result.reading.status !== undefined && Exit.isSuccess(result.exit) ? result.exit.value : undefined
-  return Predicate.hasProperty(response, "clone") && !(response as Response).bodyUsed
-    ? result.withExit(Exit.succeed((response as Response).clone()))
-    : result
-}
+/** Such a call sees writes that others must not, over a connection that ends with its caller. */
+const isInTransaction = ({ context }: Call): boolean => [...context.mapUnsafe.keys()].some(isTransactionKey)
 
 /** Lets overlapping calls with one `coalesce` key share one run of everything further in. */
 export class Coalescer implements Driver {
@@ -73,9 +26,9 @@ export class Coalescer implements Driver {
     const running = this.runs.get(key)
     // A call that the run itself makes would wait for ever. Past the bound, calls only lose the sharing.
     const alone = running
-      ? call.enclosingPermit((permit): permit is Permit => permit === running.permit) !== undefined
+      ? call.enclosingPermit((permit): permit is Permit => permit === running) !== undefined
       : this.runs.size >= settings.maxKeys
-    return alone || call.now() >= call.deadline ? undefined : this.join(key, call, next)
+    return alone || call.now() >= call.deadline || isInTransaction(call) ? undefined : this.join(key, call, next)
   }
 
   /** How many calls have shared another's run. */
@@ -85,25 +38,25 @@ export class Coalescer implements Driver {
 
   private join(key: string, call: Call, next: Next): Drive {
     return Effect.uninterruptibleMask((restore) => {
-      const run = this.runs.get(key) ?? new SharedRun()
-      const waiter = new Follower(call, run)
-      if (this.runs.has(key)) this.joined++
-      else this.start(key, run, next(call, { shared: true, guard: run }), call)
+      const running = this.runs.get(key)
+      const run = running?.suits(call) ? running : new SharedRun(call, next)
+      const waiter = new RunWaiter(call, run)
+      if (run === running) this.joined++
+      else {
+        this.runs.set(key, run)
+        run.launch(() => this.forgetRun(key, run))
+      }
       return Effect.onExitPrimitive(restore(waiter.ready), () => {
         waiter.leave()
-        if (run.waiters.size > 0 || this.runs.get(key) !== run) return undefined
-        this.runs.delete(key)
-        return run.fiber && Fiber.interrupt(run.fiber)
+        if (run.waiters.size > 0) return undefined
+        this.forgetRun(key, run)
+        return run.interrupt()
       })
     })
   }
 
-  private start(key: string, run: SharedRun, attempt: Effect.Effect<Result>, call: Call): void {
-    this.runs.set(key, run)
-    run.fiber = Effect.runForkWith(call.context)(attempt)
-    run.fiber.addObserver((exit) => {
-      if (this.runs.get(key) === run) this.runs.delete(key)
-      for (const waiter of run.waiters) waiter.resume(run.waiters.size > 1 ? Exit.map(exit, withOwnBody) : exit)
-    })
+  /** A newer run may have taken its place. */
+  private forgetRun(key: string, run: SharedRun): void {
+    if (this.runs.get(key) === run) this.runs.delete(key)
   }
 }

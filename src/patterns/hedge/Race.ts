@@ -90,7 +90,7 @@ export class Race implements Timer {
       (settings.after !== undefined || history.worthHedging(settings.maxHedges)) &&
       !history.wasOverloaded(now) &&
       call.allowsAnother() &&
-      this.next.hasSpare(call) &&
+      call.consult("hasSpare", this.next.hasSpare, call) === true &&
       call.policy.find(budget)?.trySpend(call) !== false
     this.counts[paid ? "sent" : "skipped"]++
     return paid
@@ -108,6 +108,8 @@ export class Race implements Timer {
     this.running++
     runner.fiber = Effect.runForkWith(call.context)(this.next(call, { speculative, guard: runner }))
     runner.fiber.addObserver((exit) => this.ended(runner, exit))
+    // Its own first steps may have ended the race, before `finish` had a fiber to interrupt.
+    if (this.over) runner.fiber.interruptUnsafe()
   }
 
   private ended(runner: Runner, exit: Effect.Effect<Result>): void {

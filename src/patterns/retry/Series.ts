@@ -7,7 +7,15 @@ import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Schedule from "effect/Schedule"
 import { Delays } from "../../../schedules/internal/Delays.ts"
-import { type AnyExit, type Call, firstError, type Guard, type Next, type Result } from "../../extend/Pattern.ts"
+import {
+  type AnyExit,
+  type Call,
+  firstError,
+  type Guard,
+  type Next,
+  type Permit,
+  type Result
+} from "../../extend/Pattern.ts"
 import { type Report, ReportKey, type RetryStopReason, responseOf, shareReport } from "../../internal/retryReport.ts"
 import { isFailure } from "../../Outcome.ts"
 import { budget } from "../budget/index.ts"
@@ -34,8 +42,22 @@ const maxRemembered = 10
 
 const inputOf = (exit: AnyExit): unknown => (Exit.isSuccess(exit) ? exit.value : Cause.squash(exit.cause))
 
-/** Frees a response once another attempt has started. Until then it may still be what the caller gets. */
-const discardAtStart = (result: Result): Guard => ({ enter: () => ({ start: () => void result.discard() }) })
+/**
+ * Frees a response once another attempt is under way, which may need its connection. Until then it may still be what the
+ * caller gets, so a policy inside the work has one turn of the scheduler in which to refuse that attempt.
+ */
+const discardAtStart = (sent: Result): Guard => {
+  // Cleared as the attempt ends, or each result would keep all those before it alive.
+  let earlier: Result | undefined = sent
+  const permit: Permit = {
+    start: ({ fiber }) => fiber.currentDispatcher.scheduleTask(() => earlier?.discard(), 0),
+    observe: (result) => {
+      if (result.started && !wasRefused(result)) earlier?.discard()
+      earlier = undefined
+    }
+  }
+  return { enter: () => permit }
+}
 
 /** The attempts of one call whose first has not settled it. */
 export class Series {
@@ -145,7 +167,10 @@ export class Series {
   private attempt(): Ending {
     const { sent } = this
     this.progress.tries++
-    const options = sent && !sent.held && Exit.isSuccess(sent.exit) ? { guard: discardAtStart(sent) } : undefined
+    const options =
+      sent?.reading.status !== undefined && !sent.held && Exit.isSuccess(sent.exit)
+        ? { guard: discardAtStart(sent) }
+        : undefined
     return Effect.flatMap(this.next(this.call, options), (result) =>
       this.after(result, wantsRetry(result, this.settings))
     )

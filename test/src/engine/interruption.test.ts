@@ -137,6 +137,19 @@ describe("an interruption at any yield", () => {
   })
   sweep("leaves no attempt of a hedged call running or holding anything", hedged, Effect.never, ok)
 
+  const sharing = (shape: (policy: Policy.Policy<unknown>, work: Work) => Work) =>
+    Effect.gen(function* () {
+      const policy = yield* Policy.make({ name: "p", idempotent: true, bulkhead: { maxConcurrent: 1, maxWait: 9_000 } })
+      const check = Effect.fnUntraced(function* () {
+        yield* noTimer()
+        expect(yield* policy.bulkhead.snapshot).toMatchObject({ inFlight: 0, queued: 0 })
+        yield* hasOneSlot(policy.protect)
+      })
+      return { protect: (work: Work) => shape(policy, work), check }
+    })
+  const borrowing = sharing((policy, work) => policy.protect(policy.protectWith({ coalesce: 1 })(work)))
+  sweep("ends a shared run, and returns the permit that it borrowed", borrowing, delayed(100, ok))
+
   for (const order of ["retry-inside", "retry-outside"] as const) {
     const whole = Effect.gen(function* () {
       const policy = yield* Policy.make({

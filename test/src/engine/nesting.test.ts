@@ -1,6 +1,6 @@
 import { describe, expect } from "@effect/vitest"
-import { Effect, Exit } from "effect"
-import { Policy } from "effect-resilience"
+import { Effect, Exit, Stream } from "effect"
+import { Deadline, Policy, ResilientStream } from "effect-resilience"
 import * as H from "../../support/harness.ts"
 
 const { boom, delayed, dependency, finish, ok, resultsOf, tally, test } = H
@@ -20,6 +20,20 @@ describe("a call inside another of the same policy", () => {
     const calls = yield* H.startMany(6, policy.protect(delayed(10, policy.protect(peer.call))))
     yield* H.advance(100)
     expect([H.reasons(calls), peer.peak]).toEqual([{ ok: 6 }, 2])
+  })
+
+  test("borrows its permit from a shielded step too", function* () {
+    const policy = yield* Policy.make({ name: "p", bulkhead: { maxConcurrent: 1 } })
+    expect(yield* H.resultOf(policy.protect(Deadline.shield(policy.protect(ok))))).toBe("ok")
+  })
+
+  test("borrows a stream's permit after its first element too, and only while it is open", function* () {
+    const policy = yield* Policy.make({ name: "p", bulkhead: { maxConcurrent: 1 } })
+    const pages = Stream.mapEffect(Stream.rechunk(Stream.make(1, 2, 3), 1), () => policy.protect(ok))
+    expect(yield* H.resultOf(Stream.runCollect(ResilientStream.protect(pages, policy)))).toEqual(["ok", "ok", "ok"])
+    const [context] = yield* Stream.runCollect(ResilientStream.protect(Stream.fromEffect(Effect.context()), policy))
+    yield* H.start(policy.protect(Effect.never))
+    expect(yield* H.resultOf(Effect.provide(policy.protect(ok), context))).toBe("BulkheadFull")
   })
 })
 

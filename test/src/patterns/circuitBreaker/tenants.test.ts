@@ -55,3 +55,15 @@ test("forcing it open, and resetting it, reach every tenant", function* () {
   yield* policy.circuitBreaker.reset
   expect(yield* resultOf(as("bad")(ok))).toBe("ok")
 })
+
+test("it closes again when the only calls are those of a tenant that never failed", function* () {
+  const { policy, as } = yield* make
+  yield* as("good")(ok)
+  for (const tenant of H.range(20)) yield* resultOf(as(`t${tenant}`)(boom))
+  expect([yield* policy.circuitBreaker.state, yield* resultOf(as("good")(ok))]).toEqual(["Open", "ok"])
+  yield* H.advance(1_000)
+  expect([tally(yield* resultsOf(5, as("good")(ok))), yield* policy.circuitBreaker.state]).toEqual([
+    { ok: 5 },
+    "Closed"
+  ])
+})

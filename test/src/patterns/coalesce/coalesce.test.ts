@@ -1,6 +1,7 @@
 import { expect } from "@effect/vitest"
-import { Effect } from "effect"
-import { Deadline, Fallback, Policy, Tenant } from "effect-resilience"
+import { Effect, Exit, Option, Scope } from "effect"
+import { SqlClient } from "effect/sql"
+import { Deadline, Fallback, Outcome, Policy, Tenant } from "effect-resilience"
 import * as H from "../../../support/harness.ts"
 
 const { advance, boom, delayed, dependency, finish, ok, start, startMany, test } = H
@@ -99,4 +100,96 @@ test("a response, whose body can be read only once, reaches every waiter whole",
   yield* advance(10)
   const bodies = yield* Effect.promise(() => Promise.all(calls.map(({ result }) => result.text())))
   expect(bodies).toEqual(["body", "body", "body"])
+})
+
+test("the first caller's deadline does not reach the run's retries or hedges", function* () {
+  const second = Effect.tap(Effect.map(Deadline.remaining, H.millis), Effect.sleep(500))
+  for (const [options, first] of [
+    [{ retry: { backoff: H.fixed(10) } }, boom],
+    [{ hedge: { after: 10 } }, Effect.never]
+  ]) {
+    const call = (yield* make(options)).protectWith({ coalesce: "a" })(dependency(first, second).call)
+    const calls = [yield* start(Deadline.within(call, 100)), yield* start(call)]
+    yield* advance(510)
+    expect(calls.map(({ result }) => result)).toEqual(["DeadlineExceeded", 10_000])
+  }
+})
+
+test("a waiter whose deadline passes once the work has started is not refused", function* () {
+  const policy = yield* make({ deadline: 100 })
+  const events = yield* H.record(policy.events)
+  const { error } = yield* finish(policy.protectWith({ coalesce: "a" })(Effect.never))
+  expect([Outcome.ofError(error), events.map(({ _tag }) => _tag)]).toEqual(["transient", ["Expired"]])
+})
+
+test("a run that hangs is not kept alive for ever by newcomers", function* () {
+  const [withDeadline, withNone] = [yield* make({ deadline: 100 }), yield* make({ timeout: false })]
+  for (const protect of [
+    withDeadline.protectWith({ coalesce: "a" }),
+    (work) => Deadline.within(withNone.protectWith({ coalesce: "a" })(work), 100)
+  ]) {
+    const peer = dependency(Effect.never, ok)
+    const calls = yield* Effect.forEach(H.range(5), () => Effect.tap(start(protect(peer.call)), advance(60)))
+    expect([results(calls), peer.inFlight]).toEqual([{ DeadlineExceeded: 2, ok: 3 }, 0])
+  }
+})
+
+test("a call does not share the place in a queue of one with a lower priority", function* () {
+  const policy = yield* make({ bulkhead: { maxConcurrent: 1, maxWait: 1_000, maxQueue: 1 } })
+  const call = (priority) => policy.protectWith({ coalesce: "a", priority })(ok)
+  yield* start(policy.protect(Effect.sleep(100)))
+  const calls = [yield* start(call("low")), yield* start(call("critical")), yield* start(call("normal"))]
+  yield* start(policy.protectWith({ priority: "high" })(ok))
+  yield* advance(100)
+  expect(calls.map(({ result }) => result)).toEqual(["BulkheadFull", "ok", "ok"])
+})
+
+test("a shared call inside a probe, as for a token, is part of that probe", function* () {
+  const policy = yield* make({ circuitBreaker: { probes: 1, openFor: 1_000 } })
+  yield* H.resultsOf(10, policy.protect(boom))
+  yield* advance(1_000)
+  expect((yield* start(policy.protect(policy.protectWith({ coalesce: "token" })(ok)))).result).toBe("ok")
+})
+
+test("a shared call inside another does not deadlock a full bulkhead, whoever asked first", function* () {
+  const policy = yield* make({ bulkhead: { maxConcurrent: 1, maxWait: "1 minute" } })
+  const token = policy.protectWith({ coalesce: "token" })(delayed(10, ok))
+  for (const outsiders of [0, 1]) {
+    const calls = [yield* start(policy.protect(delayed(10, token))), ...(yield* startMany(outsiders, token))]
+    yield* advance(100)
+    expect(results(calls)).toEqual({ ok: 1 + outsiders })
+  }
+})
+
+test("a run that calls itself through another shared call does not wait for itself", function* () {
+  const policy = yield* make()
+  const as = (coalesce) => policy.protectWith({ coalesce })
+  expect((yield* finish(as("a")(as("b")(as("a")(ok))))).ended).toEqual(["ok", 0])
+})
+
+test("a call in a transaction shares with nobody, since it sees what others must not", function* () {
+  const transaction = SqlClient.TransactionConnection(0)
+  const read = Effect.map(Effect.serviceOption(transaction), (open) => (Option.isSome(open) ? "dirty" : "committed"))
+  const outside = (yield* make()).protectWith({ coalesce: "a" })(delayed(10, read))
+  const inside = Effect.provideService(outside, transaction, [])
+  const calls = [yield* start(inside), yield* start(outside), yield* start(inside)]
+  yield* advance(10)
+  expect(calls.map(({ result }) => result)).toEqual(["dirty", "committed", "dirty"])
+})
+
+test("a response whose body is locked is handed on as it is", function* () {
+  const response = new Response("body")
+  response.body.getReader()
+  const calls = yield* startMany(2, (yield* make()).protectWith({ coalesce: 1 })(delayed(10, Effect.succeed(response))))
+  yield* advance(10)
+  expect(calls.map(({ result }) => result)).toEqual([response, response])
+})
+
+test("closing the policy interrupts the waiters of a run that is queued, and no others", function* () {
+  const scope = yield* Scope.make()
+  const policy = yield* Scope.provide(make({ bulkhead: { maxConcurrent: 1, maxWait: 1_000 } }), scope)
+  const running = yield* startMany(2, policy.protectWith({ coalesce: "a" })(delayed(10, ok)))
+  const queued = yield* startMany(2, policy.protectWith({ coalesce: "b" })(ok))
+  yield* Effect.andThen(Scope.close(scope, Exit.void), advance(10))
+  expect([results(running), results(queued)]).toEqual([{ ok: 2 }, { interrupted: 2 }])
 })
