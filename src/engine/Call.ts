@@ -59,6 +59,8 @@ export class Call implements Contract.Attempt {
   held: Hold | undefined = undefined
   /** Every frame that it had entered when its work started. */
   passed: Frame | undefined = undefined
+  /** Whether its work has made a protected call that is not idempotent, and may have taken effect. */
+  hasNestedWrite = false
   private started = 0
   private knownCaller: Caller | undefined = undefined
   /** NaN until it is read. Undefined outside the engine's own steps, where time may pass unseen. */

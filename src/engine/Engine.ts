@@ -52,8 +52,8 @@ export class Engine implements Pipeline, Member {
   private fallbacks = 0
   private readonly environment: Written
   private readonly attachments = new Set<Attachment>()
-  /** The standalone instances that it shares. */
-  private lenders: ReadonlyArray<RunningPolicy> = []
+  /** The standalone instances that it shares, whose `classify` and `expected` also apply. */
+  private sharedFrom: ReadonlyArray<RunningPolicy> = []
   private bypassed = false
 
   constructor(declaration: Declaration, environment: Written, settings: Settings) {
@@ -84,7 +84,7 @@ export class Engine implements Pipeline, Member {
   }
 
   read(call: Contract.Call, exit: AnyExit): Reading {
-    return classify(call as Call, exit, this.lenders)
+    return classify(call as Call, exit, this.sharedFrom)
   }
 
   emit<E extends Event>(event: E, origin?: Origin): void {
@@ -172,7 +172,7 @@ export class Engine implements Pipeline, Member {
       else if (current) current.settings = settings
       else this.slots.set(name, new Slot(definition, this, settings, given))
     }
-    this.lenders = [...this.slots.values()].flatMap(({ policy }) => (policy === this ? [] : policy))
+    this.sharedFrom = [...this.slots.values()].flatMap(({ policy }) => (policy === this ? [] : policy))
     this.compose()
   }
 

@@ -15,6 +15,10 @@ export interface Held {
   defer(permit: Permit, result: Result): boolean
 }
 
+interface EndedAttempt extends Attempt {
+  readonly hasNestedWrite: boolean
+}
+
 export const readingOf = (outcome: Outcome.Outcome, source: string): Outcome.Reading => ({
   outcome,
   source,
@@ -27,7 +31,7 @@ export const readingOf = (outcome: Outcome.Outcome, source: string): Outcome.Rea
 const nothingSent = readingOf("ignored", "no attempt")
 
 export class Result implements Contract.Result {
-  readonly call: Attempt
+  readonly call: EndedAttempt
   readonly exit: AnyExit
   readonly reading: Outcome.Reading
   readonly outcome: Outcome.Outcome
@@ -40,7 +44,7 @@ export class Result implements Contract.Result {
   private discarded = false
 
   constructor(
-    call: Attempt,
+    call: EndedAttempt,
     exit: AnyExit,
     passed: Frame | undefined,
     reading = nothingSent,
@@ -69,6 +73,11 @@ export class Result implements Contract.Result {
     return !this.discarded && this.reading.status !== undefined && Exit.isSuccess(this.exit)
   }
 
+  /** A conflict undoes a whole transaction, but a request that was never sent says nothing of the steps before it. */
+  get tookNoEffect(): boolean {
+    return !this.started || this.outcome === "conflict" || (this.outcome === "unsent" && !this.call.hasNestedWrite)
+  }
+
   get fiber(): AnyFiber {
     return this.call.fiber
   }
@@ -82,10 +91,9 @@ export class Result implements Contract.Result {
   }
 
   forbidsRetry(): "NotIdempotent" | "AlreadyRetried" | undefined {
-    const { call, outcome } = this
+    const { call } = this
     const { protocol } = call.options
-    const tookNoEffect = !this.started || outcome === "unsent" || outcome === "conflict"
-    const safe = call.idempotent || tookNoEffect || protocol?.allowsRepeat?.(this)
+    const safe = call.idempotent || this.tookNoEffect || protocol?.allowsRepeat?.(this)
     return protocol?.forbidsRetry?.(this) ?? (safe ? undefined : "NotIdempotent")
   }
 

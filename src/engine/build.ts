@@ -53,8 +53,8 @@ const withListedPatterns = (blueprint: Blueprint): Blueprint => {
 }
 
 const sharedInstance = (definition: Definition, given: unknown): object | undefined => {
-  const lender = findEngine(given)
-  return lender && !lender.timed ? lender.slots.get(definition.name) : definition.adopt?.(given)
+  const owner = findEngine(given)
+  return owner && !owner.timed ? owner.slots.get(definition.name) : definition.adopt?.(given)
 }
 
 const declare = (blueprint: Blueprint, name: string): Declaration => {

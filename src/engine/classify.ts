@@ -29,10 +29,10 @@ const byUser = (call: Call, settings: PolicySettings, exit: AnyExit): Partial<Ou
 export const classify = (
   call: Call,
   exit: AnyExit,
-  lenders: ReadonlyArray<{ readonly settings: PolicySettings }>
+  sharedFrom: ReadonlyArray<{ readonly settings: PolicySettings }>
 ): Outcome.Reading => {
   let chosen = byUser(call, call.policy.settings, exit)
-  for (const { settings } of lenders) chosen ??= byUser(call, settings, exit)
+  for (const { settings } of sharedFrom) chosen ??= byUser(call, settings, exit)
   const reading = Outcome.read(exit, () => call.clock.currentTimeMillisUnsafe())
   const byProtocol = call.options.protocol?.read?.(exit, call)
   if (chosen === undefined && byProtocol === undefined) return reading

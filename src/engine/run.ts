@@ -53,12 +53,12 @@ export const reachedWork: AnyEffect = Effect.suspend(() => Effect.void)
 export const enter = (call: Call, from: number, first?: Guard): AnyEffect => {
   const { stages } = call
   try {
-    const held = first && admit(call, first.enter(call), from)
-    if (held) return held
+    const stopped = first && admit(call, first.enter(call), from)
+    if (stopped) return stopped
     for (let index = from; index < stages.length; index++) {
       const stage = stages[index] as Stage
       const { guard } = stage.holder
-      const diverted = guard ? admit(call, guard.enter(call), index + 1) : offer(call, stage)
+      const diverted = guard ? admit(call, guard.enter(call), index + 1) : offerCall(call, stage)
       if (diverted) return diverted
     }
     if (call.policy.timed && call.now() >= call.deadline) return leave(call, refused(call, call.refuseLate()))
@@ -107,13 +107,14 @@ const wait = (call: Call, ready: Ready, next: number): AnyEffect =>
   })
 
 /** Lets a driver take the call over now, or else once there is a result. */
-const offer = (call: Call, stage: Stage): AnyEffect | undefined => {
+const offerCall = (call: Call, stage: Stage): AnyEffect | undefined => {
   const taken = stage.driver?.run?.(call, stage.next)
   if (taken) return drive(call, taken)
   if (stage.driver?.after) call.top = new Frame(call.top, undefined, stage, call.key)
   return undefined
 }
 
+/** Runs a driver, closes the attempts that it sets aside, and leaves with its result. */
 const drive = (call: Call, driver: Drive, first?: Result): AnyEffect => {
   const attempts = new Attempts()
   if (first) attempts.add(first)
@@ -149,7 +150,8 @@ const cleanUp = (
   })
 }
 
-const tell = (call: Call, permit: Permit, hook: "observe" | "leave", result: Result): unknown => {
+/** A hook that throws is logged, and does not change the result. */
+const runHook = (call: Call, permit: Permit, hook: "observe" | "leave", result: Result): unknown => {
   try {
     return hook === "observe" ? permit.observe?.(result) : permit.leave?.(result)
   } catch (defect) {
@@ -162,12 +164,13 @@ const release = (call: Call, result: Result): AnyEffect | undefined => {
   const { permit, outer } = call.top as Frame
   call.top = outer
   if (permit?.leave === undefined || result.hold?.defer(permit, result)) return undefined
-  return cleanUp(call, tell(call, permit, "leave", result), result, leave)
+  return cleanUp(call, runHook(call, permit, "leave", result), result, leave)
 }
 
 const releaseAndLeave = (call: Call, result: Result): AnyEffect => release(call, result) ?? leave(call, result)
 
-const review = (call: Call, { driver, next }: Stage, result: Result): AnyEffect | undefined => {
+/** Shows the result to a driver, which may take the call over from here. */
+const offerResult = (call: Call, { driver, next }: Stage, result: Result): AnyEffect | undefined => {
   try {
     const taken = driver?.after?.(call, result, next)
     return taken && drive(call, taken, result)
@@ -182,11 +185,13 @@ export const leave = (call: Call, result: Result): AnyEffect => {
     const { permit, stage } = frame
     if (stage) call.top = frame.outer
     const diverted = permit
-      ? (cleanUp(call, tell(call, permit, "observe", result), result, releaseAndLeave) ?? release(call, result))
-      : review(call, stage as Stage, result)
+      ? (cleanUp(call, runHook(call, permit, "observe", result), result, releaseAndLeave) ?? release(call, result))
+      : offerResult(call, stage as Stage, result)
     if (diverted) return diverted
   }
   if (call.isWhole) {
+    const enclosing = call.depth > 0 ? call.enclosing : undefined
+    if (enclosing && !call.idempotent && !result.tookNoEffect) enclosing.hasNestedWrite = true
     call.options.onResult?.(result)
     return result.exit
   }
@@ -200,8 +205,8 @@ export const nextAfter = (from: number): Next => {
     const attempt = Effect.uninterruptibleMask((restore) => {
       const parent = given as Call
       const { driven } = parent
-      const turn = parent.idempotent && parent.options.concurrent !== false ? undefined : driven?.awaitIdle()
-      if (turn) return restore(Effect.andThen(turn, next(given, chosen)))
+      const othersEnded = parent.idempotent && parent.options.concurrent !== false ? undefined : driven?.awaitIdle()
+      if (othersEnded) return restore(Effect.andThen(othersEnded, next(given, chosen)))
       const final = driven?.final
       if (final) return Exit.succeed(final)
       const fiber = Fiber.getCurrent() as AnyFiber

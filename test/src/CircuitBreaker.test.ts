@@ -205,6 +205,15 @@ describe("probes", () => {
     expect(yield* resultOf(breaker.protect(ok))).toBe("CircuitOpen")
   })
 
+  test("more probes than the window holds are all heard, as in Resilience4j", function* () {
+    const breaker = yield* CircuitBreaker.make({ window: { calls: 2 }, minimumCalls: 100, probes: 10, openFor: 10 })
+    yield* Effect.andThen(H.resultsOf(2, breaker.protect(boom)), H.advance(10))
+    yield* H.resultsOf(2, breaker.protect(boom))
+    expect(yield* breaker.state).toBe("HalfOpen")
+    yield* H.resultsOf(8, breaker.protect(ok))
+    expect(yield* breaker.state).toBe("Closed")
+  })
+
   test("failed probes are not judged by the closed state's window", function* () {
     const breaker = yield* CircuitBreaker.make({ window: { time: 1_000 }, openFor: 10_000 })
     yield* resultsOf(10, breaker.protect(boom))

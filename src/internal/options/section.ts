@@ -126,7 +126,7 @@ export interface Section<out Input, out Settings> extends Traits {
   settings(decoded: object, policy: PolicySettings): Settings
 }
 
-export const defaultsOf = (fields: Fields): object =>
+const defaultsOf = (fields: Fields): object =>
   Record.map(fields, (entry) => ("default" in entry ? entry.default : undefined))
 
 /** `settings` works out what depends on several options, or on the policy's. */

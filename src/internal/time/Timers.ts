@@ -30,7 +30,7 @@ const graceMillis = 50
 export const afterStall = (now: number, stalled: number, timeout: number, deadline: number): number =>
   Math.min(now + Math.min(stalled, timeout), Math.max(deadline, now + graceMillis))
 
-/** While timers come and go, the sleeper looks in this often. It is also the longest it outlives the last timer. */
+/** While timers are being set, the sleeper wakes this often, so a new one seldom restarts it. It outlives the last by no more. */
 const napMillis = 250
 /** A wake this late was held up by our own event loop. Less is the ordinary jitter of timers. */
 const stallMillis = 20
@@ -56,6 +56,7 @@ export class Timers {
   private started = 0
   private sleeper: Fiber.Fiber<void> | undefined = undefined
   private wakeAt = Number.POSITIVE_INFINITY
+  /** Whether it will wake within `napMillis`, so that a cancellation need not stop it. */
   private napping = false
 
   static of(clock: Clock.Clock, fiber: Fiber.Fiber<unknown, unknown>): Timers {

@@ -2,7 +2,7 @@ import { type BudgetTerms, Ledger } from "../../../schedules/internal/Ledger.ts"
 import type { RetryBudget } from "../../../schedules/RetryBudget.ts"
 import { type Call, type Guard, KeyedState, KeyTable, type Permit, type Self } from "../../extend/Pattern.ts"
 
-/** Pays for retries and hedges. Only calls that are sent earn: those that we refuse must not pay for the few that go. */
+/** Pays for retries and hedges. Only calls that are sent earn, or refusals would fund retries of the few that get through. */
 export abstract class Budget implements Guard, Permit {
   protected abstract earn(call: Call): void
   abstract trySpend(call: Call): boolean

@@ -55,7 +55,7 @@ export class Admission implements Permit {
   }
 
   isProbeOf(circuit: Circuit): boolean {
-    return (circuit === this.circuit && this.isProbe && this.stillHolds) || this.ofTenant?.isProbeOf(circuit) === true
+    return (circuit === this.circuit && this.isProbe && this.isCurrent) || this.ofTenant?.isProbeOf(circuit) === true
   }
 
   /** A probe's time runs from when it reaches the dependency. Our own queues have their own bounds. */
@@ -63,7 +63,7 @@ export class Admission implements Permit {
     this.ofTenant?.start(call)
     if (!this.isProbe || this.probeTimer) return
     this.probeTimer = makeTimer(() => {
-      if (this.stillHolds) this.circuit.open("ProbeTimedOut", call.context, call)
+      if (this.isCurrent) this.circuit.open("ProbeTimedOut", call.context, call)
     })
     call.timers.set(this.probeTimer, call.now() + Machine.probeTimeout(this.breaker.settings, call.timeout), call.now())
   }
@@ -76,7 +76,7 @@ export class Admission implements Permit {
   }
 
   recheck(call: Call): Refusal | undefined {
-    const opened = !this.stillHolds && !Machine.admitsAll(this.circuit.state)
+    const opened = !this.isCurrent && !Machine.admitsAll(this.circuit.state)
     return opened ? this.breaker.refusal(this.circuit, call) : this.ofTenant?.recheck(call)
   }
 
@@ -102,7 +102,7 @@ export class Admission implements Permit {
     if (circuit.subject.tenant !== undefined && outcome !== "ignored") {
       circuit.succeededAt = isFailure(outcome) ? Number.NaN : call.now()
     }
-    if (!this.stillHolds || this.state._tag === "Disabled") return
+    if (!this.isCurrent || this.state._tag === "Disabled") return
     const { slowCall, window } = this.breaker.settings
     const failed = isFailure(outcome)
     const slow = slowCall !== undefined && elapsed > slowCall.after
@@ -137,7 +137,7 @@ export class Admission implements Permit {
     if (this.probeTimer) {
       // A stream that breaks after a long life says nothing of the recovery that it once showed.
       if (call.now() <= this.probeTimer.at + timerSlack) circuit.overturnProbe(state, result)
-    } else if (this.stillHolds && state._tag !== "Disabled") {
+    } else if (this.isCurrent && state._tag !== "Disabled") {
       state.window.amend(this.breaker.settings.window, call)
       circuit.judge(result)
     }
@@ -147,7 +147,8 @@ export class Admission implements Permit {
     return this.state._tag === "HalfOpen"
   }
 
-  private get stillHolds(): boolean {
+  /** Whether the circuit has made no transition since it admitted the call. */
+  private get isCurrent(): boolean {
     return Machine.isSameStay(this.circuit.state, this.state)
   }
 

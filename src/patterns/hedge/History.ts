@@ -4,7 +4,7 @@ import { Latencies } from "../../internal/collections/Latencies.ts"
 const leastSamples = 20
 /** Where nearly every call takes the same time, the p95 itself would hedge them all. */
 const margin = 1.02
-/** Of every call, this share may go on a hedge that loses, with a little saved up. */
+/** Each call earns this fraction of a hedge that loses, and a few such hedges can be saved up. */
 const lossesPerCall = 0.04
 const maxSavedLosses = 5
 /** At most this share of the calls in flight have a hedge running, though any one call may have its own. */
@@ -46,6 +46,7 @@ export class History extends KeyedState {
     return this.affordableLosses > 0 && this.hedges < Math.max(maxHedges, hedgedShare * this.calls)
   }
 
+  /** Credits one call, and charges for those of its hedges that lost. */
   settle(lostHedges: number): void {
     const saved = maxSavedLosses + lossesPerCall * this.calls
     this.affordableLosses = Math.min(saved, this.affordableLosses + lossesPerCall) - lostHedges

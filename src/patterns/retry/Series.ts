@@ -19,7 +19,7 @@ import {
 import { type Report, ReportKey, type RetryStopReason, responseOf, shareReport } from "../../internal/retryReport.ts"
 import { isFailure } from "../../Outcome.ts"
 import { budget } from "../budget/index.ts"
-import { interference, obstacle, wantsRetry, wasRefused } from "./decide.ts"
+import { wantsRetry, wasRefused, whyNotNow, whyNotRetry } from "./decide.ts"
 import type { RetryCounts, Retrying, RetryStopped } from "./events.ts"
 import { markEnclosing } from "./nesting.ts"
 import type { RetrySettings } from "./options.ts"
@@ -104,7 +104,7 @@ export class Series {
       return Effect.succeed(result)
     }
     if (!wanted) return this.stop(result, refused ? "Refused" : "NotRetryable")
-    const reason = obstacle(result, this.progress.tries, settings) ?? interference(call, result)
+    const reason = whyNotRetry(result, this.progress.tries, settings) ?? whyNotNow(call, result)
     if (reason) return this.stop(result, reason)
     if (settings.backoff) {
       this.progress.delays ??= new Delays(settings.backoff)
@@ -157,7 +157,7 @@ export class Series {
     )
     if (millis === 0 && !result.held) return this.attempt()
     const again = Effect.flatMap(call.clock.sleep(delay), () => {
-      const reason = interference(call, result)
+      const reason = whyNotNow(call, result)
       return reason ? this.stop(result, reason) : this.attempt()
     })
     // An attempt that is held open has its permits, which must not wait with us.

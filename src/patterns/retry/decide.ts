@@ -19,7 +19,7 @@ export const wantsRetry = (result: Result, { when }: RetrySettings): boolean => 
 }
 
 /** What stands in the way of a retry that is wanted, before its delay is known. */
-export const obstacle = (result: Result, tries: number, settings: RetrySettings): RetryStopReason | undefined => {
+export const whyNotRetry = (result: Result, tries: number, settings: RetrySettings): RetryStopReason | undefined => {
   const forbidden = result.forbidsRetry()
   if (forbidden) return forbidden
   if (reportOfExit(result.exit)?.spent || hasRetriedInside(result)) return "AlreadyRetried"
@@ -27,8 +27,8 @@ export const obstacle = (result: Result, tries: number, settings: RetrySettings)
   return (result.reading.retryAfter ?? 0) > settings.maxRetryAfter ? "RetryAfterTooLong" : undefined
 }
 
-/** What stands in the way before the wait and after it alike. */
-export const interference = (call: Call, result: Result): RetryStopReason | undefined => {
+/** What may change during the wait, and so is asked both before it and after. */
+export const whyNotNow = (call: Call, result: Result): RetryStopReason | undefined => {
   if (call.policy.closed) return "Closed"
   return result.allowsAnother() ? undefined : "Refused"
 }

@@ -76,3 +76,23 @@ describe("nested retries do not multiply", () => {
     }
   })
 })
+
+describe("a write whose last step was never sent", () => {
+  const unsent = Effect.fail(Object.assign(new Error("refused"), { _tag: "Unsent" }))
+  const classify = (exit) => (H.summary(exit) === "Unsent" ? "unsent" : undefined)
+  const attemptsAfter = Effect.fnUntraced(function* (idempotent: boolean, step) {
+    const outer = yield* Policy.make({ name: "outer", idempotent: false, retry: {}, classify })
+    const inner = yield* Policy.make({ name: "inner", idempotent, classify })
+    const peer = dependency(step)
+    yield* finish(outer.protect(Effect.all([inner.protect(peer.call), delayed(10, unsent)], { concurrency: 2 })))
+    return peer.starts.length
+  })
+
+  test("is not repeated if another protected write in it may have taken effect", function* () {
+    expect([yield* attemptsAfter(false, ok), yield* attemptsAfter(false, Effect.never)]).toEqual([1, 1])
+  })
+
+  test("is repeated if its other calls were idempotent, or not sent either", function* () {
+    expect([yield* attemptsAfter(true, ok), yield* attemptsAfter(false, unsent)]).toEqual([3, 3])
+  })
+})

@@ -96,10 +96,10 @@ test("a response, whose body can be read only once, reaches every waiter whole",
       Effect.sync(() => new Response("body"))
     )
   )
-  const calls = yield* startMany(3, fetched)
+  const calls = yield* startMany(3_000, fetched)
   yield* advance(10)
   const bodies = yield* Effect.promise(() => Promise.all(calls.map(({ result }) => result.text())))
-  expect(bodies).toEqual(["body", "body", "body"])
+  expect(H.tally(bodies)).toEqual({ body: 3_000 })
 })
 
 test("the first caller's deadline does not reach the run's retries or hedges", function* () {
