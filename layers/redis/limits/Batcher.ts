@@ -1,5 +1,5 @@
 import type { Cost } from "../../../src/extend/Pattern.ts"
-import { amountOf, Line, type RateLimitState, type RateLimitWaiter } from "../core.ts"
+import { amountOf, Line, type Place, type RateLimitState, type RateLimitWaiter } from "../core.ts"
 import type { Reply, SharedStore } from "../store/SharedStore.ts"
 import type { SharedMeter } from "./SharedMeter.ts"
 import { type Adjustments, chargeLimits, endOfKey, type Runs, requestOf } from "./script.ts"
@@ -20,6 +20,7 @@ const none: ReadonlyArray<never> = []
 /** What one key has to ask of Redis. It is in at most one command at a time, which keeps its calls in order. */
 export class KeyRequest {
   readonly state: State
+  readonly place: Place<KeyRequest>
   readonly waiters: Line<Waiter> = new Line()
   /** Whether there has been a reason to ask since it was last put in a command. */
   again = false
@@ -32,14 +33,18 @@ export class KeyRequest {
   /** How many of `asked` Redis granted. */
   granted = 0
 
-  constructor(state: State) {
+  constructor(state: State, requests: Line<KeyRequest>) {
     this.state = state
+    this.place = requests.join(this)
   }
 }
 
+export const requestFor = (state: State): KeyRequest | undefined => state.inStore as KeyRequest | undefined
+
 /** Gathers the calls of one turn of the event loop into a command, and reads its reply. */
 export class Batcher {
-  readonly requests: Map<State, KeyRequest> = new Map()
+  /** Those that are due or out. */
+  readonly requests: Line<KeyRequest> = new Line()
   private readonly store: SharedStore
   private readonly common: State
   /** Gets no reply if Redis is away. It must `finish` each request. */
@@ -59,20 +64,24 @@ export class Batcher {
 
   /** Has the key ask soon, for its waiters and adjustments or just to read its limits. */
   ask(state: State): KeyRequest {
-    let request = this.requests.get(state)
-    if (request) request.again = true
-    else {
-      request = new KeyRequest(state)
-      this.requests.set(state, request)
-      this.schedule(request)
+    const known = requestFor(state)
+    if (known) {
+      known.again = true
+      return known
     }
+    const request = new KeyRequest(state, this.requests)
+    state.inStore = request
+    this.schedule(request)
     return request
   }
 
   /** Its answer has been acted on. */
   finish(request: KeyRequest): void {
     if (request.again || request.waiters.size > 0) this.schedule(request)
-    else this.requests.delete(request.state)
+    else {
+      request.state.inStore = undefined
+      this.requests.leave(request.place)
+    }
   }
 
   private schedule(request: KeyRequest): void {

@@ -5,7 +5,7 @@ import type { Quota } from "../../../src/RateLimiter.ts"
 import { amountOf, type Charge, CostTotal, Limiter, type MemoryLimiter, Meters, RateLimitWaiter } from "../core.ts"
 import { keySuffix, limitKey } from "../keys.ts"
 import type { Reply, SharedStore } from "../store/SharedStore.ts"
-import { Batcher, type KeyRequest, type State, type Waiter } from "./Batcher.ts"
+import { Batcher, type KeyRequest, requestFor, type State, type Waiter } from "./Batcher.ts"
 import { SharedMeter } from "./SharedMeter.ts"
 
 /** Calls that await Redis, over all keys. Only calls that come faster than Redis can answer reach it. */
@@ -29,7 +29,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   private readonly undecorate: () => void
   private backlog = 0
   /** While a granted call resumes: its key, and what was granted to the calls that follow it, of that key and of all. */
-  private resuming: { readonly state: State; readonly ofKey: CostTotal; readonly ofAll: CostTotal } | undefined
+  private readonly resuming = { state: undefined as State | undefined, ofKey: new CostTotal(), ofAll: new CostTotal() }
 
   constructor(store: SharedStore, slot: Slot<MemoryLimiter>) {
     const { instance: local, policy } = slot
@@ -57,7 +57,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
 
   /** Ends once Redis has the refunds and debts that are on their way, or is found to be away. */
   readonly flush: Effect.Effect<void> = Effect.suspend(() =>
-    Effect.forEach([...this.batcher.requests.keys()], (state) => this.read(state), {
+    Effect.forEach(this.batcher.requests.toArray(), ({ state }) => this.read(state), {
       concurrency: "unbounded",
       discard: true
     })
@@ -72,7 +72,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   override quotas(key: string | undefined, now: number): Effect.Effect<ReadonlyArray<Quota>> {
     const { resuming, store } = this
     const state = this.peek(key)
-    if (state === resuming?.state && !this.metersOf(state).some((meter) => meter.hasAdjustments)) {
+    if (state === resuming.state && !this.metersOf(state).some((meter) => meter.hasAdjustments)) {
       const own = state.meters.length
       const withUnstarted = (quota: Quota, index: number): Quota => {
         const meter = (state.meters[index] ?? this.common.meters[index - own]) as SharedMeter
@@ -116,7 +116,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   }
 
   protected override waiters(): Array<Waiter> {
-    return [...[...this.batcher.requests.values()].flatMap(({ waiters }) => waiters.toArray()), ...super.waiters()]
+    return [...this.batcher.requests.toArray().flatMap(({ waiters }) => waiters.toArray()), ...super.waiters()]
   }
 
   /** Redis is asked about a new call, unless this replica knows already that it must wait or go. */
@@ -129,7 +129,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     const wait = queue.waitFor(state, cost, call.now())
     if (wait === 0 && isClear) return "redis"
     // It must not reach the queue before an earlier call of its key, which Redis has yet to refuse.
-    const last = this.batcher.requests.get(state)?.waiters.last
+    const last = requestFor(state)?.waiters.last
     return this.turnAway(charge, wait) ?? (last && last.waitsUntil === undefined && !reported ? "redis" : "queue")
   }
 
@@ -156,12 +156,12 @@ export class SharedLimiter extends Limiter<SharedMeter> {
       this.count(charge, meters, -1)
     })
     this.count(charge, meters, 1)
+    charge.setRunning(true)
     return waiter
   }
 
   private count(charge: Charge<SharedMeter>, meters: ReadonlyArray<SharedMeter> | undefined, sign: 1 | -1): void {
     this.backlog += sign
-    charge.setRunning(sign > 0)
     if (meters) for (const meter of meters) meter.countRequested(charge.cost, sign)
   }
 
@@ -219,7 +219,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     // They would be out of date by the time that Redis is back.
     for (const meter of this.metersOf(state)) meter.takeAdjustments()
     const waiters = request.waiters.toArray()
-    for (const waiter of waiters) waiter.dequeue()
+    for (const waiter of waiters) withdraw(waiter)
     for (const [index, waiter] of waiters.entries()) {
       const { cost, call } = waiter.charge
       if (whenAway === "local") {
@@ -235,7 +235,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
 
   /** Calls from the queue go back to its head. New ones are judged by what is now known. */
   private sendBack(state: State, denied: ReadonlyArray<Waiter>, now: number, refused: Refused): void {
-    for (const waiter of denied) waiter.dequeue()
+    for (const waiter of denied) withdraw(waiter)
     for (const meter of this.metersOf(state)) if (!meter.hasAdjustments) meter.trustedUntil = now + refusalHoldsMillis
     for (const waiter of denied.filter(({ waitsUntil }) => waitsUntil !== undefined).reverse()) {
       waiter.racesLost++
@@ -250,7 +250,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   }
 
   private resumeGranted(granted: ReadonlyArray<Waiter>): void {
-    const [ofKey, ofAll] = [new CostTotal(), new CostTotal()]
+    const { ofKey, ofAll } = this.resuming
     for (const { charge } of granted) ofAll.add(charge.cost)
     for (let index = 0; index < granted.length; index++) {
       const waiter = granted[index] as Waiter
@@ -258,18 +258,23 @@ export class SharedLimiter extends Limiter<SharedMeter> {
       if (ofKey.calls === 0) {
         for (let next = index; granted[next]?.charge.state === state; next++)
           ofKey.add((granted[next] as Waiter).charge.cost)
-        this.resuming = { state, ofKey, ofAll }
+        this.resuming.state = state
       }
       ofKey.add(cost, -1)
       ofAll.add(cost, -1)
       waiter.resumeNow(Effect.undefined)
     }
-    this.resuming = undefined
+    this.resuming.state = undefined
   }
 
   private metersOf(state: State): Array<SharedMeter> {
     return [...state.meters, ...this.common.meters]
   }
+}
+
+const withdraw = (waiter: Waiter): void => {
+  waiter.dequeue()
+  waiter.charge.setRunning(false)
 }
 
 const grant = (waiter: Waiter, at: number, storedAt: number | undefined): Waiter => {

@@ -13,6 +13,8 @@ export class RateLimitState<M extends Meter = Meter> extends KeyedState {
   running: CostTotal = noCalls
   /** How many calls have an `actualCost` still to settle. */
   unsettled = 0
+  /** What a shared store has under way for this key. A Map beside the table would slow each decision by a tenth. */
+  inStore: object | undefined = undefined
 
   constructor(key: string | undefined, meters: ReadonlyArray<M>) {
     super(key)
