@@ -90,8 +90,10 @@ export class Picker {
   ): Candidate | undefined {
     const { health } = this
     const draws = maxDraws + earlier.length + skipped.length
+    // Further attempts are too few to flood a target, so they take the best that they can find.
+    const enough = earlier.length === 0 ? 2 : draws
     let best: Candidate | undefined
-    for (let index = 0, sound = 0; index < Math.min(draws, from.length) && sound < 2; index++) {
+    for (let index = 0, sound = 0; index < Math.min(draws, from.length) && sound < enough; index++) {
       const drawn = index + Math.floor(randomOf(call) * (from.length - index))
       const target = from[drawn] as Target
       from[drawn] = from[index] as Target
