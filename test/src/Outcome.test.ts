@@ -1,4 +1,5 @@
 import { connect } from "node:net"
+import { DatabaseSync } from "node:sqlite"
 import { Cause, Data, Duration, Effect, Exit, PlatformError, Schema } from "effect"
 import { AiError } from "effect/ai"
 import { HttpClientError, HttpClientRequest, HttpServerResponse } from "effect/http"
@@ -126,6 +127,17 @@ describe("an error", () => {
   it("is ignored if it wraps a refusal that was raised here", async () => {
     const refused = Effect.flatMap(CircuitBreaker.make({ initialState: "ForcedOpen" }), (it) => it.protect(Effect.void))
     expect(await readingOf(() => Effect.runPromise(Effect.scoped(refused)))).toMatchObject({ outcome: "ignored" })
+  })
+
+  it("of SQLite is a success for a bad statement or a constraint", async () => {
+    const database = new DatabaseSync(":memory:")
+    database.exec("CREATE TABLE t (id PRIMARY KEY); INSERT INTO t VALUES (1)")
+    const read = (text: string) => readingOf(async () => database.exec(text))
+    expect([await read("INSERT INTO t VALUES (1)"), await read("SELEC 1")]).toMatchObject([
+      { outcome: "success", source: "SQLITE_CONSTRAINT" },
+      { outcome: "success", source: "SQLITE_ERROR" }
+    ])
+    database.close()
   })
 
   it("is unsent when every address of a host refuses", async () => {

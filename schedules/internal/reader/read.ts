@@ -9,7 +9,7 @@ import { judgeHttpError, judgeResponse } from "./http.ts"
 import type { Judge, Reading, Verdict } from "./Reading.ts"
 import { judgeRedisReply } from "./redis.ts"
 import { type ResponseHead, responseInError, responseInValue } from "./responses.ts"
-import { judgeSqlState } from "./sql.ts"
+import { judgeSqliteError, judgeSqlState } from "./sql.ts"
 import { codeIn, judgeConnectFailure, judgeLastingFailure } from "./transport.ts"
 
 export const plainReading = ({ outcome, source, retryable }: Verdict): Reading => ({
@@ -80,6 +80,7 @@ const judges: ReadonlyArray<Judge> = [
   judgeHttpError,
   judgeGrpcError,
   judgeSqlState,
+  judgeSqliteError,
   judgeRedisReply,
   judgeConnectFailure
 ]

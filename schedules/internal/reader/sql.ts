@@ -1,4 +1,4 @@
-// Judges a database driver's error by its SQLSTATE.
+// Judges a database driver's error by its SQLSTATE, or by SQLite's result code.
 import { fieldOf } from "./fields.ts"
 import { type Judge, outcomesByName, verdictOf } from "./Reading.ts"
 
@@ -24,4 +24,19 @@ export const judgeSqlState: Judge = (error) => {
   if (typeof state !== "string" || !/^[0-9A-Z]{5}$/.test(state)) return undefined
   const outcome = states.get(state) ?? states.get(state.slice(0, 2))
   return outcome && verdictOf(outcome, `SQLSTATE ${state}`)
+}
+
+/** SQLite's primary result codes that blame the statement or its data. */
+const sqliteBadInput: Readonly<Record<number, string>> = {
+  1: "SQLITE_ERROR",
+  18: "SQLITE_TOOBIG",
+  19: "SQLITE_CONSTRAINT",
+  20: "SQLITE_MISMATCH"
+}
+
+/** `node:sqlite` gives an extended result code, whose low byte is the primary one. */
+export const judgeSqliteError: Judge = (error) => {
+  const extended = fieldOf(error, "code") === "ERR_SQLITE_ERROR" ? fieldOf(error, "errcode") : undefined
+  const name = typeof extended === "number" ? sqliteBadInput[extended & 0xff] : undefined
+  return name === undefined ? undefined : verdictOf("success", name)
 }
