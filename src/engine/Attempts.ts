@@ -1,5 +1,4 @@
 import type * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { firstError, isLocalRefusal } from "../internal/errors.ts"
 import { discardAll, type Result } from "./Result.ts"
@@ -63,7 +62,8 @@ export class Attempts {
   close(kept: Result): Effect.Effect<void> | undefined {
     this.over = true
     if (this.open.length === 0) return undefined
-    const handedOver = !kept.abandoned && (kept.held || Exit.isSuccess(kept.exit))
-    return discardAll(this.open.filter(({ call }) => call !== kept.call || !handedOver))
+    const isHandedOver = ({ call, answer }: Result): boolean =>
+      call === kept.call && !kept.abandoned && (kept.held || answer === kept.answer)
+    return discardAll(this.open.filter((result) => !isHandedOver(result)))
   }
 }

@@ -1,8 +1,11 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import { chainOf } from "../../schedules/internal/reader/chain.ts"
+import { fieldOf } from "../../schedules/internal/reader/fields.ts"
 import type * as Contract from "../extend/contract.ts"
 import type { AnyExit, AnyFiber, Attempt, Permit } from "../extend/contract.ts"
+import { firstError } from "../internal/errors.ts"
 import * as Outcome from "../Outcome.ts"
 import { allowsAnother, type Frame } from "./Frame.ts"
 
@@ -70,7 +73,12 @@ export class Result implements Contract.Result {
   /** Whether `discard` has anything to free. */
   get isOpen(): boolean {
     if (this.hold) return !this.hold.closed
-    return !this.discarded && this.reading.status !== undefined && Exit.isSuccess(this.exit)
+    return !this.discarded && this.reading.status !== undefined
+  }
+
+  /** The value or the error. */
+  get answer(): unknown {
+    return Exit.isSuccess(this.exit) ? this.exit.value : firstError(this.exit)
   }
 
   /** A conflict undoes a whole transaction, but a request that was never sent says nothing of the steps before it. */
@@ -106,6 +114,7 @@ export class Result implements Contract.Result {
     if (this.hold) return this.hold.close(Exit.isFailure(this.exit) ? this.exit : Exit.interrupt())
     this.discarded = true
     if (Exit.isSuccess(this.exit)) Outcome.discard(this.exit.value)
+    else for (const error of chainOf(this.answer)) Outcome.discard(fieldOf(error, "response"))
     return undefined
   }
 }

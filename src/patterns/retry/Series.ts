@@ -167,10 +167,7 @@ export class Series {
   private attempt(): Ending {
     const { sent } = this
     this.progress.tries++
-    const options =
-      sent?.reading.status !== undefined && !sent.held && Exit.isSuccess(sent.exit)
-        ? { guard: discardAtStart(sent) }
-        : undefined
+    const options = sent?.reading.status !== undefined && !sent.held ? { guard: discardAtStart(sent) } : undefined
     return Effect.flatMap(this.next(this.call, options), (result) =>
       this.after(result, wantsRetry(result, this.settings))
     )

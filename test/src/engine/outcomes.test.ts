@@ -77,6 +77,13 @@ test("a long poll does not keep the answers that it has set aside", function* ()
   }
 })
 
+test("a response inside an error is closed if set aside, and left open for the caller if it is the last", function* () {
+  const responses = H.range(3).map(() => new Response("busy", { status: 503 }))
+  const peer = dependency(...responses.map((response) => thrown({ response })))
+  yield* finish((yield* make()).protect(peer.call))
+  expect(responses.map(({ bodyUsed }) => bodyUsed)).toEqual([true, true, false])
+})
+
 test("the breaker says what opened it", function* () {
   const policy = yield* make({ retry: undefined })
   const events = yield* H.record(policy.events)
