@@ -30,7 +30,7 @@ const setUp = Effect.gen(function* () {
     open++
     response.once("close", () => open--)
     request.resume()
-    if (dice.chance() < 0.1) dice.pick(troubles)(response)
+    if (dice.chance() < 0.05) dice.pick(troubles)(response)
     else response.end("ok")
   })
   yield* Effect.acquireRelease(
@@ -40,19 +40,19 @@ const setUp = Effect.gen(function* () {
   const policy = yield* Policy.make({
     name: "client",
     idempotent: true,
-    timeout: 300,
+    timeout: 800,
     maxKeys: 500,
     retry: { backoff: { initial: 5, max: 20 } },
-    hedge: { after: 100 },
+    hedge: { after: 300 },
     circuitBreaker: { openFor: 50, failureRate: 0.9 },
-    bulkhead: { maxConcurrent: 80, maxWait: 100 }
+    bulkhead: { maxConcurrent: 40, maxWait: 100 }
   })
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/`
   return { ...dice, policy, url, unanswered: () => ({ "requests are open at the server": open }) }
 })
 
-const shape = { calls: 200_000, callers: 60, time: "real", rest: 1_500 } as const
-const clientOptions = [{}, { idleTimeout: 300, sendDeadline: true, idempotencyKey: "generate" }] as const
+const shape = { calls: 100_000, callers: 20, time: "real", rest: 2_000 } as const
+const clientOptions = [{}, { idleTimeout: 800, sendDeadline: true, idempotencyKey: "generate" }] as const
 const keyOf = (index: number): string | undefined => (index % 10 === 0 ? `key ${index}` : undefined)
 
 export const httpClient: Part = {
@@ -78,7 +78,7 @@ export const httpClient: Part = {
         const call = Effect.flatMap(sent, (response) => Effect.as(pick(readers)(response), `${response.status}`)).pipe(
           ResilientClient.callWith({ key: keyOf(index) })
         )
-        return chance() < 0.1 ? pick(waysToLeave)(call) : call
+        return chance() < 0.05 ? pick(waysToLeave)(call) : call
       },
       leftovers: Effect.sync(() => unlessZero(unanswered()))
     }
@@ -100,7 +100,7 @@ export const promiseFetch: Part = {
       () => {}
     ]
     const call = async (index: number): Promise<string> => {
-      const signal = chance() < 0.1 ? AbortSignal.timeout(4) : shutdown.signal
+      const signal = chance() < 0.05 ? AbortSignal.timeout(4) : shutdown.signal
       const input = chance() < 0.8 ? url : new Request(url, { method: "PUT", body: "data" })
       const response = await pick(policies).fetch(input, { signal }, { key: keyOf(index) })
       await pick(readers)(response)

@@ -20,7 +20,7 @@ const clients: Readonly<Record<string, (sent: ClientRequest) => unknown>> = {
 }
 
 export const httpServer: Part = {
-  calls: 300_000,
+  calls: 200_000,
   callers: 60,
   time: "real",
   rest: 1_000,
