@@ -38,7 +38,9 @@ const streamOf = (download: Download, context: Context.Context<never>, signal?: 
     },
     cancel: () => Effect.runPromiseWith(context)(download.abandon)
   })
-  dropped.register(stream, download)
+  dropped.register(stream, download, download)
+  // The stack of the error that ends a download can reach the stream, which would then never be collected.
+  download.pump.addObserver(() => dropped.unregister(download))
   if (signal) download.pump.addObserver(interruptOnAbort(download.pump, signal))
   return stream
 }
