@@ -61,10 +61,12 @@ export const makeService: (target: Target) => Effect.Effect<Service, never, Scop
       closePrevious = client.close
       if (reported) yield* Effect.logInfo(`RedisConnection: connected to ${name}.`)
       reported = false
-      yield* Effect.andThen(firstTry.open, Effect.sleep(shortestClientLifeMillis))
-      const error = yield* Effect.flip(client.broken)
-      // The healthy nodes of a cluster go on serving until the next client is ready.
-      if (clusterNodes.length === 0) current = error
+      yield* firstTry.open
+      const untilBroken = Effect.map(Effect.flip(client.broken), (error) => {
+        // The healthy nodes of a cluster go on serving until the next client is ready.
+        if (clusterNodes.length === 0) current = error
+      })
+      yield* Effect.all([untilBroken, Effect.sleep(shortestClientLifeMillis)], { concurrency: 2 })
     })
     yield* Effect.forkScoped(Effect.forever(useOneClient))
 

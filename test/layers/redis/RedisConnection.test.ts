@@ -52,13 +52,17 @@ it("loads without the package redis, and names it when a connection is built", a
 describeWithRedis("RedisConnection.layer", (redis) => {
   withOwnRedis("starts while Redis is down, connects later, and never sends what failed meanwhile", (own) =>
     Effect.gen(function* () {
-      const started = Effect.tap(connect({ url: own.url }), ({ failure }) => failure("SET", "early", "1"))
+      const started = Effect.tap(connect({ url: own.url }), ({ failure, logs }) =>
+        Effect.andThen(failure("SET", "early", "1"), eventually(Effect.sync(() => logs.length > 0)))
+      )
       const { connected, failure, send, logs } = yield* whileDown(own, started)
       yield* connected
       expect(logs).toEqual([expect.stringContaining("ECONNREFUSED"), expect.stringContaining("connected to")])
       yield* whileDown(own, Effect.replicateEffect(failure("SET", "later", "1"), 3))
       yield* connected
       expect(yield* send("EXISTS", "early", "later")).toBe(0)
+      // Once it answers again, it does not stop to replace the client that broke.
+      yield* Effect.timeoutOption(Effect.forever(send("PING")), 600)
     })
   )
 

@@ -78,6 +78,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
         expect(yield* replica.run(Effect.flip(Redis.Redis.use(({ send }) => send("PING"))))).toMatchObject({
           _tag: "RedisError"
         })
+        yield* eventually(Effect.sync(() => replica.logs.some((line) => line.includes("is away"))))
         return replica
       })
       const { limiter, becomes, logs, run } = yield* whileDown(own, down)
