@@ -60,7 +60,7 @@ export class Health implements Norm, Tally {
   observe(target: Target, result: Result, beside: number): void {
     const { outcome, elapsed } = result
     this.advance(result.call.now())
-    target.measure(this, elapsed, beside, outcome === "success")
+    target.measure(this, result, beside)
     if (outcome === "success")
       this.latency += (logOf(elapsed) - this.latency) * weightOf(++this.successes, latencyWeight)
     this.age += 1 / Math.max(minMemory, memoryPerTarget * this.targets.size)

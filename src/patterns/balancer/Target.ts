@@ -1,4 +1,6 @@
+import type { Result } from "../../extend/Pattern.ts"
 import type { HeapNode } from "../../internal/collections/Heap.ts"
+import { isFailure } from "../../Outcome.ts"
 import type { Evidence } from "./Evidence.ts"
 
 /** The weight of one result in a target's averages. */
@@ -115,10 +117,11 @@ export class Target implements HeapNode {
   }
 
   /** `beside` is how many other attempts were running as this one began. */
-  measure(norm: Norm, elapsed: number, beside: number, succeeded: boolean): void {
+  measure(norm: Norm, { outcome, abandoned, elapsed }: Result, beside: number): void {
+    const succeeded = outcome === "success"
     const known = this.samples === 0 ? norm.latency : this.latency
-    // Any other ending shows only that a success takes longer, so failing quickly earns nothing.
-    const sample = logOf(succeeded ? elapsed : elapsed + Math.expm1(norm.latency))
+    // After a failure the answer is still to come. Only a success can lower the average, so failing quickly earns nothing.
+    const sample = logOf(abandoned || isFailure(outcome) ? elapsed + Math.expm1(norm.latency) : elapsed)
     if (succeeded || sample > known) {
       const hasRecovered = succeeded && sample < known && this.needsMeasuring(norm)
       this.samples++
