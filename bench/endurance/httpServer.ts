@@ -52,7 +52,7 @@ export const httpServer: Part = {
       HttpRouter.add("POST", "/events", events.respond(ticks)),
       Layer.provide(
         HttpRouter.add("POST", "/limited", handler),
-        RateLimit.middleware({ name: "limited", limit: 20, per: 100, maxKeys }).layer
+        RateLimit.middleware({ name: "limited", limit: 5, per: 1_000, maxKeys }).layer
       ),
       HttpRouter.add("POST", "/once", handler).pipe(
         Layer.provide(
@@ -90,7 +90,7 @@ export const httpServer: Part = {
     return {
       call: (index) =>
         Effect.callback((resume) => {
-          const id = pick([0, 1, 2, index])
+          const id = pick([0, 1, index, index])
           const headers = {
             // It is only claimed, in a header.
             "x-forwarded-for": `10.${(id >> 16) & 255}.${(id >> 8) & 255}.${id & 255}`,
