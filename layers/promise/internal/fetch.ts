@@ -68,18 +68,23 @@ export const makeFetch = (policy: Adapter.Protector<unknown>, runner: Runner, se
     )
     // Read for each call, as mocks and instrumentation expect, unless this function has itself taken that place.
     const send = globalThis.fetch === protectedFetch ? original : globalThis.fetch
-    return runner.runEffect(send, { ...options, signal: request.signal }, (options, caller) => {
-      const exchange = Effect.withFiber((fiber) =>
-        new Exchange(transport(send, request, caller), settings, describe(request), fiber).run(policy)
-      )
-      const context = untraced.pipe(
-        Context.add(CurrentCallOptions, options),
-        Context.add(FetchHttpClient.RequestInit, { redirect: request.redirect })
-      )
-      return Effect.flatMap(Effect.provideContext(exchange as Adapter.AnyEffect, context), (response) =>
-        toFetchResponse(response as GuardedResponse, caller.signal)
-      )
-    })
+    const respond = await runner.runEffect<() => Response>(
+      send,
+      { ...options, signal: request.signal },
+      (options, caller) => {
+        const exchange = Effect.withFiber((fiber) =>
+          new Exchange(transport(send, request, caller), settings, describe(request), fiber).run(policy)
+        )
+        const context = untraced.pipe(
+          Context.add(CurrentCallOptions, options),
+          Context.add(FetchHttpClient.RequestInit, { redirect: request.redirect })
+        )
+        return Effect.flatMap(Effect.provideContext(exchange as Adapter.AnyEffect, context), (response) =>
+          toFetchResponse(response as GuardedResponse, caller.signal)
+        )
+      }
+    )
+    return respond()
   }
   return protectedFetch
 }

@@ -55,21 +55,25 @@ const resemble = (response: Response, native: Response): Response => {
   return response
 }
 
-export const toFetchResponse = (guarded: GuardedResponse, signal?: AbortSignal): Effect.Effect<Response, unknown> =>
+const wrap = (guarded: GuardedResponse, native: Response, body: Uint8Array | ReadableStream): Response => {
+  const { status, statusText, headers } = native
+  // The constructor takes no status above 599, though servers send them.
+  const response = new Response(body as BodyInit, { status: Math.min(status, 599), statusText, headers })
+  // SDKs that retry by themselves heed this, so that their attempts do not multiply ours.
+  const spent = status >= 400 && Adapter.reportOfExit(Exit.succeed(guarded))?.spent
+  if (spent) response.headers.set(WireHeaders.shouldRetry, "false")
+  return resemble(response, native)
+}
+
+/** It gives a function, since the attempt reaches its fiber's result, and a dropped response must be collectable. */
+export const toFetchResponse = (
+  guarded: GuardedResponse,
+  signal?: AbortSignal
+): Effect.Effect<() => Response, unknown> =>
   Effect.contextWith((context: Context.Context<never>) => {
     const native = plainValue(guarded) as Response
     const { download } = guarded
-    if (native.body === null) return Effect.succeed(native)
-    const body: Effect.Effect<unknown, unknown> = download.complete
-      ? download.bytes
-      : Effect.succeed(streamOf(download, context, signal))
-    return Effect.map(body, (body) => {
-      const { status, statusText, headers } = native
-      // The constructor takes no status above 599, though servers send them.
-      const response = new Response(body as BodyInit, { status: Math.min(status, 599), statusText, headers })
-      // SDKs that retry by themselves heed this, so that their attempts do not multiply ours.
-      const spent = status >= 400 && Adapter.reportOfExit(Exit.succeed(guarded))?.spent
-      if (spent) response.headers.set(WireHeaders.shouldRetry, "false")
-      return resemble(response, native)
-    })
+    if (native.body === null) return Effect.succeed(() => native)
+    if (download.complete) return Effect.map(download.bytes, (bytes) => () => wrap(guarded, native, bytes))
+    return Effect.succeed(() => wrap(guarded, native, streamOf(download, context, signal)))
   })

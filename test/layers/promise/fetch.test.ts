@@ -1,5 +1,7 @@
 import { getEventListeners } from "node:events"
 import type { ServerResponse } from "node:http"
+import { setFlagsFromString } from "node:v8"
+import { runInNewContext } from "node:vm"
 import { gzipSync } from "node:zlib"
 import { InvalidPolicy, TimedOut } from "effect-resilience/promise"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
@@ -171,6 +173,21 @@ describe("a body", () => {
       expect(getEventListeners(controller.signal, "abort")).toEqual([])
     }
   )
+
+  it("that is dropped half read, with no time limit left, frees its permit when it is collected", async () => {
+    setFlagsFromString("--expose-gc")
+    const collect = runInNewContext("gc")
+    const { url } = await serve((response) => response.write(Buffer.alloc(500_000)))
+    const policy = policyOf({ bulkhead: {}, fetch: { idleTimeout: "1 hour" } })
+    await policy.fetch(url).then((response) => response.body?.getReader().read())
+    await vi.waitFor(
+      () => {
+        collect()
+        expect(policy.snapshot().bulkhead?.inFlight).toBe(0)
+      },
+      { timeout: 10_000 }
+    )
+  })
 
   it("that breaks fails as it does with fetch", async () => {
     const { url } = await serve((response) => response.write("start", () => setTimeout(() => response.destroy(), 5)))
