@@ -33,20 +33,9 @@ export const bundle = async (source: string): Promise<Bundle> => {
   return { code, modules: kept.map(([id]) => relative(root, id)) }
 }
 
-/** What only one pattern needs. Every engine has a retry budget, and reads reports of spent retries. */
-const patternFiles = {
-  breaker: /^src\/internal\/breaker\//,
-  bulkhead: /^src\/internal\/(bulkhead|adaptive)\//,
-  hedge: /^src\/internal\/hedge\//,
-  rateLimit: /^src\/internal\/rateLimit\//,
-  retry: /^src\/internal\/retry\/(?!Budgets|report)/,
-  stream: /^src\/internal\/stream\//,
-  throttle: /^src\/internal\/throttle\//,
-  workQueue: /^src\/internal\/workQueue\//
-}
-
+/** The patterns that left any code in a bundle. */
 export const patternsIn = (modules: ReadonlyArray<string>): Array<string> =>
-  Object.entries(patternFiles).flatMap(([name, files]) => (modules.some((module) => files.test(module)) ? [name] : []))
+  [...new Set(modules.flatMap((module) => /^src\/patterns\/(\w+)\//.exec(module)?.[1] ?? []))].sort()
 
 const use = (name: string, call: string, entry = "effect-resilience"): string =>
   `import { ${name} } from "${entry}"\nconsole.log(${name}.${call})`

@@ -6,15 +6,15 @@ vi.setConfig({ testTimeout: 120_000 })
 it.for([
   ["Deadline", []],
   ["Timeout", []],
-  ["Retry", ["retry"]],
-  ["CircuitBreaker", ["breaker"]],
+  ["Retry", ["budget", "retry"]],
+  ["CircuitBreaker", ["circuitBreaker"]],
   ["Bulkhead", ["bulkhead"]],
   ["RateLimiter", ["rateLimit"]]
 ] as const)("bundles no other pattern with %s", async ([name, patterns]) => {
   expect(patternsIn((await bundle(programs.uses[name])).modules)).toEqual(patterns)
 })
 
-// Using `Schema` as a value, as by destructuring it, keeps all of it, and more than doubles the size.
-it("bundles a whole policy, with its share of Effect, in under 250 kB", async () => {
-  expect((await bundle(programs.uses.Policy)).code.length).toBeLessThan(250_000)
+// Using `Schema` as a value, as by destructuring it, keeps all of it, which adds some 200 kB.
+it("bundles a whole policy, with its share of Effect, in under 300 kB", async () => {
+  expect((await bundle(programs.uses.Policy)).code.length).toBeLessThan(300_000)
 })

@@ -8,11 +8,11 @@ import {
   timerSlack
 } from "../../extend/Pattern.ts"
 import { isFailure } from "../../Outcome.ts"
-import { isOverQuota } from "../throttle/quota.ts"
 import type { Circuit } from "./Circuit.ts"
 import type { Circuits } from "./Circuits.ts"
 import * as Machine from "./machine.ts"
 import type { BreakerSettings } from "./options.ts"
+import { isOverQuota } from "./quota.ts"
 import { markOf } from "./windows.ts"
 
 /** What an admission needs of its breaker. */
