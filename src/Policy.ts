@@ -87,8 +87,8 @@ export const adaptive = {
     minimumCalls: 40,
     failureRate: 1,
     probes: 1,
-    openFor: "1 second",
-    trickle: 0.02
+    openFor: "500 millis",
+    trickle: 0.015
   }
 } as const satisfies Options
 

@@ -15,8 +15,6 @@ const lastingFor = 10
 /** How long a call may then wait. One that can expect a permit, ahead of lower or greedier callers, may wait longer. */
 const shortWait = 0.5
 const hopefulWait = 20
-/** An adaptive limit may space attempts out, and a call must be there when its turn comes. */
-const pacedWait = 1.5
 
 const isLasting = (backlog: Backlog, now: number, latency: number): boolean =>
   now - backlog.shedAt < lastingFor * latency ||
@@ -24,7 +22,7 @@ const isLasting = (backlog: Backlog, now: number, latency: number): boolean =>
 
 /** With an adaptive limit, that limit says when a backlog will not drain. */
 const isHopeless = (backlog: Backlog, now: number, latency: number, adaptive: AdaptiveLimit | undefined): boolean =>
-  adaptive ? adaptive.sheds : isLasting(backlog, now, latency)
+  adaptive ? adaptive.patience !== undefined : isLasting(backlog, now, latency)
 
 /** The newest caller is the likeliest to be still waiting for its answer. */
 export const pickWaiter = (
@@ -54,7 +52,7 @@ export const staleWaiter = (
   const hopeful = outranksOthers(fairQueue, backlog.rank, now, latency) || fairQueue.demand.isModest(backlog.tenant)
   const allowed = hopeful
     ? hopefulWait * Math.max(latency, fairQueue.demand.greediest.typicalHold ?? 0)
-    : (adaptive ? pacedWait : shortWait) * latency
+    : (adaptive?.patience ?? shortWait * latency)
   return now - oldest.since > allowed ? oldest : undefined
 }
 

@@ -9,15 +9,17 @@ const allowance = 8
 const busyMargin = 2.25
 /** Each client also adds this many standard deviations of its count, which evens out the shares of several. */
 const evening = 0.35
-/** Throttling starts only if it would hold back more than chance could explain. */
-const worthwhile = 0.7
-/** Further cuts that come to this much, though each round forgives a little, show that cutting does not help. */
+/** Throttling starts only if it would send at most this share, a standard error allowed for. */
+const worthwhile = 0.75
+/** Further cuts that come to this much, though older ones fade, show that cutting does not help. */
 const futile = 0.55
-const forgiven = 1.12
+const remembered = 0.8
 /** So does a share of acceptances that has not risen by this much. */
 const leastGain = 1.15
-/** With no refusal in this many attempts, or in a window's worth, the dependency has room again. */
-const cleanRun = 14
+/** With no refusal in this many attempts, or in more than a window's worth, the dependency has room again. */
+const cleanRun = 20
+/** This many 503s in a row, in the order of sending, are an outage. A quota's window often gives as many 429s. */
+const outageRun = 50
 
 /**
  * How fast one key may send. After each round, `rate = factor × accepted`. The first cut is an experiment: if load
@@ -30,13 +32,17 @@ export class SendRate extends KeyedState {
   heldShare = 0
   /** By tenant: how far its refusals are ahead of its acceptances, if they are. */
   refusedTenants: Map<string, number> | undefined = undefined
-  private round = new Round(Number.NaN)
+  private round = new Round(0)
   private judgeAt = 0
   private nextAt = 0
-  /** Clients start throttling up to a window apart, so the first round after that is not judged. */
-  private settling = false
+  /** Part of a window would misjudge a quota that is spent early in each, so such a round is not judged. */
+  private partial = true
   private acceptedInARow = 0
-  private allRefused = false
+  /** Since when nothing has been accepted. The first attempt that then is ends the throttling. */
+  private allRefusedAt: number | undefined = undefined
+  private batchFrom = 0
+  private batchSent = 0
+  private batchBusy = 0
   private shareUnthrottled = 1
   private cuts = 1
   private normalShare = 1
@@ -50,7 +56,7 @@ export class SendRate extends KeyedState {
   /** Whether a call may go now. Each priority may run further ahead of the pace than the one below, and so goes first. */
   admits(rank: Rank, now: number, window: number): boolean {
     if (this.rate === Number.POSITIVE_INFINITY) return true
-    const lead = this.allRefused ? 0 : (3 - rank) * Math.max(window / 10, 2 / this.rate)
+    const lead = this.allRefusedAt !== undefined ? 0 : (3 - rank) * Math.max(window / 10, 2 / this.rate)
     if (now >= this.nextAt - lead) return true
     this.round.held++
     return false
@@ -61,34 +67,43 @@ export class SendRate extends KeyedState {
     this.round.admitted++
   }
 
-  sent(): void {
+  sent(now: number, window: number): void {
     this.round.sent++
+    if (this.batchSent++ < outageRun) return
+    if (this.batchBusy >= outageRun) this.refusingAll(now, window)
+    this.batchFrom = now
+    this.batchSent = 1
+    this.batchBusy = 0
   }
 
-  accepted(now: number, window: number): void {
-    if (++this.acceptedInARow <= (this.allRefused ? 0 : Math.max(cleanRun, this.rate * window))) return
+  accepted(sentAt: number, window: number): void {
+    if (this.allRefusedAt !== undefined && sentAt < this.allRefusedAt) return
+    const run = Math.max(cleanRun, 1.3 * this.rate * window)
+    if (this.allRefusedAt === undefined && ++this.acceptedInARow <= run) return
     this.lift()
-    this.round = new Round(now)
+    this.partial = true
   }
 
-  refused(busy: boolean, now: number): void {
-    if (Number.isNaN(this.round.from)) this.round = new Round(now)
+  refused(busy: boolean, sentAt: number): void {
     this.acceptedInARow = 0
     this.round.refused++
     if (busy) this.round.busy++
+    if (busy && sentAt >= this.batchFrom) this.batchBusy++
   }
 
   /** Rounds end at whole windows of the time of day, so that the clients of one dependency experiment together. */
   advance(now: number, clock: { currentTimeMillisUnsafe(): number }, settings: ThrottleSettings): void {
     if (now < this.judgeAt) return
-    const { round, settling } = this
+    const { round, partial } = this
     const { window } = settings
     const timeOfDay = clock.currentTimeMillisUnsafe()
+    const first = this.judgeAt === 0
     this.judgeAt = now + window - (timeOfDay % window)
-    if (!settling && !(round.sent >= leastAttempts && now - round.from >= 0.9 * window)) return
+    if (first || (!partial && round.sent < leastAttempts)) return
     this.round = new Round(now)
-    this.settling = false
-    if (!settling) this.judge(round, now, timeOfDay, settings)
+    this.partial = false
+    // More were sent than admitted if a guard further in has been emptying its queue.
+    if (!partial && round.sent < 1.2 * round.admitted + 2) this.judge(round, now, timeOfDay, settings)
   }
 
   private judge(round: Round, now: number, timeOfDay: number, { factor, window }: ThrottleSettings): void {
@@ -97,18 +112,17 @@ export class SendRate extends KeyedState {
     const passed = round.admitted / (now - round.from)
     const margin = (factor - 1) * (2 * round.busy > round.refused ? busyMargin : 1)
     const change = (share * (1 + margin)) / this.normalShare
-    const wanted = Math.max(allowance / window, passed * change + evening * Math.sqrt((passed * share) / window))
+    const ratio = change + evening * Math.sqrt(share / (passed * window || 1))
+    const wanted = Math.max(allowance / window, passed * ratio)
     this.heldShare = round.held / (round.held + round.admitted || 1)
     const throttling = this.rate < Number.POSITIVE_INFINITY
-    this.cuts = throttling ? Math.min(1, this.cuts * change * forgiven) : 1
-    if (share === 0) {
-      this.allRefused = true
-      this.cuts = 1
-      this.rate = wanted
-    } else if (!throttling) {
-      this.settling = wanted <= worthwhile * passed
+    this.cuts = throttling ? Math.min(1, this.cuts ** remembered * ratio) : 1
+    if (share === 0) this.refusingAll(now, window)
+    else if (!throttling) {
+      const cut = wanted * (1 + Math.sqrt((1 - share) / (share * round.sent))) <= worthwhile * passed
       this.shareUnthrottled = share
-      if (this.settling) this.rate = wanted
+      if (cut) this.rate = wanted
+      this.partial = cut
     } else if (this.cuts < futile || share < leastGain * this.shareUnthrottled)
       this.giveUp(share, now, timeOfDay, window)
     else {
@@ -118,17 +132,23 @@ export class SendRate extends KeyedState {
     }
   }
 
-  /** Each experiment costs calls, so they grow rarer: from every 16 windows to every 512. */
+  /** Each experiment costs calls, so they grow rarer: from every 32 windows to every 512. */
   private giveUp(share: number, now: number, timeOfDay: number, window: number): void {
-    const period = window * 2 ** Math.min(9, 4 + this.failedExperiments++)
+    const period = window * 2 ** Math.min(9, 5 + this.failedExperiments++)
     this.retestAt = now + 1.5 * period - ((timeOfDay + period / 2) % period)
     this.normalShare = Math.min(share, (share + this.shareUnthrottled) / 2)
     this.lift()
   }
 
+  private refusingAll(now: number, window: number): void {
+    this.allRefusedAt ??= now
+    this.rate = allowance / window
+    this.cuts = 1
+  }
+
   private lift(): void {
     this.rate = Number.POSITIVE_INFINITY
-    this.allRefused = false
+    this.allRefusedAt = undefined
     this.heldShare = 0
   }
 }

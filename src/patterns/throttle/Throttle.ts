@@ -58,14 +58,14 @@ export class Throttle implements Guard, Permit {
   }
 
   start(call: Call): void {
-    this.rateOf(call)?.sent()
+    this.rateOf(call)?.sent(call.now(), this.self.settings.window)
   }
 
   observe({ call, outcome, reading, started }: Result): void {
     if (outcome === "overloaded" && started) this.noteRefusal(call, reading.status === 503)
     else if (started && outcome !== "ignored") {
       const rate = this.rateOf(call)
-      rate?.accepted(call.now(), this.self.settings.window)
+      rate?.accepted(call.startedAt, this.self.settings.window)
       if (rate?.refusedTenants && call.tenant !== undefined) this.count(rate.refusedTenants, call, call.tenant, -1)
     }
   }
@@ -92,13 +92,13 @@ export class Throttle implements Guard, Permit {
     return this.everRefused ? this.rates.peek(call.key) : undefined
   }
 
-  private noteRefusal(call: Call, busy: boolean): void {
+  private noteRefusal(call: Result["call"], busy: boolean): void {
     const { rates } = this
     const { tenant } = call
     const rate = rates.acquire(call.key, call)
     if (rate === undefined) return
     this.everRefused = true
-    rate.refused(busy, call.now())
+    rate.refused(busy, call.startedAt)
     rates.release(rate)
     if (tenant === undefined) return
     rate.refusedTenants ??= new Map()

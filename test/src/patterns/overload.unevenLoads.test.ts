@@ -54,7 +54,7 @@ describe("Policy.adaptive", () => {
           dependency: { workers: 40, latency: { mean: 100 } },
           load: [{ rate: 240, priority: "high" }, { rate: 960 }]
         }),
-        ({ priorities }) => expect(priorities.high?.successRate).toBeGreaterThan(0.98)
+        ({ priorities }) => expect(priorities.high?.successRate).toBeGreaterThan(0.99)
       ),
     60_000
   )

@@ -13,6 +13,9 @@ export interface Flight {
 /** This many attempts with no prompt answer are a sign, and more where attempts are often lost anyway. */
 const suspiciousRun = 2.8
 const lossMemory = 20
+/** Once this share are being lost, so is any timeout that was overtaken. */
+const oftenLost = 0.15
+const rounding = 0.01
 
 /** The attempts that count against the limit. A queue delays them all, so one that others overtake is merely lost. */
 export class Flights {
@@ -34,9 +37,19 @@ export class Flights {
     return this.line.first?.since ?? Number.NEGATIVE_INFINITY
   }
 
+  /** As sending stops, the slowest answers come last, and that is no rise in latency. */
+  get falling(): boolean {
+    return this.size < 0.9 * this.usual
+  }
+
+  /** `usual` spans about two round trips, unless traffic is only starting. */
+  average(starting: boolean): void {
+    this.usual += (this.size - this.usual) / (starting ? 1 : 4 + 2 * Math.min(this.usual, this.size))
+  }
+
   /** Those sent by `expired` stop counting, or attempts that hang would take the whole limit. */
   add(flight: Flight, expired: number): void {
-    for (let old = this.line.first; old && old.since <= expired; old = this.line.first) this.remove(old)
+    for (let old = this.line.first; old && old.since <= expired + rounding; old = this.line.first) this.remove(old)
     flight.place = this.line.join(flight)
     const run = suspiciousRun / Math.max(0.1, 1 - this.lostShare) ** 1.7
     if (++this.unanswered >= run) this.unansweredSince = Math.min(this.unansweredSince, flight.since)
@@ -50,7 +63,7 @@ export class Flights {
       this.promptSentAt = Math.max(this.promptSentAt, flight.since)
       this.clearSuspicion()
     }
-    const lost = overtaken && veryLate
+    const lost = overtaken && (veryLate || (sample === "timeout" && this.lostShare > oftenLost))
     if (sample === "success" || sample === "timeout") this.lostShare += (Number(lost) - this.lostShare) / lossMemory
     else if (!overtaken && this.unanswered > 0 && --this.unanswered < suspiciousRun) {
       this.unansweredSince = Number.POSITIVE_INFINITY

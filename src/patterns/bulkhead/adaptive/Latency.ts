@@ -9,6 +9,17 @@ const doubtSpreads = 0.75
 const spreadMemory = 20
 const calmMemory = 200
 const dipMemory = 26
+/** Between dips, the baseline gives way by at most this, or clients could outbid each other for ever. */
+const maxConceded = 2
+/** The target stays under this share of the timeout. */
+const timeoutShare = 0.4
+/** Answers this many times quicker than the baseline are another kind of call, such as a cache's, unless so many in a row are. */
+const quickness = 20
+const quickRun = 100
+
+/** Whether one latency is higher than another by more than chance, which is the `margin`. */
+export const exceeds = (latency: number, other: number, margin: number): boolean =>
+  latency > other * margin * (1 + tolerance)
 
 /** What is known of the dependency's latency, in milliseconds. */
 export class Latency {
@@ -22,6 +33,8 @@ export class Latency {
   private weight: number
   private previous: number
   private compared = 0
+  private conceded = 1
+  private quickAnswers = 0
 
   constructor(baseline: number, attempts: number) {
     this.baseline = this.recent = this.previous = baseline
@@ -34,22 +47,33 @@ export class Latency {
     return Math.exp((errors * this.spread) / Math.sqrt(attempts))
   }
 
-  /** Whether the mean of these attempts is higher than `other` by more than chance. */
-  static exceeds(latency: number, other: number, margin: number): boolean {
-    return latency > other * margin * (1 + tolerance)
+  /** The target, unless the margin would take it so near the timeout that slow answers are lost. */
+  targetUnder(timeout: number): number {
+    return Math.min(this.target, Math.max((1 + tolerance) * this.baseline, timeoutShare * timeout))
   }
 
-  /** `settled` says that no queue is thought to add to it. */
-  answered(latency: number, settled: boolean): void {
-    if (settled) {
-      const difference = Math.min(3, Math.abs(Math.log(latency / this.previous)))
-      this.spread += (difference - this.spread) / Math.min(spreadMemory, 3 + this.compared++)
-    }
+  /** How many answers `recent` is the mean of: half a round trip's, and more where they vary much. */
+  span(concurrency: number): number {
+    return 2 + 5 * this.spread ** 2 + concurrency / 2
+  }
+
+  isAbove(threshold: number, concurrency: number): boolean {
+    return this.recent > threshold && this.recent > threshold * this.margin(this.span(concurrency), 1.25)
+  }
+
+  isOtherKind(latency: number): boolean {
+    this.quickAnswers = this.baseline > 2 && latency * quickness < this.baseline ? this.quickAnswers + 1 : 0
+    return this.quickAnswers > 0 && this.quickAnswers < quickRun
+  }
+
+  answered(latency: number): void {
+    const difference = Math.min(3, Math.abs(Math.log(latency / this.previous)))
+    this.spread += (difference - this.spread) / Math.min(spreadMemory, 3 + this.compared++)
     this.previous = latency
   }
 
-  follow(latency: number, span: number): void {
-    this.recent *= (latency / this.recent) ** (1 / span)
+  follow(latency: number, concurrency: number): void {
+    this.recent *= (latency / this.recent) ** (1 / this.span(concurrency))
   }
 
   /** An answer while nothing suggests a queue. */
@@ -57,11 +81,26 @@ export class Latency {
     this.learn(latency, 1, calmMemory)
   }
 
+  /** Moves the baseline up, until the target is the latency that there is. Returns false if it may go no further. */
+  concede(concurrency: number): boolean {
+    if (this.conceded > maxConceded) return false
+    const rise = Math.max(1, this.recent / this.target) ** (1 / this.span(concurrency))
+    this.baseline *= rise
+    this.target *= rise
+    this.conceded *= rise
+    return true
+  }
+
   /** A dip's result. Returns whether it differs so much that it has replaced the baseline. */
-  measured(latency: number, attempts: number): boolean {
+  measured(latency: number, attempts: number, maxRaise: number): boolean {
     const margin = this.margin(1 / (1 / attempts + 1 / this.weight), 2)
-    const changed = Latency.exceeds(latency, this.baseline, margin) || Latency.exceeds(this.baseline, latency, margin)
-    this.learn(latency, attempts, changed ? 0 : Math.max(2, dipMemory * this.spread ** 2))
+    const changed = exceeds(latency, this.baseline, margin) || exceeds(this.baseline, latency, margin)
+    this.learn(
+      Math.min(latency, maxRaise * this.baseline),
+      attempts,
+      changed ? 0 : Math.max(2, dipMemory * this.spread ** 2)
+    )
+    this.conceded = 1
     return changed
   }
 

@@ -34,7 +34,7 @@ describe("an adaptive limit", () => {
     expect(served).toBeGreaterThan(0.9 * 24_000)
     expect([1_000, ...changes.map(({ to }) => to)]).toEqual([...changes.map(({ from }) => from), expect.any(Number)])
     expect(changes.filter(({ from, to }) => from === to)).toEqual([])
-    expect(changes.map(({ reason }) => reason)).toEqual(expect.arrayContaining(["Latency", "Measuring", "Measured"]))
+    expect(changes.map(({ reason }) => reason)).toEqual(expect.arrayContaining(["Demand", "Measuring", "Measured"]))
   })
 
   simulated("finds congestion with no queue, where the last permits are kept for a higher priority", function* () {
