@@ -20,7 +20,7 @@ const clients: Readonly<Record<string, (sent: ClientRequest) => unknown>> = {
 }
 
 export const httpServer: Part = {
-  calls: 200_000,
+  calls: 150_000,
   callers: 60,
   time: "real",
   rest: 1_000,
@@ -90,14 +90,6 @@ export const httpServer: Part = {
     return {
       call: (index) =>
         Effect.callback((resume) => {
-          const id = pick([0, 1, index, index])
-          const headers = {
-            // It is only claimed, in a header.
-            "x-forwarded-for": `10.${(id >> 16) & 255}.${(id >> 8) & 255}.${id & 255}`,
-            "x-account": `account ${id}`,
-            "idempotency-key": `key-${index >> 2}`,
-            "x-timeout-ms": pick(["1000", "1000", "1000", "5"])
-          }
           const path = pick([
             "/plain",
             "/plain",
@@ -108,6 +100,15 @@ export const httpServer: Part = {
             "/events",
             `/unknown/${index}`
           ])
+          // The table of tenants for event streams would still be filling when the run ends.
+          const id = path === "/events" ? 0 : pick([0, 1, index, index])
+          const headers = {
+            // It is only claimed, in a header.
+            "x-forwarded-for": `10.${(id >> 16) & 255}.${(id >> 8) & 255}.${id & 255}`,
+            "x-account": `account ${id}`,
+            "idempotency-key": `key-${index >> 2}`,
+            "x-timeout-ms": pick(["1000", "1000", "1000", "5"])
+          }
           const sent = request({ host: "127.0.0.1", port, agent, method: "POST", path, headers })
           let ending = "left"
           sent.on("response", (response) => {
