@@ -6,13 +6,8 @@ import { ResilientClient } from "effect-resilience/layers/http"
 import { startFakeRisk } from "./fakeRisk.ts"
 import * as settings from "./settings.ts"
 
-/** The numbers are in policies.yml, which can change while the lab runs. */
-export class RiskPolicy extends Policy.Service<RiskPolicy>()("risk", {
-  idempotent: true,
-  retry: {},
-  bulkhead: {},
-  circuitBreaker: {}
-}) {}
+/** Its one number, the timeout, is in policies.yml, which can change while the lab runs. */
+export class RiskPolicy extends Policy.Service<RiskPolicy>()("risk", { ...Policy.adaptive, idempotent: true }) {}
 
 const fakeUrl = Effect.gen(function* () {
   const fake = yield* Effect.acquireRelease(Effect.promise(startFakeRisk), (fake) => Effect.promise(fake.stop))

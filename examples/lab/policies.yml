@@ -3,10 +3,4 @@
 resilience:
   risk:
     timeout: 800ms
-    retry:
-      maxAttempts: 2
-    bulkhead:
-      maxConcurrent: 30
-    circuitBreaker:
-      failureRate: 0.5
     expected: []

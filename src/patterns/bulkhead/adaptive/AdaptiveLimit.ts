@@ -93,7 +93,7 @@ export class AdaptiveLimit {
     const { window, dip, flights, latency } = this
     if (flights.size < this.settings.minLimit) return always
     if (dip && now < dip.until) return dip.admitsAt(urgent)
-    if (flights.size < Math.max(1, urgent ? 2 * window + 1 : Math.round(window))) {
+    if (flights.size < Math.max(1, urgent ? 2 * window + 3 : Math.round(window))) {
       return urgent || (window >= 1 && !queued) ? always : this.paceAt
     }
     return latency ? Math.max(this.paceAt, flights.oldestSince + this.lifetime(latency)) : never
@@ -113,8 +113,8 @@ export class AdaptiveLimit {
     const refusing = now - this.refusedAt < expiresAfter * expected
     const gap = Math.min(this.arrivals.gap, refusing ? never : expected / window / 2) / catchUp
     // Timers are good to about 2 ms, so the pace may fall that far behind, and quicker calls are not paced.
-    if (window < 1) this.paceAt = now + expected / window
-    else this.paceAt = expected < 2 ? now : clamp(this.paceAt, now - 2 - expected / 10, now) + gap
+    if (window < 1) this.paceAt = now + Math.min(expected, 3 * latency.previous) / window
+    else this.paceAt = latency.baseline < 2 ? now : clamp(this.paceAt, now - 2 - expected / 10, now) + gap
     this.advance(now, latency)
   }
 
@@ -142,6 +142,7 @@ export class AdaptiveLimit {
     // Less than a millisecond is the platform's noise, and one very quick answer must not drag a mean far down.
     const elapsed = Math.max(1, now - since, this.baseline / 4)
     cohort?.end(sample, since, elapsed)
+    if (sample !== ending) this.paceAt = always
     if (waiting) this.limitedAt = now
     if (sample === "overloaded") this.refusedAt = now
     const latency = this.latency ?? this.firstLatency(now, sample === "timeout" ? elapsed : undefined)
@@ -153,8 +154,10 @@ export class AdaptiveLimit {
     else if (flight.sampled && !lost) {
       if (success) latency.answered(elapsed)
       if (!this.dip && !cohort) {
+        // A process with one thread has nothing to gain from leaving it idle.
+        const late = strained && this.window > 2
         latency.follow(elapsed, this.window)
-        this.steer(latency, success && !strained ? elapsed : never, waiting, strained)
+        this.steer(latency, success && !late ? elapsed : never, waiting, late)
       }
     }
     this.advance(now, latency)
@@ -162,15 +165,16 @@ export class AdaptiveLimit {
 
   tune(settings: AdaptiveSettings): void {
     this.settings = settings
+    if (this.latency) this.latency.timeout = settings.timeout
     this.set(this.latency ? this.window : settings.initialLimit, "Reloaded")
   }
 
   private firstLatency(now: number, timeout: number | undefined): Latency | undefined {
     const first = this.first as Cohort
     const complete = first.answered > 0 && first.sent >= firstAttempts && first.isComplete(now, 0)
-    if (complete) this.latency = new Latency(first.estimate(now), first.answered)
+    if (complete) this.latency = new Latency(first.estimate(now), first.answered, this.settings.timeout)
     // A timeout is set well above the normal latency.
-    else if (timeout !== undefined) this.latency = new Latency(first.latency || timeout / 8, 1)
+    else if (timeout !== undefined) this.latency = new Latency(first.latency || timeout / 8, 1, timeout)
     else return undefined
     this.first = undefined
     this.arrivals.noteCalm(1)
@@ -187,7 +191,7 @@ export class AdaptiveLimit {
       this.arrivals.noteCalm(8 * latency.span(window))
     }
     const futile = elapsed < never && window < leastShare * this.measuredWindow && latency.concede(window)
-    const target = latency.targetUnder(this.settings.timeout)
+    const target = latency.safeTarget
     const doubling = waiting && elapsed < target && (this.heldAt === 0 || window > 2.5 * this.heldAt + 1)
     const change = doubling
       ? Math.min(1, window)

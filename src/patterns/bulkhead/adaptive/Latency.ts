@@ -11,11 +11,14 @@ const calmMemory = 200
 const dipMemory = 26
 /** Between dips, the baseline gives way by at most this, or clients could outbid each other for ever. */
 const maxConceded = 2
+/** Latency may rise gently with load, long before the dependency is full. Far below the timeout, that is worth no call. */
+const negligibleShare = 1 / 25
+const jitterMillis = 15
 /** The target stays under this share of the timeout. */
 const timeoutShare = 0.4
 /** Answers this many times quicker than the baseline are another kind of call, such as a cache's, unless so many in a row are. */
 const quickness = 20
-const quickRun = 100
+const quickRun = 20
 
 /** Whether one latency is higher than another by more than chance, which is the `margin`. */
 export const exceeds = (latency: number, other: number, margin: number): boolean =>
@@ -28,15 +31,17 @@ export class Latency {
   /** What the limit aims for: the baseline, and just enough queue to keep the workers busy. */
   target = 0
   recent: number
+  previous: number
+  timeout: number
   /** The typical difference between one answer and the next. Unlike a variance, a sudden change does not inflate it. */
   spread = 0.5
   private weight: number
-  private previous: number
   private compared = 0
   private conceded = 1
   private quickAnswers = 0
 
-  constructor(baseline: number, attempts: number) {
+  constructor(baseline: number, attempts: number, timeout: number) {
+    this.timeout = timeout
     this.baseline = this.recent = this.previous = baseline
     this.weight = attempts
     this.learn(baseline, 0, attempts)
@@ -48,8 +53,8 @@ export class Latency {
   }
 
   /** The target, unless the margin would take it so near the timeout that slow answers are lost. */
-  targetUnder(timeout: number): number {
-    return Math.min(this.target, Math.max((1 + tolerance) * this.baseline, timeoutShare * timeout))
+  get safeTarget(): number {
+    return Math.min(this.target, Math.max((1 + tolerance) * this.baseline, timeoutShare * this.timeout))
   }
 
   /** How many answers `recent` is the mean of: half a round trip's, and more where they vary much. */
@@ -108,6 +113,7 @@ export class Latency {
     this.weight = Math.min(memory, this.weight) + attempts
     this.baseline *= (latency / this.baseline) ** (attempts / this.weight)
     const spreads = targetSpreads + doubtSpreads / Math.sqrt(this.weight)
-    this.target = this.baseline * Math.exp(tolerance + spreads * this.spread)
+    const negligible = Math.min(negligibleShare * this.timeout, 2 * this.baseline + jitterMillis)
+    this.target = Math.max(negligible, this.baseline * Math.exp(tolerance + spreads * this.spread))
   }
 }

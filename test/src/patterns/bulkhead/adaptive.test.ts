@@ -58,7 +58,7 @@ describe("an adaptive limit", () => {
   simulated("keeps its baseline through a spell of only instant answers and a few 503s", function* () {
     const { protect, baseline } = yield* adaptive()
     yield* offer(10, 2_000, protect(delayed(100, ok)))
-    for (const index of H.range(80)) yield* Effect.exit(protect<unknown, unknown, never>(index % 8 ? ok : status(503)))
+    for (const index of H.range(300)) yield* Effect.exit(protect<unknown, unknown, never>(index % 8 ? ok : status(503)))
     expect(baseline()).toBeCloseTo(100, -1)
   })
 
