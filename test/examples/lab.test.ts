@@ -56,7 +56,7 @@ describe("the lab", () => {
   it("falls back to manual review, reports the open breaker and stays ready", async () => {
     const events = (await fetch(`${lab.url}/events`)).body?.pipeThrough(new TextDecoderStream()) ?? []
     risk.behave({ status: 500 })
-    const decisions = await Promise.all(Array.from({ length: 25 }, () => json("/cases/7/decision")))
+    const decisions = await Promise.all(Array.from({ length: 60 }, () => json("/cases/7/decision")))
     expect(new Set(decisions.map(({ decision }) => decision))).toEqual(new Set(["manual-review"]))
     let seen = ""
     for await (const chunk of events) {

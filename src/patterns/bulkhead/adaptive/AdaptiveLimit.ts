@@ -17,6 +17,7 @@ const expiresAfter = 4
 const jump = 2.6
 /** Under congestion, a dip raises the baseline by no more than this: other clients may not have dipped with it. */
 const maxRaise = 1.5
+const maxAlarmRaise = 4
 /** A window cut to this share of what a dip found, with latency still high, is not helping. The baseline gives way. */
 const leastShare = 0.5
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
@@ -250,7 +251,7 @@ export class AdaptiveLimit {
   private adopt(dip: Dip, measured: number, latency: Latency): void {
     const { answered } = dip.probes
     const { baseline } = latency
-    const changed = latency.measured(measured, answered, this.congested ? maxRaise : never)
+    const changed = latency.measured(measured, answered, this.congested ? (dip.isAlarm ? maxAlarmRaise : maxRaise) : never)
     const helped = exceeds(dip.latency, measured, latency.margin(answered, 1))
     this.congested ||= helped || (changed && dip.isAlarm)
     if (changed) this.settled = latency.recent

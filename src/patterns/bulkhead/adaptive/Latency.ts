@@ -11,9 +11,9 @@ const calmMemory = 200
 const dipMemory = 26
 /** Between dips, the baseline gives way by at most this, or clients could outbid each other for ever. */
 const maxConceded = 2
-/** Latency may rise gently with load, long before the dependency is full. Far below the timeout, that is worth no call. */
-const negligibleShare = 1 / 25
-const jitterMillis = 15
+/** Latency may rise gently with load, long before the dependency is full. So small a share of the timeout is no queue. */
+const negligibleShare = 0.025
+const jitterMillis = 25
 /** The target stays under this share of the timeout. */
 const timeoutShare = 0.4
 /** Answers this many times quicker than the baseline are another kind of call, such as a cache's, unless so many in a row are. */
@@ -113,7 +113,7 @@ export class Latency {
     this.weight = Math.min(memory, this.weight) + attempts
     this.baseline *= (latency / this.baseline) ** (attempts / this.weight)
     const spreads = targetSpreads + doubtSpreads / Math.sqrt(this.weight)
-    const negligible = Math.min(negligibleShare * this.timeout, 2 * this.baseline + jitterMillis)
-    this.target = Math.max(negligible, this.baseline * Math.exp(tolerance + spreads * this.spread))
+    const negligible = Math.min(negligibleShare * this.timeout, this.baseline + jitterMillis)
+    this.target = Math.max(this.baseline + negligible, this.baseline * Math.exp(tolerance + spreads * this.spread))
   }
 }
