@@ -311,6 +311,13 @@ export const cases: ReadonlyArray<Case> = [
     }
   },
   {
+    title: "A load of 105%, whose queue grows slowly",
+    judge: (pool, run) =>
+      Effect.map(run(surge(pool, 1, [{ rate: 1.05 * capacity(pool) }])), ({ goodput }) => [
+        { name: "goodput", value: goodput, goal: ["at least", 0.9] }
+      ])
+  },
+  {
     title: "Three tenants at 10% load each; a fourth starts to flood at 100% with calls 5× slower",
     judge: Effect.fnUntraced(function* (pool, run) {
       const others = ["a", "b", "c"].map((tenant) => ({ tenant, rate: 0.1 * capacity(pool) }))

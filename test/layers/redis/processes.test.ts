@@ -72,7 +72,9 @@ describeWithRedis("replicas in separate processes", (redis) => {
           // A window that is shorter than the skew, and still longer than a test.
           RESILIENCE_SMS_RATE_LIMIT_LIMIT: "40",
           RESILIENCE_SMS_RATE_LIMIT_PER: "29s",
-          RESILIENCE_RISK_CIRCUIT_BREAKER_OPEN_FOR: "1h"
+          RESILIENCE_RISK_CIRCUIT_BREAKER_OPEN_FOR: "1h",
+          RESILIENCE_RISK_CIRCUIT_BREAKER_MINIMUM_CALLS: "10",
+          RESILIENCE_RISK_CIRCUIT_BREAKER_TRICKLE: "0"
         })
         await allSharing(true)
       }, 120_000)

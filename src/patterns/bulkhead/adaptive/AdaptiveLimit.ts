@@ -126,7 +126,7 @@ export class AdaptiveLimit {
     if (latency === undefined) return
     if (queued === 0 || !this.congested || dip?.isAlarm) shedding.watchFrom(now, queued, window)
     else if (!dip) shedding.check(now, queued, window, this.expected(latency))
-    if (!dip && (waited > 2 * latency.baseline || this.patience !== undefined)) this.pressedAt = now
+    if (!dip && (waited > 2 * latency.baseline || shedding.active)) this.pressedAt = now
     this.advance(now, latency)
   }
 
@@ -158,7 +158,7 @@ export class AdaptiveLimit {
         // A process with one thread has nothing to gain from leaving it idle.
         const late = strained && this.window > 2
         latency.follow(elapsed, this.window)
-        this.steer(latency, success && !late ? elapsed : never, waiting, late)
+        this.steer(latency, success && !late ? elapsed : never, now - this.limitedAt < latency.baseline, late)
       }
     }
     this.advance(now, latency)
@@ -188,7 +188,7 @@ export class AdaptiveLimit {
     this.congested ||= strained
     if (strained || latency.recent > latency.target) this.heldAt = window
     else if (!this.congested && !waiting && elapsed < never) {
-      latency.learnSlowly(elapsed)
+      latency.learnSlowly(elapsed, window)
       this.arrivals.noteCalm(8 * latency.span(window))
     }
     const futile = elapsed < never && window < leastShare * this.measuredWindow && latency.concede(window)
@@ -251,7 +251,11 @@ export class AdaptiveLimit {
   private adopt(dip: Dip, measured: number, latency: Latency): void {
     const { answered } = dip.probes
     const { baseline } = latency
-    const changed = latency.measured(measured, answered, this.congested ? (dip.isAlarm ? maxAlarmRaise : maxRaise) : never)
+    const changed = latency.measured(
+      measured,
+      answered,
+      this.congested ? (dip.isAlarm ? maxAlarmRaise : maxRaise) : never
+    )
     const helped = exceeds(dip.latency, measured, latency.margin(answered, 1))
     this.congested ||= helped || (changed && dip.isAlarm)
     if (changed) this.settled = latency.recent

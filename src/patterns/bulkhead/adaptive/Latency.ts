@@ -7,7 +7,7 @@ const targetSpreads = 0.42
 const doubtSpreads = 0.75
 /** In attempts. A dip's evidence is kept for longer where latencies vary more. */
 const spreadMemory = 20
-const calmMemory = 200
+const calmMemory = 100
 const dipMemory = 26
 /** Between dips, the baseline gives way by at most this, or clients could outbid each other for ever. */
 const maxConceded = 2
@@ -81,9 +81,9 @@ export class Latency {
     this.recent *= (latency / this.recent) ** (1 / this.span(concurrency))
   }
 
-  /** An answer while nothing suggests a queue. */
-  learnSlowly(latency: number): void {
-    this.learn(latency, 1, calmMemory)
+  /** An answer while nothing suggests a queue. It takes some 20 round trips to count, so a queue that grows is noticed. */
+  learnSlowly(latency: number, concurrency: number): void {
+    this.learn(latency, 1, calmMemory + 20 * concurrency)
   }
 
   /** Moves the baseline up, until the target is the latency that there is. Returns false if it may go no further. */

@@ -30,7 +30,7 @@ export class Shedding {
   /** A queue that has grown twice running, under a limit that has not, will not drain. A burst grows only once. */
   check(now: number, queued: number, limit: number, latency: number): void {
     if (now - this.checkedAt <= checkEvery * latency) return
-    const grew = queued > this.queued + 0.8 * Math.sqrt(limit + 1) && limit < stillGrowing * this.limit
+    const grew = queued > this.queued + 0.8 * Math.sqrt(limit + 1) && limit < stillGrowing * this.limit + 0.4
     if (grew && this.grew) this.lost(limit, Number.POSITIVE_INFINITY)
     this.watchFrom(now, queued, limit)
     this.grew = grew
