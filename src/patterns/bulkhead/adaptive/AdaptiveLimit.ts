@@ -22,6 +22,8 @@ const maxAlarmRaise = 4
 const leastShare = 0.5
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
 const catchUp = 1.1
+/** Any less, and answers would be too rare to raise it again. */
+const leastWindow = 0.25
 /** The first baseline is the latency of this many attempts. */
 const firstAttempts = 4
 
@@ -241,14 +243,18 @@ export class AdaptiveLimit {
     const { probes, isAlarm } = dip
     this.dip = undefined
     this.reason = "Measured"
-    if (probes.answered > 0 && probes.answered >= probes.timeouts) this.adopt(dip, probes.estimate(now), latency)
+    // Where attempts often hang, those that are still running say nothing of the latency.
+    const hangs = this.flights.oftenLost && probes.timeouts + dip.start.before.timeouts > 0
+    if (probes.answered > 0 && hangs) this.adopt(dip, probes.latency, latency, false)
+    else if (probes.answered >= Math.max(1, probes.timeouts))
+      this.adopt(dip, probes.estimate(now), latency, dip.timedOut)
     else if (isAlarm || probes.timeouts > 1) {
       this.set(dip.concurrency, "Timeouts")
       this.beginDip(now, dip.latency, latency, true)
     }
   }
 
-  private adopt(dip: Dip, measured: number, latency: Latency): void {
+  private adopt(dip: Dip, measured: number, latency: Latency, timedOut: boolean): void {
     const { answered } = dip.probes
     const { baseline } = latency
     const changed = latency.measured(
@@ -267,7 +273,7 @@ export class AdaptiveLimit {
     const { target } = latency
     const { gap, calmGap } = this.arrivals
     const during = Math.min(this.window, dip.concurrency * Math.min(1, target / dip.latency))
-    if (helped || dip.timedOut) this.set(during, dip.timedOut ? "Timeouts" : "Measured")
+    if (helped || timedOut) this.set(during, timedOut ? "Timeouts" : "Measured")
     else if (changed) this.set(Math.max(this.window, (0.8 * target) / Math.max(calmGap, gap)), "Measured")
     this.measuredWindow = this.window
     this.heldAt = helped && !changed ? this.window : 0
@@ -291,7 +297,7 @@ export class AdaptiveLimit {
   }
 
   private set(window: number, reason: LimitReason): void {
-    this.window = clamp(window, Math.max(1 / 32, this.settings.minLimit), this.settings.maxLimit)
+    this.window = clamp(window, Math.max(leastWindow, this.settings.minLimit), this.settings.maxLimit)
     this.reason = reason
   }
 }

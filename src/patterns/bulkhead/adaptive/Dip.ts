@@ -77,11 +77,11 @@ export class Dip {
 
   /** Returns the cohort that the attempt has joined, if any. */
   send(now: number): Cohort | undefined {
-    const { from, size, target, timeout } = this.start
+    const { from, target, timeout } = this.start
     if (!this.drained) this.gap = Math.min(timeout / 2, target / this.concurrency / trickle, 2 * (now - from))
     // Timers are coarser than a fast pace, which must be able to catch up.
     this.nextAt = Math.max(this.nextAt, now - 2) + this.gap
-    return this.drained && this.probes.sent >= size ? undefined : this.probes.join(now)
+    return this.drained && this.probes.sent >= this.size ? undefined : this.probes.join(now)
   }
 
   /** A quick failure shows nothing either way, so it must not put off the next attempt for long. */
@@ -93,8 +93,13 @@ export class Dip {
   advance(now: number, phase: number): boolean {
     if (!this.drained && this.hasDrained) this.beginProbes(now, phase)
     const { probes } = this
-    if (!this.drained || (now < this.until && probes.sent < this.start.size)) return false
+    if (!this.drained || (now < this.until && probes.sent < this.size)) return false
     return probes.isComplete(now, this.latency)
+  }
+
+  /** After an outage, a few answers are enough: every call is waiting on them. */
+  private get size(): number {
+    return this.timedOut && this.isAlarm ? Math.min(this.start.size, silentAfter) : this.start.size
   }
 
   private get hasDrained(): boolean {
@@ -118,7 +123,7 @@ export class Dip {
     if (isAlarm) this.pauseEnd = from + latency + skewMillis
     this.drained = true
     this.probes = new Cohort()
-    this.gap = Math.min(timeout / 2, latency / this.concurrency / probeRate)
+    this.gap = Math.min(this.timedOut ? latency : timeout / 2, latency / this.concurrency / probeRate)
     this.nextAt = Math.max(now, this.pauseEnd) + phase * Math.min(this.gap, this.latency * (isAlarm ? 0.5 : probeFor))
     if (!isAlarm) this.until = this.pauseEnd + probeFor * this.latency + skewMillis
   }

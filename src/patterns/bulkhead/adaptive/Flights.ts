@@ -14,7 +14,7 @@ export interface Flight {
 const suspiciousRun = 2.8
 const lossMemory = 20
 /** Once this share are being lost, so is any timeout that was overtaken. */
-const oftenLost = 0.15
+const often = 0.15
 const rounding = 0.01
 
 /** The attempts that count against the limit. A queue delays them all, so one that others overtake is merely lost. */
@@ -31,6 +31,10 @@ export class Flights {
 
   get size(): number {
     return this.line.size
+  }
+
+  get oftenLost(): boolean {
+    return this.lostShare > often
   }
 
   get oldestSince(): number {
@@ -63,7 +67,7 @@ export class Flights {
       this.promptSentAt = Math.max(this.promptSentAt, flight.since)
       this.clearSuspicion()
     }
-    const lost = overtaken && (veryLate || (sample === "timeout" && this.lostShare > oftenLost))
+    const lost = overtaken && (veryLate || (sample === "timeout" && this.oftenLost))
     if (sample === "success" || sample === "timeout") this.lostShare += (Number(lost) - this.lostShare) / lossMemory
     else if (!overtaken && this.unanswered > 0 && --this.unanswered < suspiciousRun) {
       this.unansweredSince = Number.POSITIVE_INFINITY
