@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
 import { liveClock, nowOf } from "../../../schedules/internal/time.ts"
-import { Agenda, type AgendaItem } from "../collections/Agenda.ts"
+import { Agenda, type AgendaItem } from "../collections/TimerQueue.ts"
 
 export interface Timer extends AgendaItem {
   /** Runs on the sleeper's fiber, and must not throw. `stalled` is how long this process kept it waiting. */

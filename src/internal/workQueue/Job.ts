@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
-import type { Place } from "../collections/Line.ts"
+import type { Place } from "../collections/LinkedList.ts"
 
 export type Status<A, E> =
   | { readonly _tag: "Queued" }

@@ -3,7 +3,7 @@ import type { BulkheadFull } from "../../Errors.ts"
 import { type Call, KeyedState, type Rank } from "../../extend/Pattern.ts"
 import type { PerRank } from "../../internal/caller.ts"
 import type { HeapNode } from "../../internal/collections/Heap.ts"
-import { Line, type Place } from "../../internal/collections/Line.ts"
+import { Line, type Place } from "../../internal/collections/LinkedList.ts"
 
 /** A waiting call, as the queue knows it. */
 export interface Queued {

@@ -1,6 +1,6 @@
 import { priorities, type Rank } from "../../extend/Pattern.ts"
 import { Heap } from "../../internal/collections/Heap.ts"
-import { Line } from "../../internal/collections/Line.ts"
+import { Line } from "../../internal/collections/LinkedList.ts"
 import { Backlog, type Queued, type TenantState } from "./TenantState.ts"
 
 /** Who waits for a bulkhead's permits: by priority, then by the tenant that has had least. */

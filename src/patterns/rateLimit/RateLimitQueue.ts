@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { type Call, type Cost, makeTimer, type Timer, timerSlack } from "../../extend/Pattern.ts"
-import { Line, type Place } from "../../internal/collections/Line.ts"
+import { Line, type Place } from "../../internal/collections/LinkedList.ts"
 import type { Charge } from "./Charge.ts"
 import { amountOf, CostTotal, type Demand } from "./cost.ts"
 import type { Meter } from "./meters.ts"

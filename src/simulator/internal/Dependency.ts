@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { Line, type Place } from "../../internal/collections/Line.ts"
+import { Line, type Place } from "../../internal/collections/LinkedList.ts"
 import type { DependencyError } from "../Errors.ts"
 import type { Chance } from "./latency.ts"
 import type { Behaviour, OwnTrouble, QuotaRule } from "./Plan.ts"

@@ -1,11 +1,11 @@
 // Each collection is run beside a plain array that does the same job slowly.
 import { expect, it } from "@effect/vitest"
-import { Agenda, type AgendaItem } from "../../../src/internal/collections/Agenda.ts"
 import { Heap, type HeapNode } from "../../../src/internal/collections/Heap.ts"
 import { KeyedState, KeyTable } from "../../../src/internal/collections/KeyTable.ts"
 import { Latencies } from "../../../src/internal/collections/Latencies.ts"
-import { Line, type Place } from "../../../src/internal/collections/Line.ts"
+import { Line, type Place } from "../../../src/internal/collections/LinkedList.ts"
 import { Ring } from "../../../src/internal/collections/Ring.ts"
+import { Agenda, type AgendaItem } from "../../../src/internal/collections/TimerQueue.ts"
 import { pick, range, test } from "../../support/harness.ts"
 
 test("a Heap gives the least node, ties by order, as nodes join, move and leave", function* () {
@@ -46,21 +46,21 @@ test("an Agenda gives the earliest item, whether it came in order or not", funct
   }
 })
 
-it("a place that has left a Line holds on to none of the others", () => {
-  const line = new Line<number>()
-  const [, middle] = range(3).map((value) => line.join(value))
-  line.leave(middle)
+it("a node that has left a Line holds on to none of the others", () => {
+  const list = new Line<number>()
+  const [, middle] = range(3).map((value) => list.join(value))
+  list.leave(middle)
   expect([middle.previous, middle.next]).toEqual([undefined, undefined])
 })
 
 test("a Line keeps its order whoever leaves", function* () {
-  const line = new Line<number>()
+  const list = new Line<number>()
   const places: Array<Place<number>> = []
   for (const value of range(2_000)) {
-    if (places.length === 0 || (yield* pick([true, false]))) places.push(line.join(value))
-    else for (const place of places.splice(yield* pick(range(places.length)), 1)) line.leave(place)
+    if (places.length === 0 || (yield* pick([true, false]))) places.push(list.join(value))
+    else for (const place of places.splice(yield* pick(range(places.length)), 1)) list.leave(place)
     const values = places.map((place) => place.value)
-    expect([line.toArray(), line.size, line.first, line.last]).toEqual([
+    expect([list.toArray(), list.size, list.first, list.last]).toEqual([
       values,
       values.length,
       values[0],

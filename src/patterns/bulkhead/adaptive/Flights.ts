@@ -1,4 +1,4 @@
-import { Line, type Place } from "../../../internal/collections/Line.ts"
+import { Line, type Place } from "../../../internal/collections/LinkedList.ts"
 import { Cohort, type Sample } from "./Cohort.ts"
 
 /** An attempt that holds a permit. */

@@ -10,7 +10,7 @@ export class Place<A> {
   }
 }
 
-/** A queue that anyone can leave in constant time, as a cancelled waiter must. */
+/** A doubly linked list: a queue that any value can leave in constant time, as a cancelled waiter must. */
 export class Line<A> {
   size = 0
   private head: Place<A> | undefined = undefined
@@ -25,29 +25,29 @@ export class Line<A> {
   }
 
   join(value: A): Place<A> {
-    const place = new Place(value, this.tail)
-    if (this.tail) this.tail.next = place
-    else this.head = place
-    this.tail = place
+    const node = new Place(value, this.tail)
+    if (this.tail) this.tail.next = node
+    else this.head = node
+    this.tail = node
     this.size++
-    return place
+    return node
   }
 
   joinFirst(value: A): Place<A> {
     const { head } = this
     if (head === undefined) return this.join(value)
-    const place = new Place(value, undefined)
-    place.next = head
-    this.head = head.previous = place
+    const node = new Place(value, undefined)
+    node.next = head
+    this.head = head.previous = node
     this.size++
-    return place
+    return node
   }
 
-  /** A place may leave only once. */
-  leave(place: Place<A>): void {
-    const { previous, next } = place
-    // Otherwise one place that has grown old would keep all that came after it from being collected young.
-    place.previous = place.next = undefined
+  /** A node may leave only once. */
+  leave(node: Place<A>): void {
+    const { previous, next } = node
+    // Otherwise one node that has grown old would keep all that came after it from being collected young.
+    node.previous = node.next = undefined
     if (previous) previous.next = next
     else this.head = next
     if (next) next.previous = previous
@@ -57,7 +57,7 @@ export class Line<A> {
 
   toArray(): Array<A> {
     const values: Array<A> = []
-    for (let place = this.head; place; place = place.next) values.push(place.value)
+    for (let node = this.head; node; node = node.next) values.push(node.value)
     return values
   }
 }

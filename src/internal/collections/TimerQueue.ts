@@ -1,14 +1,14 @@
 import { Heap, type HeapNode, precedes } from "./Heap.ts"
-import { Line, type Place } from "./Line.ts"
+import { Line, type Place } from "./LinkedList.ts"
 
 export interface AgendaItem extends HeapNode {
-  /** Its place among the items that came in order, if it is one of them. */
+  /** Its node among the items that came in order, if it is one of them. */
   place: Place<AgendaItem> | undefined
 }
 
 /**
  * Items by time, earliest first. Timeouts of one length come in order and mostly leave in order, which is a heap's worst
- * case. So they stand in a line, at a constant cost, and only an item that would jump it goes to the heap.
+ * case. So they go in a list, at a constant cost, and only an item that comes out of order goes to the heap.
  */
 export class Agenda<Item extends AgendaItem> {
   private readonly inOrder = new Line<Item>()
