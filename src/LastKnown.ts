@@ -8,7 +8,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { nowOf } from "../schedules/internal/time.ts"
 import type { InvalidPolicy } from "./Errors.ts"
-import { Line, type Place } from "./internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "./internal/collections/LinkedList.ts"
 import { checkOptions } from "./internal/options/check.ts"
 import * as F from "./internal/options/fields.ts"
 import { merge } from "./internal/options/merge.ts"
@@ -57,8 +57,8 @@ interface Entry<A> {
 }
 
 const create = <A>({ maxEntries = 1_000, maxAge = 300_000 }: typeof Options.Type): LastKnown<A> => {
-  const byAge = new Line<Entry<A>>()
-  const byKey = new Map<string, Place<Entry<A>>>()
+  const byAge = new LinkedList<Entry<A>>()
+  const byKey = new Map<string, ListNode<Entry<A>>>()
   const forget = (key: string): void => {
     const place = byKey.get(key)
     if (place) byAge.leave(place)

@@ -1,4 +1,4 @@
-import { Line } from "../core.ts"
+import { LinkedList } from "../core.ts"
 
 /** A timeout passes in this many ticks. However long this process pauses, that uses up only one. */
 const ticksInTimeout = 4
@@ -6,7 +6,7 @@ const ticksInTimeout = 4
 /** The timeouts of one client's commands, on one timer, since a timer for each costs much of a round trip. */
 export class Watchdog {
   private readonly tickMillis: number
-  private readonly watched = new Line<{ readonly since: number; readonly expire: () => void }>()
+  private readonly watched = new LinkedList<{ readonly since: number; readonly expire: () => void }>()
   private ticks = 0
   private timer: NodeJS.Timeout | undefined = undefined
 

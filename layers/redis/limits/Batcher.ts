@@ -1,5 +1,5 @@
 import type { Cost } from "../../../src/extend/Pattern.ts"
-import { amountOf, Line, type Place, type RateLimitState, type RateLimitWaiter } from "../core.ts"
+import { amountOf, LinkedList, type ListNode, type RateLimitState, type RateLimitWaiter } from "../core.ts"
 import type { Reply, SharedStore } from "../store/SharedStore.ts"
 import type { SharedMeter } from "./SharedMeter.ts"
 import { type Adjustments, chargeLimits, endOfKey, type Runs, requestOf } from "./script.ts"
@@ -20,8 +20,8 @@ const none: ReadonlyArray<never> = []
 /** What one key has to ask of Redis. It is in at most one command at a time, which keeps its calls in order. */
 export class KeyRequest {
   readonly state: State
-  readonly place: Place<KeyRequest>
-  readonly waiters: Line<Waiter> = new Line()
+  readonly place: ListNode<KeyRequest>
+  readonly waiters: LinkedList<Waiter> = new LinkedList()
   /** Whether there has been a reason to ask since it was last put in a command. */
   again = false
   /** To run once Redis has been read: those that the command which is out will serve, and those for the next. */
@@ -33,7 +33,7 @@ export class KeyRequest {
   /** How many of `asked` Redis granted. */
   granted = 0
 
-  constructor(state: State, requests: Line<KeyRequest>) {
+  constructor(state: State, requests: LinkedList<KeyRequest>) {
     this.state = state
     this.place = requests.join(this)
   }
@@ -44,7 +44,7 @@ export const requestFor = (state: State): KeyRequest | undefined => state.inStor
 /** Gathers the calls of one turn of the event loop into a command, and reads its reply. */
 export class Batcher {
   /** Those that are due or out. */
-  readonly requests: Line<KeyRequest> = new Line()
+  readonly requests: LinkedList<KeyRequest> = new LinkedList()
   private readonly store: SharedStore
   private readonly common: State
   /** Gets no reply if Redis is away. It must `finish` each request. */

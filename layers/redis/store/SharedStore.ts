@@ -8,7 +8,7 @@ import * as Latch from "effect/Latch"
 import type * as Redis from "effect/persistence/Redis"
 import type * as Scheduler from "effect/Scheduler"
 import { makeTimer, nowOf } from "../../../src/extend/Pattern.ts"
-import { Line, Timers } from "../core.ts"
+import { LinkedList, Timers } from "../core.ts"
 import { pingKey } from "../keys.ts"
 import type { Settings } from "../settings.ts"
 import type { Script } from "./script.ts"
@@ -55,7 +55,7 @@ export class SharedStore {
   private readonly clock: Clock.Clock
   private readonly dispatcher: Scheduler.SchedulerDispatcher
   /** For each command that awaits its reply, a function that abandons it. */
-  private readonly unanswered = new Line<() => void>()
+  private readonly unanswered = new LinkedList<() => void>()
   /** Redis's clock minus ours, in milliseconds. It is never too small, and too large by at most a round trip. */
   private offset = 0
 

@@ -1,20 +1,20 @@
 // A class, not a literal, for the reason given in `Frame`.
-export class Place<A> {
+export class ListNode<A> {
   readonly value: A
-  previous: Place<A> | undefined
-  next: Place<A> | undefined = undefined
+  previous: ListNode<A> | undefined
+  next: ListNode<A> | undefined = undefined
 
-  constructor(value: A, previous: Place<A> | undefined) {
+  constructor(value: A, previous: ListNode<A> | undefined) {
     this.value = value
     this.previous = previous
   }
 }
 
 /** A doubly linked list: a queue that any value can leave in constant time, as a cancelled waiter must. */
-export class Line<A> {
+export class LinkedList<A> {
   size = 0
-  private head: Place<A> | undefined = undefined
-  private tail: Place<A> | undefined = undefined
+  private head: ListNode<A> | undefined = undefined
+  private tail: ListNode<A> | undefined = undefined
 
   get first(): A | undefined {
     return this.head?.value
@@ -24,8 +24,8 @@ export class Line<A> {
     return this.tail?.value
   }
 
-  join(value: A): Place<A> {
-    const node = new Place(value, this.tail)
+  join(value: A): ListNode<A> {
+    const node = new ListNode(value, this.tail)
     if (this.tail) this.tail.next = node
     else this.head = node
     this.tail = node
@@ -33,10 +33,10 @@ export class Line<A> {
     return node
   }
 
-  joinFirst(value: A): Place<A> {
+  joinFirst(value: A): ListNode<A> {
     const { head } = this
     if (head === undefined) return this.join(value)
-    const node = new Place(value, undefined)
+    const node = new ListNode(value, undefined)
     node.next = head
     this.head = head.previous = node
     this.size++
@@ -44,7 +44,7 @@ export class Line<A> {
   }
 
   /** A node may leave only once. */
-  leave(node: Place<A>): void {
+  leave(node: ListNode<A>): void {
     const { previous, next } = node
     // Otherwise one node that has grown old would keep all that came after it from being collected young.
     node.previous = node.next = undefined

@@ -1,17 +1,17 @@
 import { Heap, type HeapNode, precedes } from "./Heap.ts"
-import { Line, type Place } from "./LinkedList.ts"
+import { LinkedList, type ListNode } from "./LinkedList.ts"
 
-export interface AgendaItem extends HeapNode {
+export interface TimerQueueItem extends HeapNode {
   /** Its node among the items that came in order, if it is one of them. */
-  place: Place<AgendaItem> | undefined
+  place: ListNode<TimerQueueItem> | undefined
 }
 
 /**
  * Items by time, earliest first. Timeouts of one length come in order and mostly leave in order, which is a heap's worst
  * case. So they go in a list, at a constant cost, and only an item that comes out of order goes to the heap.
  */
-export class Agenda<Item extends AgendaItem> {
-  private readonly inOrder = new Line<Item>()
+export class TimerQueue<Item extends TimerQueueItem> {
+  private readonly inOrder = new LinkedList<Item>()
   private readonly others = new Heap<Item>()
 
   get size(): number {
@@ -35,7 +35,7 @@ export class Agenda<Item extends AgendaItem> {
 
   delete(item: Item): void {
     if (item.place === undefined) this.others.delete(item)
-    else this.inOrder.leave(item.place as Place<Item>)
+    else this.inOrder.leave(item.place as ListNode<Item>)
     item.place = undefined
   }
 }

@@ -5,9 +5,9 @@ import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
 import { liveClock, nowOf } from "../../../schedules/internal/time.ts"
-import { Agenda, type AgendaItem } from "../collections/TimerQueue.ts"
+import { TimerQueue, type TimerQueueItem } from "../collections/TimerQueue.ts"
 
-export interface Timer extends AgendaItem {
+export interface Timer extends TimerQueueItem {
   /** Runs on the sleeper's fiber, and must not throw. `stalled` is how long this process kept it waiting. */
   fire(now: number, stalled: number): void
 }
@@ -52,7 +52,7 @@ export class Timers {
   stalledFor = 0
   private readonly clock: Clock.Clock
   private readonly context: Context.Context<never>
-  private readonly pending = new Agenda<Timer>()
+  private readonly pending = new TimerQueue<Timer>()
   private started = 0
   private sleeper: Fiber.Fiber<void> | undefined = undefined
   private wakeAt = Number.POSITIVE_INFINITY

@@ -2,7 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Deferred from "effect/Deferred"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
-import type { Place } from "../collections/LinkedList.ts"
+import type { ListNode } from "../collections/LinkedList.ts"
 
 export type Status<A, E> =
   | { readonly _tag: "Queued" }
@@ -14,9 +14,14 @@ export type Status<A, E> =
 
 /** Only a job that has yet to finish holds its work, and with it the services of whoever submitted it. */
 type Phase<A, E> =
-  | { readonly _tag: "Queued"; readonly place: Place<Job<A, E>>; readonly start: () => Fiber.Fiber<A, E> }
+  | { readonly _tag: "Queued"; readonly place: ListNode<Job<A, E>>; readonly start: () => Fiber.Fiber<A, E> }
   | { readonly _tag: "Running"; readonly fiber: Fiber.Fiber<A, E> }
-  | { readonly _tag: "Finished"; readonly exit: Exit.Exit<A, E>; readonly at: number; readonly place: Place<Job<A, E>> }
+  | {
+      readonly _tag: "Finished"
+      readonly exit: Exit.Exit<A, E>
+      readonly at: number
+      readonly place: ListNode<Job<A, E>>
+    }
 
 export class Job<A, E> {
   // Not the fiber's `Random`: whoever knows the id can read the result, so it must not be guessable.
@@ -24,7 +29,7 @@ export class Job<A, E> {
   readonly result: Deferred.Deferred<A, E> = Deferred.makeUnsafe()
   phase: Phase<A, E>
 
-  constructor(join: (job: Job<A, E>) => Place<Job<A, E>>, start: () => Fiber.Fiber<A, E>) {
+  constructor(join: (job: Job<A, E>) => ListNode<Job<A, E>>, start: () => Fiber.Fiber<A, E>) {
     this.phase = { _tag: "Queued", place: join(this), start }
   }
 

@@ -7,7 +7,7 @@ import * as Latch from "effect/Latch"
 import { nowOf } from "../../../schedules/internal/time.ts"
 import { BulkheadFull } from "../../Errors.ts"
 import { makeError, RefusalCache } from "../../extend/Refusal.ts"
-import { Line } from "../collections/LinkedList.ts"
+import { LinkedList } from "../collections/LinkedList.ts"
 import type { Refused } from "../events.ts"
 import { Hub } from "../Hub.ts"
 import type { Member } from "../Registry.ts"
@@ -43,9 +43,9 @@ export class Workers<A, E> implements Member {
   private readonly settings: Settings
   private readonly clock: Clock.Clock
   private readonly jobs = new Map<string, Job<A, E>>()
-  private readonly queued = new Line<Job<A, E>>()
+  private readonly queued = new LinkedList<Job<A, E>>()
   private readonly running = new Set<Job<A, E>>()
-  private readonly finished = new Line<Job<A, E>>()
+  private readonly finished = new LinkedList<Job<A, E>>()
   private readonly idle = Latch.makeUnsafe(true)
   private readonly counts = { Succeeded: 0, Failed: 0, Cancelled: 0, refused: 0 }
   private readonly refusals = new RefusalCache((policy, reason: BulkheadFull["reason"]) =>

@@ -3,7 +3,7 @@ import type { BulkheadFull } from "../../Errors.ts"
 import { type Call, KeyedState, type Rank } from "../../extend/Pattern.ts"
 import type { PerRank } from "../../internal/caller.ts"
 import type { HeapNode } from "../../internal/collections/Heap.ts"
-import { Line, type Place } from "../../internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "../../internal/collections/LinkedList.ts"
 
 /** A waiting call, as the queue knows it. */
 export interface Queued {
@@ -51,7 +51,7 @@ export class Backlog implements HeapNode {
   index = -1
   readonly tenant: TenantState
   readonly rank: Rank
-  readonly waiters: Line<Queued> = new Line()
+  readonly waiters: LinkedList<Queued> = new LinkedList()
   /** When it was last empty. */
   since = 0
   /** How many have joined since then, and when one was last shed for waiting too long. */
@@ -79,7 +79,7 @@ export class Backlog implements HeapNode {
     return this.excess >= clearLead
   }
 
-  join(waiter: Queued): Place<Queued> {
+  join(waiter: Queued): ListNode<Queued> {
     if (this.waiters.size === 0) {
       this.since = waiter.since
       this.joined = this.lead = this.excess = 0

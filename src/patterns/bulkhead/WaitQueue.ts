@@ -1,6 +1,6 @@
 import { priorities, type Rank } from "../../extend/Pattern.ts"
 import { Heap } from "../../internal/collections/Heap.ts"
-import { Line } from "../../internal/collections/LinkedList.ts"
+import { LinkedList } from "../../internal/collections/LinkedList.ts"
 import { Backlog, type Queued, type TenantState } from "./TenantState.ts"
 
 /** Who waits for a bulkhead's permits: by priority, then by the tenant that has had least. */
@@ -9,7 +9,7 @@ export class WaitQueue {
   /** Tenants at their cap are left out. */
   private readonly eligible = priorities.map(() => new Heap<Backlog>())
   private readonly longest = priorities.map(() => new Heap<Backlog["byLength"]>())
-  private readonly everyone = new Line<Queued>()
+  private readonly everyone = new LinkedList<Queued>()
   /** By rank: when a call last had to wait. */
   private readonly joinedAt = priorities.map(() => Number.NEGATIVE_INFINITY)
   private turns = 0

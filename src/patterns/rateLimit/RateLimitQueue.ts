@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { type Call, type Cost, makeTimer, type Timer, timerSlack } from "../../extend/Pattern.ts"
-import { Line, type Place } from "../../internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "../../internal/collections/LinkedList.ts"
 import type { Charge } from "./Charge.ts"
 import { amountOf, CostTotal, type Demand } from "./cost.ts"
 import type { Meter } from "./meters.ts"
@@ -23,24 +23,24 @@ const longestPauseMillis = 100
 
 /** The calls that wait for one state's limits, in order. */
 class WaitList<M extends Meter> {
-  readonly waiters = new Line<RateLimitWaiter<M>>()
+  readonly waiters = new LinkedList<RateLimitWaiter<M>>()
   readonly cost = new CostTotal()
   readonly timer: Timer
   /** The timers of the clock that `timer` was last set on. */
   timers: Call["timers"] | undefined = undefined
   /** For a key's list: its first call's place in the common list, if it has one. */
-  inCommon: Place<RateLimitWaiter<M>> | undefined = undefined
+  inCommon: ListNode<RateLimitWaiter<M>> | undefined = undefined
 
   constructor(onTimer: () => void) {
     this.timer = makeTimer(onTimer)
   }
 
-  add(waiter: RateLimitWaiter<M>, first: boolean): Place<RateLimitWaiter<M>> {
+  add(waiter: RateLimitWaiter<M>, first: boolean): ListNode<RateLimitWaiter<M>> {
     this.cost.add(waiter.charge.cost)
     return first ? this.waiters.joinFirst(waiter) : this.waiters.join(waiter)
   }
 
-  remove(place: Place<RateLimitWaiter<M>>): void {
+  remove(place: ListNode<RateLimitWaiter<M>>): void {
     this.waiters.leave(place)
     this.cost.add(place.value.charge.cost, -1)
     if (this.waiters.size === 0) this.timers?.cancel(this.timer)

@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { Line, type Place } from "../../internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "../../internal/collections/LinkedList.ts"
 import type { DependencyError } from "../Errors.ts"
 import type { Chance } from "./latency.ts"
 import type { Behaviour, OwnTrouble, QuotaRule } from "./Plan.ts"
@@ -43,8 +43,8 @@ class Attempt implements Timer {
   index = -1
   answer: Answer | undefined = undefined
   /** The line that it is in: the queue, or those being worked on. */
-  line: Line<Attempt> | undefined = undefined
-  place: Place<Attempt> | undefined = undefined
+  line: LinkedList<Attempt> | undefined = undefined
+  place: ListNode<Attempt> | undefined = undefined
   /** Set while it shares the workers with the others. */
   job: Job | undefined = undefined
   /** Whether its answer is on the way back. */
@@ -64,7 +64,7 @@ class Attempt implements Timer {
     this.arrivedAt = now
   }
 
-  moveTo(line: Line<Attempt> | undefined): void {
+  moveTo(line: LinkedList<Attempt> | undefined): void {
     if (this.place) this.line?.leave(this.place)
     this.line = line
     this.place = line?.join(this)
@@ -80,8 +80,8 @@ class Attempt implements Timer {
 export class Dependency {
   /** Attempts that a caller is waiting on. */
   inFlight = 0
-  readonly queue: Line<Attempt> = new Line()
-  readonly working: Line<Attempt> = new Line()
+  readonly queue: LinkedList<Attempt> = new LinkedList()
+  readonly working: LinkedList<Attempt> = new LinkedList()
   private readonly time: VirtualTime
   private readonly chance: Chance
   private behaviour: Behaviour

@@ -7,7 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { DeadlineExceeded, TimedOut } from "../../Errors.ts"
 import { CurrentCaller } from "../../internal/caller.ts"
-import { Line } from "../../internal/collections/LinkedList.ts"
+import { LinkedList } from "../../internal/collections/LinkedList.ts"
 import { firstError } from "../../internal/errors.ts"
 import { InvalidScenario } from "../Errors.ts"
 import type { Result } from "../Result.ts"
@@ -85,7 +85,7 @@ export class Simulation {
   private readonly setting: Setting
   private readonly recorder: Recorder
   private readonly replicas: Replicas
-  private readonly open = new Line<Fiber.Fiber<unknown, unknown>>()
+  private readonly open = new LinkedList<Fiber.Fiber<unknown, unknown>>()
   private readonly done = Deferred.makeUnsafe<void, InvalidScenario>()
   private readonly openBreakers = new Set<string>()
   private readonly callsThatFit = callsThatFit()

@@ -3,9 +3,9 @@ import { expect, it } from "@effect/vitest"
 import { Heap, type HeapNode } from "../../../src/internal/collections/Heap.ts"
 import { KeyedState, KeyTable } from "../../../src/internal/collections/KeyTable.ts"
 import { Latencies } from "../../../src/internal/collections/Latencies.ts"
-import { Line, type Place } from "../../../src/internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "../../../src/internal/collections/LinkedList.ts"
 import { Ring } from "../../../src/internal/collections/Ring.ts"
-import { Agenda, type AgendaItem } from "../../../src/internal/collections/TimerQueue.ts"
+import { TimerQueue, type TimerQueueItem } from "../../../src/internal/collections/TimerQueue.ts"
 import { pick, range, test } from "../../support/harness.ts"
 
 test("a Heap gives the least node, ties by order, as nodes join, move and leave", function* () {
@@ -28,34 +28,34 @@ test("a Heap gives the least node, ties by order, as nodes join, move and leave"
   }
 })
 
-test("an Agenda gives the earliest item, whether it came in order or not", function* () {
-  const agenda = new Agenda<AgendaItem>()
+test("a TimerQueue gives the earliest item, whether it came in order or not", function* () {
+  const queue = new TimerQueue<TimerQueueItem>()
   const items = range(40).map((order) => ({ at: 0, order, index: -1, place: undefined }))
-  const inside = new Set<AgendaItem>()
+  const inside = new Set<TimerQueueItem>()
   for (const step of range(5_000)) {
-    const item = yield* pick([yield* pick(items), agenda.first ?? (yield* pick(items))])
+    const item = yield* pick([yield* pick(items), queue.first ?? (yield* pick(items))])
     if (yield* pick([true, true, false])) {
-      agenda.set(item, (step >> 2) + (yield* pick([0, 5, 5, 5, 30])))
+      queue.set(item, (step >> 2) + (yield* pick([0, 5, 5, 5, 30])))
       inside.add(item)
     } else {
-      agenda.delete(item)
+      queue.delete(item)
       inside.delete(item)
     }
-    expect(agenda.size).toBe(inside.size)
-    expect(agenda.first).toBe([...inside].sort((a, b) => a.at - b.at || a.order - b.order)[0])
+    expect(queue.size).toBe(inside.size)
+    expect(queue.first).toBe([...inside].sort((a, b) => a.at - b.at || a.order - b.order)[0])
   }
 })
 
-it("a node that has left a Line holds on to none of the others", () => {
-  const list = new Line<number>()
+it("a node that has left a LinkedList holds on to none of the others", () => {
+  const list = new LinkedList<number>()
   const [, middle] = range(3).map((value) => list.join(value))
   list.leave(middle)
   expect([middle.previous, middle.next]).toEqual([undefined, undefined])
 })
 
-test("a Line keeps its order whoever leaves", function* () {
-  const list = new Line<number>()
-  const places: Array<Place<number>> = []
+test("a LinkedList keeps its order whoever leaves", function* () {
+  const list = new LinkedList<number>()
+  const places: Array<ListNode<number>> = []
   for (const value of range(2_000)) {
     if (places.length === 0 || (yield* pick([true, false]))) places.push(list.join(value))
     else for (const place of places.splice(yield* pick(range(places.length)), 1)) list.leave(place)

@@ -1,4 +1,4 @@
-import { Line, type Place } from "../../../internal/collections/LinkedList.ts"
+import { LinkedList, type ListNode } from "../../../internal/collections/LinkedList.ts"
 import { Cohort, type Sample } from "./Cohort.ts"
 
 /** An attempt that holds a permit. */
@@ -7,7 +7,7 @@ export interface Flight {
   /** Whether its latency is of the kind that the limit follows. */
   readonly sampled: boolean
   cohort: Cohort | undefined
-  place: Place<Flight> | undefined
+  place: ListNode<Flight> | undefined
 }
 
 /** This many attempts with no prompt answer are a sign, and more where attempts are often lost anyway. */
@@ -23,7 +23,7 @@ export class Flights {
   usual = 0
   /** Since when a suspicious run of attempts has had no prompt answer. */
   unansweredSince: number = Number.POSITIVE_INFINITY
-  private readonly line = new Line<Flight>()
+  private readonly line = new LinkedList<Flight>()
   private unanswered = 0
   /** When the latest attempt that has had a prompt answer was sent. */
   private promptSentAt = Number.NEGATIVE_INFINITY
