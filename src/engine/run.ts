@@ -68,11 +68,15 @@ export const enter = (call: Call, from: number, first?: Guard): AnyEffect => {
   }
 }
 
+/** `Effect.isEffect` serves every caller in the program, so V8 cannot specialise it, and it costs more than most guards. */
+const isPending = (decision: Permit | Effect.Effect<Decision>): decision is Effect.Effect<Decision> =>
+  (decision as { readonly pipe?: unknown }).pipe !== undefined && Effect.isEffect(decision)
+
 /** Acts on a guard's decision. Returns undefined if the call can go straight on to the stage at `next`. */
 const admit = (call: Call, decision: Decision | Effect.Effect<Decision>, next: number): AnyEffect | undefined => {
   if (decision === undefined) return undefined
   if (decision instanceof Refusal) return leave(call, refused(call, decision))
-  if (Effect.isEffect(decision)) return after(call, decision, (made) => admit(call, made, next) ?? enter(call, next))
+  if (isPending(decision)) return after(call, decision, (made) => admit(call, made, next) ?? enter(call, next))
   call.top = new Frame(call.top, decision, undefined, call.key)
   const { ready } = decision
   return ready && wait(call, decision.heedsDeadline ? ready : untilDeadline(call, ready), next)

@@ -104,7 +104,11 @@ export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, resul
     call.fiber.setContext(limit.inside(context))
   }
   return Effect.matchCauseEffect(call.restore(running), {
-    onSuccess: (value) => call.endStep(then(call, finish(call, limit, Exit.succeed(value)))),
-    onFailure: (cause) => call.endStep(then(call, finish(call, limit, Exit.failCause(cause))))
+    onSuccess: (value) => call.endStep(then(call, finish(call, limit, limit.exit ?? Exit.succeed(value)))),
+    onFailure: (cause) => {
+      const goOn = (): AnyEffect => call.endStep(then(call, finish(call, limit, Exit.failCause(cause))))
+      const stopping = limit instanceof TimedWork ? limit.stop() : undefined
+      return stopping ? Effect.flatMap(stopping, goOn) : goOn()
+    }
   })
 }

@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Exit from "effect/Exit"
 
 const none = Number.POSITIVE_INFINITY
 
@@ -12,6 +13,8 @@ export class TimeLimit {
   readonly depth: number
   /** The attempt of a policy that this limit was made for, while it runs or is held open. */
   attempt: unknown
+  /** How timed work ended, even if the caller had left by then. */
+  exit: Exit.Exit<unknown, unknown> | undefined = undefined
   protected outer: TimeLimit | undefined
   protected ownDeadline: number
   protected timeoutAt = none

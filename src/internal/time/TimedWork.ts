@@ -28,8 +28,6 @@ export class TimedWork extends TimeLimit implements Timer {
   order = 0
   index = -1
   place: Timer["place"] = undefined
-  /** How the work ended, even if the caller had left by then. */
-  exit: AnyExit | undefined = undefined
   private expired: "timeout" | "deadline" | undefined = undefined
   private readonly timers: Timers
   private readonly stalledBefore: number
@@ -37,6 +35,7 @@ export class TimedWork extends TimeLimit implements Timer {
   private enforcesDeadline = true
   private extended = false
   private child: Child | undefined = undefined
+  private fiber: Fiber.Fiber<unknown, unknown> | undefined = undefined
   private toCaller: ((exit: AnyExit) => void) | undefined = undefined
   private shields = 0
 
@@ -46,13 +45,14 @@ export class TimedWork extends TimeLimit implements Timer {
     this.stalledBefore = timers.stalledFor
   }
 
-  /** Ends as the work does, with an interruption if its time ran out. */
+  /** Ends as the work does, with an interruption if its time ran out. A caller who is interrupted must run `stop`, in `onInterrupt` or later. */
   run(
     work: Effect.Effect<unknown, unknown>,
     context: Context.Context<never>,
     now: number,
     timeout: number,
-    enforcesDeadline = true
+    enforcesDeadline = true,
+    onInterrupt?: Effect.Effect<void>
   ): Effect.Effect<unknown, unknown> {
     this.begin(now, timeout, enforcesDeadline)
     return Effect.callback((resume) => {
@@ -62,10 +62,16 @@ export class TimedWork extends TimeLimit implements Timer {
         this.end()
         return resume(this.exit)
       }
+      this.fiber = child
       this.watch(child, now)
       this.handBack(resume, child)
-      return Effect.suspend(() => Fiber.interrupt(child))
+      return onInterrupt
     })
+  }
+
+  /** Interrupts the work and waits for its finalizers. Undefined if it has ended. */
+  stop(): Effect.Effect<void> | undefined {
+    return this.fiber && Fiber.interrupt(this.fiber)
   }
 
   begin(now: number, timeout: number, enforcesDeadline = true): void {
@@ -142,7 +148,7 @@ export class TimedWork extends TimeLimit implements Timer {
     this.timers.cancel(this)
     if (!this.expired && Exit.hasInterrupts(exit)) this.timers.stopIfIdle()
     this.exit = exit
-    this.child = this.toCaller = undefined
+    this.child = this.fiber = this.toCaller = undefined
     this.end()
     toCaller?.(exit)
   }

@@ -42,7 +42,8 @@ export const limitTime = <A, E, R, Expiry extends TimedOut | DeadlineExceeded>(
       fiber.context,
       now,
       isDeadline ? none : own - now,
-      isDeadline
+      isDeadline,
+      Effect.suspend(() => timed.stop() ?? Effect.void)
     )
     return Effect.catchCause(running, (cause) => {
       if (!timed.cutShortBy) return Effect.failCause(cause)
