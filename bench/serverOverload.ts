@@ -53,4 +53,4 @@ for (const { title, script, path, delayMs = 0, variant = "" } of cases) {
   ]
   console.log(`| ${cells.join(" | ")} |`)
 }
-console.log("\nGoal for the lab: at least 85% of its peak. A fallback to manual review is not goodput.")
+console.log("\nGoal for the lab: at least 90% of its peak. A fallback to manual review is not goodput.")
