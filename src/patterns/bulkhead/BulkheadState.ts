@@ -123,7 +123,7 @@ export class BulkheadState extends KeyedState implements Issuer {
   /** Whether an adaptive limit lets this call start now. For one that is `queued`, the timer is set if not. */
   allows(call: Call, queued: boolean): boolean {
     const { adaptive, fairQueue } = this
-    if (adaptive === undefined) return true
+    if (adaptive === undefined || this.inFlight < adaptive.settings.minLimit) return true
     // It knows nothing of the calls that were running when a reload made it.
     if (adaptive.baseline === 0 && this.inFlight >= adaptive.limit) return false
     const now = call.now()

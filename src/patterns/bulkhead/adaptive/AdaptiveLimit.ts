@@ -94,7 +94,6 @@ export class AdaptiveLimit {
   /** When the next attempt may start. One that is `urgent` outranks others that wait, and is given room above them. */
   admitsAt(now: number, urgent: boolean, queued: boolean): number {
     const { window, dip, flights, latency } = this
-    if (flights.size < this.settings.minLimit) return always
     if (dip && now < dip.until) return dip.admitsAt(urgent)
     if (flights.size < Math.max(1, urgent ? 2 * window + 3 : Math.round(window))) {
       return urgent || (window >= 1 && !queued) ? always : this.paceAt
