@@ -23,12 +23,21 @@ const none = Number.POSITIVE_INFINITY
 /** The policies whose faults have been logged. There would be one for every call. */
 const faulty = new WeakSet<object>()
 
+/** An adapter's work, which is made anew for each attempt. */
+export class AttemptWork<A = unknown, E = unknown, R = never> {
+  readonly make: (attempt: Contract.Attempt) => Effect.Effect<A, E, R>
+
+  constructor(make: (attempt: Contract.Attempt) => Effect.Effect<A, E, R>) {
+    this.make = make
+  }
+}
+
 /** One passage through a policy's stages: a whole call, or one attempt that a driver has started. */
 export class Call implements Contract.Attempt {
   readonly policy: Pipeline
   /** The policy's, as they were when the call began. */
   readonly stages: ReadonlyArray<Stage>
-  readonly work: AnyEffect
+  readonly work: AnyEffect | AttemptWork
   readonly options: Contract.RunOptions
   /** A direct call replaces it once, when it gets a fiber of its own. */
   fiber: AnyFiber
@@ -68,7 +77,7 @@ export class Call implements Contract.Attempt {
 
   constructor(
     policy: Pipeline,
-    work: AnyEffect,
+    work: AnyEffect | AttemptWork,
     options: Contract.RunOptions,
     fiber: AnyFiber,
     restore: Restore,

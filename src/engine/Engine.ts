@@ -14,7 +14,7 @@ import type { Settings } from "../internal/options/Catalog.ts"
 import type { Written } from "../internal/options/merge.ts"
 import type { Member } from "../internal/Registry.ts"
 import type { Reading } from "../Outcome.ts"
-import { Call } from "./Call.ts"
+import { type AttemptWork, Call } from "./Call.ts"
 import { classify } from "./classify.ts"
 import type { Declaration, Kind } from "./Declaration.ts"
 import type { AttemptCounts, Pipeline, Stage } from "./Frame.ts"
@@ -67,11 +67,11 @@ export class Engine implements Pipeline, Member {
   }
 
   /** The result's errors are the work's and those of the patterns. The public modules say which. */
-  run<A, E, R>(work: Effect.Effect<A, E, R>, options: RunOptions): Effect.Effect<A, E, R> {
+  run<A, E, R>(work: Effect.Effect<A, E, R> | AttemptWork<A, E, R>, options: RunOptions): Effect.Effect<A, E, R> {
     return Effect.uninterruptibleMask((restore) => {
       const refusal = this.refuseAtOnce(options)
       if (refusal) return refusal
-      const call = new Call(this, work as AnyEffect, options, Fiber.getCurrent() as AnyFiber, restore)
+      const call = new Call(this, work as AnyEffect | AttemptWork, options, Fiber.getCurrent() as AnyFiber, restore)
       return call.endStep(enter(call, 0))
     }) as Effect.Effect<A, E, R>
   }

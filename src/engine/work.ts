@@ -8,7 +8,7 @@ import { firstError } from "../internal/errors.ts"
 import { failedAs, TimedWork } from "../internal/time/TimedWork.ts"
 import { TimeLimit } from "../internal/time/TimeLimit.ts"
 import { timerSlack } from "../internal/time/Timers.ts"
-import type { Call } from "./Call.ts"
+import { AttemptWork, type Call } from "./Call.ts"
 import { expire } from "./expire.ts"
 import { showsHang } from "./Frame.ts"
 import { Result, readingOf } from "./Result.ts"
@@ -19,7 +19,8 @@ const hung = readingOf("transient", "a call that hung")
 
 /** Tells the permits that the work starts, and gives the effect to run. */
 export const start = (call: Call): AnyEffect => {
-  let { work } = call
+  const given = call.work
+  let work = given instanceof AttemptWork ? Effect.suspend(() => given.make(call)) : given
   let measured = call.policy.timed
   call.countAttempt()
   call.passed = call.top
@@ -73,16 +74,18 @@ const timedEnded = (call: Call, timed: TimedWork, seen: AnyExit): Result => {
     : result.withExit(seen, result.reading, true)
 }
 
-export const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
+export const finish = (call: Call, limit: TimeLimit | undefined, exit: AnyExit): Result => {
   call.beginStep()
   try {
     if (limit instanceof TimedWork) {
       call.held?.keepEnclosing(limit)
       return timedEnded(call, limit, exit)
     }
-    limit.end()
-    call.held?.keepEnclosing(limit)
-    call.fiber.setContext(call.context)
+    if (limit) {
+      limit.end()
+      call.held?.keepEnclosing(limit)
+      call.fiber.setContext(call.context)
+    }
     return ended(call, exit)
   } catch (defect) {
     return new Result(call, Exit.die(defect), call.passed, readingOf("fatal", "a defect"), false, 0, call.held)
@@ -93,18 +96,18 @@ export const finish = (call: Call, limit: TimeLimit, exit: AnyExit): Result => {
 export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
   const { timeout, context } = call
   let running = work
-  let limit: TimeLimit
+  let limit: TimeLimit | undefined
   if (call.policy.timed && (timeout < none || call.deadline < none)) {
     const timed = new TimedWork(call.timers, call.timeLimit, call.ownDeadline, call)
     running = timed.run(running, context, call.now(), timeout)
     limit = timed
-  } else {
+  } else if (call.policy.timed || !call.isWhole || call.top?.permit?.needsNesting !== false || call.top.outer) {
     // Calls that the work makes find their enclosing attempt in the context. This is `provideService` with no frame.
     limit = new TimeLimit(call.timeLimit, none, call)
     call.fiber.setContext(limit.inside(context))
   }
   return Effect.matchCauseEffect(call.restore(running), {
-    onSuccess: (value) => call.endStep(then(call, finish(call, limit, limit.exit ?? Exit.succeed(value)))),
+    onSuccess: (value) => call.endStep(then(call, finish(call, limit, limit?.exit ?? Exit.succeed(value)))),
     onFailure: (cause) => {
       const goOn = (): AnyEffect => call.endStep(then(call, finish(call, limit, Exit.failCause(cause))))
       const stopping = limit instanceof TimedWork ? limit.stop() : undefined

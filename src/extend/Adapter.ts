@@ -1,6 +1,7 @@
 /** Puts a protocol's calls under a policy: says how their results read, and holds an attempt open for a body or a stream. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { AttemptWork } from "../engine/Call.ts"
 import { DirectCall, type Task } from "../engine/DirectCall.ts"
 import { engineOf } from "../engine/handle.ts"
 import type { Protect } from "../internal/service.ts"
@@ -60,11 +61,7 @@ export const run = <A, E, R, Failure>(
   policy: Protector<Failure>,
   work: (attempt: Attempt) => Effect.Effect<A, E, R>,
   options: RunOptions = {}
-): Effect.Effect<A, E | Failure, R> =>
-  engineOf(policy).run(
-    Effect.withFiber((fiber) => work(fiber.getRef(CurrentTimeLimit).attempt as Attempt)),
-    options
-  )
+): Effect.Effect<A, E | Failure, R> => engineOf(policy).run(new AttemptWork(work), options)
 
 /** Starts a call now, which may end before this returns. */
 export type StartCall = (

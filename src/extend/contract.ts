@@ -191,6 +191,8 @@ export interface Permit<E = unknown> {
   readonly heedsDeadline?: boolean
   /** Asks a standalone pattern to measure `Result.elapsed`, which costs a clock read. A policy always does. */
   readonly needsElapsed?: boolean
+  /** False if no call inside the work will look for this permit, which spares a standalone pattern a change of context. */
+  readonly needsNesting?: boolean
   /** A guard further in has delayed the call. Refuses it if it should no longer go. */
   recheck?(call: Call): Refusal<E> | undefined
   /** An attempt is about to start. It may return an effect to run in the work's place. */

@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 
 export const fieldOf = (value: unknown, name: string): unknown => {
   try {
-    return Predicate.hasProperty(value, name) ? value[name] : undefined
+    return Predicate.isObjectKeyword(value) ? (value as Record<string, unknown>)[name] : undefined
   } catch {
     return undefined
   }

@@ -112,5 +112,6 @@ export const readError = (error: unknown, now: () => number, judgeFirst?: Judge)
     verdict = judgeResponse(response)
   }
   const reading = readingOf(verdict ?? judgeUnknown(chain), response, now)
-  return { ...reading, retryAfter: reading.retryAfter ?? firstIn(chain, waitInField) }
+  const retryAfter = reading.retryAfter ?? firstIn(chain, waitInField)
+  return retryAfter === reading.retryAfter ? reading : { ...reading, retryAfter }
 }

@@ -54,6 +54,10 @@ export class Admission implements Permit {
     return this.breaker.needsElapsed
   }
 
+  get needsNesting(): boolean {
+    return this.isProbe || this.ofTenant !== undefined
+  }
+
   isProbeOf(circuit: Circuit): boolean {
     return (circuit === this.circuit && this.isProbe && this.isCurrent) || this.ofTenant?.isProbeOf(circuit) === true
   }

@@ -20,6 +20,7 @@ const noReports: ReadonlyArray<ReportedQuota> = []
 
 /** One attempt's cost, from when it reaches the limiter until it is settled. It is the permit of one that need not wait. */
 export class Charge<M extends Meter = Meter> implements Permit {
+  readonly needsNesting = false
   readonly call: Call
   readonly state: RateLimitState<M>
   readonly cost: Cost
