@@ -9,6 +9,7 @@ import type { Reading } from "../../../src/Outcome.ts"
 import * as Priority from "../../../src/Priority.ts"
 import * as Correlation from "../Correlation.ts"
 import * as WireHeaders from "../WireHeaders.ts"
+import { atTarget } from "./atTarget.ts"
 import { type CallOptions, CurrentCallOptions, type Settings } from "./options.ts"
 import { isOneShot } from "./replayable.ts"
 import * as Rules from "./rules.ts"
@@ -31,17 +32,6 @@ const withDefault = (request: Request, name: string, value: string | undefined):
   value === undefined || request.headers[name] !== undefined
     ? request
     : HttpClientRequest.setHeader(request, name, value)
-
-/** A balancer's target takes the place of any origin that the request has. The target may end in a path. */
-const atOrigin = (request: Request, target: unknown): Request => {
-  if (typeof target !== "string" && !(target instanceof URL)) {
-    throw new TypeError('ResilientClient: a balancer\'s targets must be URLs, such as "http://10.0.0.1:8080"')
-  }
-  return HttpClientRequest.updateUrl(
-    request,
-    (url) => `${String(target).replace(/\/$/, "")}/${url.replace(/^([a-z][\w+.-]*:\/\/[^/?#]*)?\/?/i, "")}`
-  )
-}
 
 /** One request on its way through a policy, and what the policy needs to know of HTTP to judge its attempts. */
 export class Exchange implements Adapter.Protocol {
@@ -103,7 +93,7 @@ export class Exchange implements Adapter.Protocol {
 
   private send(attempt: Adapter.Attempt, policy: Adapter.Protector<unknown>): Sending {
     const request = this.withAttemptHeaders(attempt)
-    const addressed = isBalancer(policy) ? atOrigin(request, policy.targetOf(attempt)) : request
+    const addressed = isBalancer(policy) ? atTarget(request, policy.targetOf(attempt)) : request
     const transmission = new Transmission(attempt, addressed, this.settings.idleTimeout)
     this.transmissions.push(transmission)
     return transmission.send(this.client)

@@ -60,6 +60,20 @@ describe("a balancer", () => {
     }
   })
 
+  it("sends each target its own user and password", async () => {
+    const { url } = await serve((response, count, { request }) =>
+      response.writeHead(count % 2 ? 503 : 200).end(`${request.url} ${request.headers.authorization}`)
+    )
+    const targets = ["a", "b"].map((user) => `${url.replace("//", `//${user}:secret@`)}/${user}`)
+    const { fetch, close } = createBalancer({ name: "stock", idempotent: true, retry: atOnce, targets })
+    onTestFinished(close)
+    for (const input of ["/x", new Request("http://stock/x")]) {
+      expect(await (await fetch(input)).text()).toBeOneOf(
+        ["a", "b"].map((user) => `/${user}/x Basic ${btoa(`${user}:secret`)}`)
+      )
+    }
+  })
+
   it("refuses targets that are no list", () => {
     expect(() => createBalancer({ name: "stock", targets: "a" as never })).toThrow(InvalidPolicy)
     expect(() => createBalancer({ name: "stock", targets: [1] }).setTargets(1 as never)).toThrow(InvalidPolicy)

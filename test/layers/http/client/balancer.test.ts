@@ -4,7 +4,7 @@ import { Cause, Effect, type Scope } from "effect"
 import { HttpClient } from "effect/http"
 import { Balancer } from "effect-resilience"
 import { ResilientClient } from "effect-resilience/layers/http"
-import { type Answer, peer, reply, retrying, stoppedPeer } from "./peer.ts"
+import { type Answer, peer, reply, retrying, stoppedPeer, transports } from "./peer.ts"
 
 const echoPath: Answer = (response, request) => void response.end(request.url)
 
@@ -45,3 +45,19 @@ test("a target that is no URL is a defect that says so", () =>
     const cause = yield* Effect.flip(Effect.sandbox((yield* balanced([{ port: 1 }])).get("/")))
     expect(Cause.pretty(cause)).toContain("must be URLs")
   }))
+
+it.effect.each(transports)("a target's user and password go as Basic authorization, over $name", ({ layer }) =>
+  Effect.gen(function* () {
+    const { url, seen } = yield* peer(reply(200))
+    const logins = { "ann:secret": "ann:secret", "a%40b:p@ss é": "a@b:p@ss é", key: "key:", ":100%": ":100%" }
+    for (const [written, meant] of Object.entries(logins)) {
+      const client = yield* balanced([url.replace("//", `//${written}@`)])
+      expect((yield* client.get("/a")).request.url).toBe(`${url}/a`)
+      yield* client.get("/a", { headers: { Authorization: "Bearer own" } })
+      const sent = seen.splice(0).map(({ headers }) => headers.authorization)
+      expect(sent).toEqual([`Basic ${Buffer.from(meant).toString("base64")}`, "Bearer own"])
+    }
+    yield* (yield* balanced([`${url}/@scope`])).get("/a")
+    expect(seen.map(({ headers }) => headers.authorization)).toEqual([undefined])
+  }).pipe(Effect.provide(layer))
+)
