@@ -144,9 +144,9 @@ const makeBalancer = Effect.fnUntraced(function* (given: Options & { readonly na
 type Named = Options<unknown, unknown> & { readonly name: string }
 
 /** `label` is checked apart, since only `TargetOptions` knows what it takes. */
-type Loose<Shape> = Omit<Shape, "label"> & { readonly label?: unknown }
+type WithAnyLabel<Shape> = Omit<Shape, "label"> & { readonly label?: unknown }
 
-type Checked<Target, R, Given, Shape> = TargetOptions<Target, R> & Policy.Checked<Given, Loose<Shape>>
+type Checked<Target, R, Given, Shape> = TargetOptions<Target, R> & Policy.Checked<Given, WithAnyLabel<Shape>>
 
 /**
  * A balancer as a scoped value.
@@ -156,7 +156,7 @@ type Checked<Target, R, Given, Shape> = TargetOptions<Target, R> & Policy.Checke
  * yield* inventory.call((target) => stockAt(target))
  * ```
  */
-export const make = makeBalancer as never as <Target, const Given extends Loose<Named>, R = never>(
+export const make = makeBalancer as never as <Target, const Given extends WithAnyLabel<Named>, R = never>(
   options: Checked<Target, R, Given, Named>
 ) => Effect.Effect<Of<Target, Given>, InvalidPolicy, Scope.Scope | R>
 
@@ -176,12 +176,12 @@ type Unnamed = Options<unknown, unknown>
  * ```
  */
 export const Service: <Self>() => {
-  <const Name extends string, Target, const Given extends Loose<Unnamed>, E, R, R2 = never>(
+  <const Name extends string, Target, const Given extends WithAnyLabel<Unnamed>, E, R, R2 = never>(
     name: Name,
     options: Effect.Effect<Given & TargetOptions<Target, R2>, E, R> &
-      NoInfer<Effect.Effect<Policy.Checked<Given, Loose<Unnamed>>, E, R>>
+      NoInfer<Effect.Effect<Policy.Checked<Given, WithAnyLabel<Unnamed>>, E, R>>
   ): ServiceClass<Self, Name, Target, Given, E, R | R2>
-  <const Name extends string, Target, const Given extends Loose<Unnamed>, R = never>(
+  <const Name extends string, Target, const Given extends WithAnyLabel<Unnamed>, R = never>(
     name: Name,
     options: Checked<Target, R, Given, Unnamed>
   ): ServiceClass<Self, Name, Target, Given, never, R>

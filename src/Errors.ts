@@ -5,6 +5,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { listProblems, problemList } from "./internal/options/problemList.ts"
 
 const common = {
   /** The name of the policy that raised it. */
@@ -114,11 +115,10 @@ export class NoTargets extends Schema.TaggedError<NoTargets>()("NoTargets", comm
 /** Options that cannot work. It lists every wrong one. */
 export class InvalidPolicy extends Schema.TaggedError<InvalidPolicy>()("InvalidPolicy", {
   policy: Schema.String,
-  problems: Schema.Array(Schema.Struct({ option: Schema.String, value: Schema.String, allowed: Schema.String }))
+  problems: problemList
 }) {
   override get message(): string {
-    const lines = this.problems.map(({ option, value, allowed }) => `\n  ${option} is ${value}; allowed: ${allowed}`)
-    return `${this.policy}: invalid options${lines.join("")}`
+    return `${this.policy}: invalid options${listProblems(this.problems)}`
   }
 }
 

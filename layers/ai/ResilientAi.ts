@@ -7,7 +7,7 @@ import type { InvalidPolicy } from "../../src/Errors.ts"
 import { Adapter } from "../../src/extend/index.ts"
 import type { Policy, PolicyOrService } from "../../src/Policy.ts"
 import { balancedModel, type Target } from "./balancedModel.ts"
-import { type Options, readOptions } from "./options.ts"
+import { type Options, readSettings } from "./options.ts"
 import { protectRequest, protectStream } from "./protect.ts"
 
 export { fromSdk, streamFromSdk } from "./sdk.ts"
@@ -29,7 +29,7 @@ export const layer = ((given: PolicyOrService<unknown, never>, options: Options 
   Layer.unwrap(
     Effect.gen(function* () {
       const policy = yield* Adapter.resolve(given)
-      const settings = yield* readOptions(options)
+      const settings = yield* readSettings(options)
       if (isBalancer(policy)) return Layer.effect(LanguageModel.LanguageModel, balancedModel(policy, settings))
       return LanguageModel.layerProviderTransformer({
         generateText: (send, request) => protectRequest(policy, settings, request, send),

@@ -1,9 +1,9 @@
 import type { ProviderOptions } from "effect/ai/LanguageModel"
 import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
+import type * as Effect from "effect/Effect"
 import type { InvalidPolicy } from "../../src/Errors.ts"
 import { Options as Fields } from "../../src/extend/index.ts"
+import { readOptions } from "../internal/options.ts"
 import type { Tokens } from "./tokens.ts"
 
 export interface Options {
@@ -21,11 +21,11 @@ export interface Settings extends Options {
   readonly idleTimeout?: number | undefined
 }
 
-const schema = Schema.Struct({
-  firstTokenTimeout: Schema.optional(Fields.duration("above 0", "or Infinity")),
-  idleTimeout: Schema.optional(Fields.duration("above 0", "or Infinity")),
-  estimate: Schema.optional(Fields.callback<Options["estimate"]>("a function from the request to its tokens"))
-})
+const fields = {
+  firstTokenTimeout: Fields.duration("above 0", "or Infinity"),
+  idleTimeout: Fields.duration("above 0", "or Infinity"),
+  estimate: Fields.callback<Options["estimate"]>("a function from the request to its tokens")
+}
 
-export const readOptions = (options: Options): Effect.Effect<Settings, InvalidPolicy> =>
-  Effect.fromResult(Fields.checkOptions("ResilientAi", schema, options))
+export const readSettings = (options: Options): Effect.Effect<Settings, InvalidPolicy> =>
+  readOptions("ResilientAi", options, fields)

@@ -4,6 +4,7 @@ import type * as Prompt from "effect/ai/Prompt"
 import type { FinishPartEncoded, PartEncoded, StreamPartEncoded } from "effect/ai/Response"
 import * as Tool from "effect/ai/Tool"
 import { format } from "effect/Formatter"
+import { sumAll } from "effect/Number"
 import * as Record from "effect/Record"
 
 export interface Tokens {
@@ -21,8 +22,6 @@ const tokensPerFile = 1_000
 /** A short answer. Reserving the longest possible would idle most of a quota, or exceed a small one outright. */
 const outputTokens = 256
 
-const sum = (amounts: ReadonlyArray<number>): number => amounts.reduce((total, amount) => total + amount, 0)
-
 const ofText = (text: string): number => Math.ceil(text.length / charactersPerToken)
 
 const ofPart = (part: Prompt.Part): number => {
@@ -33,7 +32,7 @@ const ofPart = (part: Prompt.Part): number => {
 }
 
 const ofMessage = ({ content }: Prompt.Message): number =>
-  tokensPerMessage + (typeof content === "string" ? ofText(content) : sum(content.map(ofPart)))
+  tokensPerMessage + (typeof content === "string" ? ofText(content) : sumAll(content.map(ofPart)))
 
 /** Making a JSON Schema costs more than all the rest. */
 const toolTokens = new WeakMap<Tool.Any, number>()
@@ -55,7 +54,7 @@ const parametersOf = (tool: Tool.Any): string => {
 
 /** A token for every four characters of the prompt and the tools, 1,000 for each file, and 256 for the answer. */
 export const estimateTokens = ({ prompt, tools }: Pick<ProviderOptions, "prompt" | "tools">): Tokens => ({
-  input: sum(prompt.content.map(ofMessage)) + sum(tools.map(ofTool)),
+  input: sumAll(prompt.content.map(ofMessage)) + sumAll(tools.map(ofTool)),
   output: outputTokens
 })
 

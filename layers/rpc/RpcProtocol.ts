@@ -11,7 +11,6 @@ import * as Adapter from "../../src/extend/Adapter.ts"
 import type { Reading } from "../../src/Outcome.ts"
 import * as Rules from "../http/client/rules.ts"
 import { foundNoConnection } from "../http/client/unsent.ts"
-import { fieldOf } from "../http/fieldOf.ts"
 import { DependencyFailed, Guard, Idempotent } from "./Guard.ts"
 
 /** What is known of one method of a client. */
@@ -40,7 +39,7 @@ const peerHasRetried = (exit: Adapter.AnyExit): boolean =>
 
 /** Effect throws for a payload that does not fit its schema. A server's defect never arrives in these classes. */
 const isSchemaDefect = (defect: unknown): boolean =>
-  Schema.isSchemaError(defect) || SchemaIssue.isIssue(fieldOf(defect, "cause"))
+  Schema.isSchemaError(defect) || SchemaIssue.isIssue(Adapter.fieldOf(defect, "cause"))
 
 const outranBudget = (attempt: Adapter.Attempt): boolean => {
   const left = Math.min(attempt.timeout, attempt.remaining() + attempt.now() - attempt.startedAt)

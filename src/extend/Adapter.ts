@@ -9,6 +9,7 @@ import { CurrentTimeLimit } from "../internal/time/TimeLimit.ts"
 import type { AnyExit, AnyFiber, Attempt, RunningPolicy, RunOptions } from "./contract.ts"
 
 export { chainOf } from "../../schedules/internal/reader/chain.ts"
+export { fieldOf } from "../../schedules/internal/reader/fields.ts"
 export { nowOf } from "../../schedules/internal/time.ts"
 export { fromTask, type Task, type TaskAttempt } from "../engine/DirectCall.ts"
 export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"

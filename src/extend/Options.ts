@@ -4,7 +4,24 @@
  */
 export { badArgument, checkOptions } from "../internal/options/check.ts"
 export { readMillis } from "../internal/options/durations.ts"
-export * from "../internal/options/fields.ts"
+export {
+  atLeast,
+  callback,
+  duration,
+  durationJson,
+  type Field,
+  field,
+  flag,
+  fraction,
+  oneOf,
+  positive,
+  readBoolean,
+  readNumber,
+  readPositiveMillis,
+  readWhole,
+  string,
+  whole
+} from "../internal/options/fields.ts"
 export { isSection, type Written } from "../internal/options/merge.ts"
 export type { Inspect, PolicySettings } from "../internal/options/policy.ts"
 export { decodeOptions, noSuchOption, type Problem, problem } from "../internal/options/problems.ts"

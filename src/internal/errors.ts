@@ -1,7 +1,7 @@
 // How policies read errors, and tell their own refusals from a peer's.
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
-import { fieldOf, httpReasonOf, httpResponseOf } from "../../schedules/internal/failures.ts"
+import { fieldOf, httpReasonOf } from "../../schedules/internal/failures.ts"
 import { chainOf } from "../../schedules/internal/reader/chain.ts"
 import { tagOf } from "../../schedules/internal/reader/fields.ts"
 import type { Judge } from "../../schedules/internal/reader/Reading.ts"
@@ -32,12 +32,6 @@ export const findTagged = (error: unknown, isWanted: (tag: string) => boolean): 
 
 export const firstError = (exit: Exit.Exit<unknown, unknown>): unknown =>
   Exit.isFailure(exit) ? exit.cause.reasons.find(Cause.isFailReason)?.error : undefined
-
-/** The HTTP status of a response, or of an error that has one. */
-export const statusOf = (exit: Exit.Exit<unknown, unknown> | undefined): unknown => {
-  const result = exit && (Exit.isSuccess(exit) ? exit.value : firstError(exit))
-  return fieldOf(httpResponseOf(result) ?? result, "status")
-}
 
 /** Where only an `HttpClientError` or an `AiError` can travel, one of ours is its cause. Any other error is returned as it is. */
 export const carriedError = (error: unknown): unknown => {

@@ -1,14 +1,14 @@
 import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
+import { listProblems, problemList } from "../internal/options/problemList.ts"
 
 /** A scenario that cannot be run, or is too large to. It lists every wrong field. */
 export class InvalidScenario extends Schema.TaggedError<InvalidScenario>()("InvalidScenario", {
   scenario: Schema.String,
-  problems: Schema.Array(Schema.Struct({ option: Schema.String, value: Schema.String, allowed: Schema.String }))
+  problems: problemList
 }) {
   override get message(): string {
-    const lines = this.problems.map(({ option, value, allowed }) => `\n  ${option} is ${value}; allowed: ${allowed}`)
-    return `${this.scenario}: invalid scenario${lines.join("")}`
+    return `${this.scenario}: invalid scenario${listProblems(this.problems)}`
   }
 }
 

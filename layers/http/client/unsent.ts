@@ -4,7 +4,7 @@ import * as FetchHttpClient from "effect/http/FetchHttpClient"
 import * as HttpClientError from "effect/http/HttpClientError"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as Option from "effect/Option"
-import { fieldOf } from "../fieldOf.ts"
+import { fieldOf } from "../../../src/extend/Adapter.ts"
 
 /** Whether this is a failure to resolve or connect, and names no other place than `url`. */
 const isConnectFailure = (cause: unknown, url: URL): boolean => {

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { SocketAddress } from "effect/net/NetAddress"
 import type * as Scope from "effect/Scope"
-import { fieldOf } from "../fieldOf.ts"
+import { fieldOf } from "../../../src/extend/Adapter.ts"
 import { addressKey } from "./clientAddress.ts"
 import { findNodeServer, type NodeServer, type NodeSocket } from "./findNodeServer.ts"
 

@@ -1,7 +1,7 @@
 // Watches a request's body arrive on Node, however the handler reads it. The timer is real under any Clock, as the
 // socket is.
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
-import { fieldOf } from "../fieldOf.ts"
+import { fieldOf } from "../../../src/extend/Adapter.ts"
 
 interface IncomingMessage {
   readonly complete: boolean

@@ -5,7 +5,7 @@ import * as Equal from "effect/Equal"
 import * as NetAddress from "effect/net/NetAddress"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
-import { fieldOf } from "../fieldOf.ts"
+import { fieldOf } from "../../../src/extend/Adapter.ts"
 
 export interface NodeServer {
   readonly listening: boolean

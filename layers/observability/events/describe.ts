@@ -3,8 +3,9 @@ import * as Duration from "effect/Duration"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import type { BreakerState, PolicyEvent, TransitionReason } from "../../../src/Events.ts"
+import { fieldOf } from "../../../src/extend/Adapter.ts"
 import type { Pattern } from "../../../src/extend/index.ts"
-import { type ErrorSummary, fieldOf, printable, summariseError, summariseExit } from "./errors.ts"
+import { type ErrorSummary, printable, summariseError, summariseExit } from "./errors.ts"
 
 export interface Description {
   /** A sentence that holds no text of a call's. */

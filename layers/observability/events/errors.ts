@@ -21,19 +21,11 @@ export const shorten = (text: string): string =>
 /** A key or a tenant, which may be a URL with credentials. */
 export const printable = (text: string | undefined): string | undefined => text && shorten(Adapter.redact(String(text)))
 
-export const fieldOf = (value: unknown, name: string): unknown => {
-  try {
-    return Predicate.isObjectKeyword(value) ? (value as Record<string, unknown>)[name] : undefined
-  } catch {
-    return undefined
-  }
-}
-
 export const typeOfError = (failure: unknown): string => {
   try {
     const error = Adapter.carriedError(failure)
-    const own = fieldOf(error, "_tag")
-    const tag = own === "HttpClientError" ? fieldOf(fieldOf(error, "reason"), "_tag") : own
+    const own = Adapter.fieldOf(error, "_tag")
+    const tag = own === "HttpClientError" ? Adapter.fieldOf(Adapter.fieldOf(error, "reason"), "_tag") : own
     const status = tag === undefined || tag === "StatusCodeError" ? Outcome.read(Exit.fail(error)).status : undefined
     if (status !== undefined) return `HTTP ${status}`
     return shorten(Predicate.isString(tag) ? tag : error instanceof Error ? String(error.name) : typeof error)
@@ -44,7 +36,7 @@ export const typeOfError = (failure: unknown): string => {
 
 const messageOf = (failure: unknown): string | undefined => {
   try {
-    const message = Predicate.isString(failure) ? failure : fieldOf(Adapter.carriedError(failure), "message")
+    const message = Predicate.isString(failure) ? failure : Adapter.fieldOf(Adapter.carriedError(failure), "message")
     return Predicate.isString(message) && message !== "" ? shorten(Adapter.redact(message)) : undefined
   } catch {
     return undefined

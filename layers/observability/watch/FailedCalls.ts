@@ -1,6 +1,5 @@
 import * as Predicate from "effect/Predicate"
 import { Adapter } from "../../../src/extend/index.ts"
-import { fieldOf } from "../events/errors.ts"
 
 interface FailedCall<Policy> {
   readonly policy: Policy
@@ -18,7 +17,11 @@ export class FailedCalls<Policy> {
 
   /** A program may fail with one error again and again, so each failure explains one fallback. */
   explain(error: unknown): FailedCall<Policy> | undefined {
-    for (const failure of [error, Adapter.carriedError(error), fieldOf(fieldOf(error, "reason"), "response")]) {
+    for (const failure of [
+      error,
+      Adapter.carriedError(error),
+      Adapter.fieldOf(Adapter.fieldOf(error, "reason"), "response")
+    ]) {
       const call = this.byError.get(failure as object)
       if (call === undefined) continue
       // One refusal serves many calls, but only of its own policy.

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
+import { timeLeft } from "../../internal/timeLeft.ts"
 import type { Attempt } from "../types.ts"
 
 export type Work = (attempt: Attempt, call: Adapter.Attempt) => unknown
@@ -78,7 +79,7 @@ export class RunningAttempt implements Attempt {
 
   get remainingMs(): number {
     const call = this.#running?.attempt
-    return call && !this.#abortReason ? Math.max(0, timeLeft(call)) : 0
+    return call && !this.#abortReason ? timeLeft(call) : 0
   }
 
   #start(work: Work, { attempt }: Adapter.TaskAttempt): void {
@@ -137,6 +138,3 @@ export class RunningAttempt implements Attempt {
     this.#releasePermit = release
   }
 }
-
-const timeLeft = (call: Adapter.Attempt): number =>
-  Math.min(call.remaining(), call.startedAt + call.timeout - call.now())

@@ -10,7 +10,7 @@ import { isSqlError, SqlError, UnknownError } from "effect/sql/SqlError"
 import * as Deadline from "../../../src/Deadline.ts"
 import { type Adapter, Pattern } from "../../../src/extend/index.ts"
 import * as Outcome from "../../../src/Outcome.ts"
-import { timeLeft } from "./timeLeft.ts"
+import { timeLeft } from "../../internal/timeLeft.ts"
 
 /** How long COMMIT or ROLLBACK may go on once the time is up. The PostgreSQL client gives a cancelled query as long. */
 const graceMillis = 5_000

@@ -6,7 +6,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import type { Adapter } from "../../../src/extend/index.ts"
-import { timeLeft } from "./timeLeft.ts"
+import { timeLeft } from "../../internal/timeLeft.ts"
 
 /** Each setting's share of the time left. A wait for a lock ends first, so that it reads as a conflict, not as slowness. */
 const settings = [

@@ -20,8 +20,6 @@ const fields = {
   also: Options.named(Options.group({ ...rate, acrossKeys: Options.flag }))
 }
 
-export interface Rate extends Options.InputOf<typeof rate> {}
-
 export interface RateLimiterOptions extends Options.InputOf<typeof fields> {}
 
 export interface LimitSettings extends Options.SettingsOf<typeof rate> {

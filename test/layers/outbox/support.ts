@@ -31,7 +31,7 @@ export const status =
     response.writeHead(code, headers).end("body")
 
 /** A server that notes the id in the path of each POST, and gives a sign-in page to anything else. */
-export const startReceiver = Effect.fnUntraced(function* (answer: Answer) {
+const startReceiver = Effect.fnUntraced(function* (answer: Answer) {
   const receiver = { answer, posts: [] as Array<number>, url: "" }
   const server = createServer((request, response) => {
     if (request.method !== "POST" || request.url === "/sign-in") return response.end("Please sign in")

@@ -1,4 +1,4 @@
-import type { Adapter } from "../../../src/extend/index.ts"
+import type { Adapter } from "../../src/extend/index.ts"
 
 /** Until the attempt's own timeout, or the call's deadline if that is sooner. */
 export const timeLeft = (attempt: Adapter.Attempt): number =>
