@@ -8,7 +8,7 @@ import { root } from "./manifest.ts"
 import { installCompilers } from "./package/compilers.ts"
 import { checkRuntimes } from "./package/runtimes.ts"
 import { run, step } from "./package/steps.ts"
-import { checkBare, checkManual, checkReadme, install } from "./package/uses.ts"
+import { checkEntriesAndCommand, checkManual, checkReadme, installBare, installByReadme } from "./package/uses.ts"
 
 const scratch = mkdtempSync(join(tmpdir(), "effect-resilience-"))
 const folder = (name: string): string => mkdirSync(join(scratch, name), { recursive: true }) as string
@@ -23,15 +23,22 @@ try {
   const compilers = step("install TypeScript 5.9", () => installCompilers(folder("compilers")))
   const readme = readFileSync(join(root, "README.md"), "utf8")
 
-  for (const [name, source] of Object.entries({ tarball, git: `git+${pathToFileURL(root)}` })) {
-    console.log(`\nFrom ${source}`)
-    const app = folder(name)
-    install(app, source)
-    checkBare(app)
-    checkReadme(app, readme, compilers)
-    if (name === "tarball") checkRuntimes(app, folder("runtimes"))
-    if (name === "tarball") checkManual(app, compilers)
-  }
+  console.log(`\nFrom ${tarball}`)
+  const bare = folder("bare")
+  installBare(bare, tarball)
+  checkEntriesAndCommand(bare)
+  checkRuntimes(bare, folder("runtimes"))
+  const packed = folder("packed")
+  installByReadme(packed, tarball)
+  checkReadme(packed, readme, compilers)
+  checkManual(packed, compilers)
+
+  const gitUrl = `git+${pathToFileURL(root)}`
+  console.log(`\nFrom ${gitUrl}`)
+  const cloned = folder("cloned")
+  installByReadme(cloned, gitUrl)
+  checkEntriesAndCommand(cloned)
+  checkReadme(cloned, readme, compilers)
   rmSync(scratch, { recursive: true })
 } catch (error) {
   console.error(`\n${error instanceof Error ? error.message : error}\n\nThe folders are kept in ${scratch}`)

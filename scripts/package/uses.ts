@@ -22,15 +22,35 @@ const snippetsIn = (page: string): Array<string> =>
 /** So that the compiler must name the type of everything in it. */
 const exportAll = (source: string): string => source.replace(/^(?=const |class )/gm, "export ")
 
-export const install = (app: string, source: string): void =>
+/** The packages that a page tells its reader to install, with `source` for this one. */
+const installLineOf = (page: string, source: string): Array<string> => {
+  const text = readFileSync(join(root, page), "utf8")
+  const packages = /^npm install ([^#\n]+)/m.exec(text)?.[1]?.trim().split(" ") ?? []
+  assert(packages.includes(manifest.name), `${page} should install ${manifest.name}`)
+  return packages.map((name) => (name === manifest.name ? source : name))
+}
+
+const install = (app: string, ...packages: Array<string>): void => {
+  writeFileSync(join(app, "package.json"), JSON.stringify({ private: true, type: "module" }))
+  npmInstall(app, ...packages)
+}
+
+export const installBare = (app: string, source: string): void =>
   step("install, with only effect beside it", () => {
-    writeFileSync(join(app, "package.json"), JSON.stringify({ private: true, type: "module" }))
-    npmInstall(app, source, asDeveloped("effect"))
+    install(app, source, asDeveloped("effect"))
     assert(!existsSync(join(app, "node_modules/@effect")), "An optional peer was installed")
   })
 
-/** Run this before any other package is installed. */
-export const checkBare = (app: string): void => {
+export const installByReadme = (app: string, source: string): void =>
+  step("install by the README's line", () => {
+    const packages = installLineOf("README.md", source)
+    assert.deepEqual(installLineOf("docs/tutorial.md", source), packages)
+    install(app, ...packages)
+    // Beside an `effect` of another minor version, it crashes on import.
+    run(app, process.execPath, "--input-type=module", "--eval", 'import "@effect/platform-node"')
+  })
+
+export const checkEntriesAndCommand = (app: string): void => {
   const command = (...args: Array<string>) => run(app, join(app, "node_modules/.bin/effect-resilience"), ...args)
   copyFileSync(join(root, "examples/lab/policies.yml"), join(app, "policies.yml"))
   step("load every entry", () => run(app, process.execPath, "--input-type=module", "--eval", everyEntry))
@@ -74,6 +94,6 @@ export const checkManual = (app: string, compilers: Compilers): void => {
     )
   )
   const others = Object.keys(manifest.devDependencies).filter((name) => name.startsWith("@effect/"))
-  step("install what the manual uses", () => npmInstall(app, ...[...others, "vitest"].map(asDeveloped)))
+  step("install what the manual uses", () => npmInstall(app, ...[...others, "openai", "vitest"].map(asDeveloped)))
   compile(app, `compile the manual's ${Object.keys(files).length} examples`, files, compilers)
 }
