@@ -16,8 +16,7 @@ const expiresAfter = 4
 /** Under congestion, only a jump of this size is an alarm. Every client sees that, so they all dip together. */
 const jump = 2.6
 /** Under congestion, a dip raises the baseline by no more than this: other clients may not have dipped with it. */
-const maxRaise = 1.5
-const maxAlarmRaise = 4
+const maxRaise = { scheduled: 1.5, alarm: 4 }
 /** A window cut to this share of what a dip found, with latency still high, is not helping. The baseline gives way. */
 const leastShare = 0.5
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
@@ -223,18 +222,11 @@ export class AdaptiveLimit {
   }
 
   private beginDip(from: number, latency: number, { target, spread }: Latency, isAlarm: boolean): void {
-    const { flights, settings } = this
+    const { flights } = this
+    const { timeout } = this.settings
     const concurrency = Math.min(this.window, Math.max(flights.usual, isAlarm ? flights.size : 0))
     const size = isAlarm ? clamp(Math.round(Math.max(concurrency, 7 * spread ** 2)), 2, 30) : never
-    this.dip = new Dip({
-      from,
-      before: flights.toCohort(),
-      concurrency,
-      latency,
-      target,
-      timeout: settings.timeout,
-      size
-    })
+    this.dip = new Dip({ from, before: flights.toCohort(), concurrency, latency, target, timeout, size })
     this.reason = "Measuring"
   }
 
@@ -256,11 +248,8 @@ export class AdaptiveLimit {
   private adopt(dip: Dip, measured: number, latency: Latency, timedOut: boolean): void {
     const { answered } = dip.probes
     const { baseline } = latency
-    const changed = latency.measured(
-      measured,
-      answered,
-      this.congested ? (dip.isAlarm ? maxAlarmRaise : maxRaise) : never
-    )
+    const raise = this.congested ? maxRaise[dip.isAlarm ? "alarm" : "scheduled"] : never
+    const changed = latency.measured(measured, answered, raise)
     const helped = exceeds(dip.latency, measured, latency.margin(answered, 1))
     this.congested ||= helped || (changed && dip.isAlarm)
     if (changed) this.settled = latency.recent

@@ -55,7 +55,7 @@ export class Dip {
     this.start = start
     this.concurrency = start.concurrency
     this.latency = start.latency
-    this.nextAt = this.pauseEnd = start.from + start.latency + skewMillis
+    this.nextAt = this.pauseEnd = start.from + Math.min(start.latency, start.timeout) + skewMillis
   }
 
   get isAlarm(): boolean {
@@ -118,7 +118,7 @@ export class Dip {
     // The earliest of them were sent before the queue was long, so the time that it took to drain may say more.
     const latency =
       before.answered > 0 && !this.timedOut
-        ? Math.max(this.latency, before.latency, now - before.lastSentAt)
+        ? Math.max(this.latency, before.latency, Math.min(now - before.lastSentAt, 3 * before.latency))
         : this.latency
     if (isAlarm) this.pauseEnd = from + latency + skewMillis
     this.drained = true

@@ -139,6 +139,17 @@ describe("an adaptive limit", () => {
     expect(yield* burst).toHaveLength(500)
   })
 
+  simulated(
+    "serves traffic after an hour of quiet that followed slow answers, though the first call hangs",
+    function* () {
+      const { protect } = yield* adaptive()
+      yield* offer(100, 5_000, protect(delayed(50, ok)))
+      yield* Effect.replicateEffect(protect(delayed(200, ok)), 3, { concurrency: 3 })
+      yield* H.delayed(3_600_000, Effect.exit(protect(Effect.never)))
+      expect(H.tally(yield* offer(10, 3_000, protect(delayed(50, ok))))).toEqual({ ok: 300 })
+    }
+  )
+
   simulated("is not shrunk by callers who cancel", function* () {
     const { policy, protect } = yield* adaptive({ initialLimit: 50 })
     yield* offer(1, 200, Effect.timeout(protect(Effect.never), 5))
