@@ -30,8 +30,8 @@ export class SendRate extends KeyedState {
   rate = Number.POSITIVE_INFINITY
   /** The share of calls that were held back in the last round. */
   heldShare = 0
-  /** By tenant: how far its refusals are ahead of its acceptances, if they are. */
-  refusedTenants: Map<string, number> | undefined = undefined
+  /** Once a tenant has been refused: how far each one's refusals lead its acceptances. Calls that name none are one. */
+  refusedTenants: Map<string | undefined, number> | undefined = undefined
   private round = new Round(0)
   private judgeAt = 0
   private nextAt = 0

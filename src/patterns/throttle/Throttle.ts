@@ -44,11 +44,10 @@ export class Throttle implements Guard, Permit {
     const rate = this.rateOf(call)
     if (rate === undefined) return this
     const { settings } = this.self
-    const { tenant } = call
     const now = call.now()
     rate.lastUsed = now
     rate.advance(now, call.clock, settings)
-    const exempt = tenant !== undefined && (rate.refusedTenants?.get(tenant) ?? 0) < tenantRefusals
+    const exempt = rate.refusedTenants !== undefined && (rate.refusedTenants.get(call.tenant) ?? 0) < tenantRefusals
     if (!exempt && !rate.admits(call.rank, now, settings.window)) {
       this.refused++
       return this.refusal
@@ -66,7 +65,7 @@ export class Throttle implements Guard, Permit {
     else if (started && outcome !== "ignored") {
       const rate = this.rateOf(call)
       rate?.accepted(call.startedAt, this.self.settings.window)
-      if (rate?.refusedTenants && call.tenant !== undefined) this.count(rate.refusedTenants, call, call.tenant, -1)
+      if (rate) this.count(rate, call, -1)
     }
   }
 
@@ -94,22 +93,21 @@ export class Throttle implements Guard, Permit {
 
   private noteRefusal(call: Result["call"], busy: boolean): void {
     const { rates } = this
-    const { tenant } = call
     const rate = rates.acquire(call.key, call)
     if (rate === undefined) return
     this.everRefused = true
     rate.refused(busy, call.startedAt)
     rates.release(rate)
-    if (tenant === undefined) return
-    rate.refusedTenants ??= new Map()
-    this.count(rate.refusedTenants, call, tenant, 1)
+    if (call.tenant !== undefined) rate.refusedTenants ??= new Map()
+    this.count(rate, call, 1)
   }
 
-  private count(tenants: Map<string, number>, { key }: Call, tenant: string, change: number): void {
+  private count({ refusedTenants: tenants }: SendRate, { key, tenant }: Call, change: number): void {
+    if (tenants === undefined) return
     const lead = Math.min(2 * tenantRefusals, (tenants.get(tenant) ?? 0) + change)
     if (lead > 0) tenants.set(tenant, lead)
     else tenants.delete(tenant)
-    const [oldest] = tenants.size > (key === undefined ? this.rates.maxKeys : tenantsPerKey) ? tenants.keys() : []
-    if (oldest !== undefined) tenants.delete(oldest)
+    if (tenants.size > (key === undefined ? this.rates.maxKeys : tenantsPerKey))
+      tenants.delete(tenants.keys().next().value)
   }
 }

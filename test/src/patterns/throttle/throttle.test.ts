@@ -110,8 +110,9 @@ describe("the throttle", () => {
     const policy = yield* throttled()
     const spent = offer(1, 5_000, policy.protectWith({ tenant: "spent" })(status(429)))
     const other = offer(10, 5_000, policy.protectWith({ tenant: "other" })(ok))
-    const [ofSpent, ofOther] = (yield* Effect.all([spent, other], { concurrency: 2 })).map(tally)
-    expect(ofOther).toEqual({ ok: 500 })
+    const unnamed = offer(10, 5_000, policy.protect(ok))
+    const [ofSpent, ...ofOthers] = (yield* Effect.all([spent, other, unnamed], { concurrency: 3 })).map(tally)
+    expect(ofOthers).toEqual([{ ok: 500 }, { ok: 500 }])
     expect(ofSpent?.Throttled).toBeGreaterThan(2_500)
   })
 
