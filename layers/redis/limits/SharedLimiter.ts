@@ -15,8 +15,8 @@ const refusalHoldsMillis = 100
 /** The time of a charge whose refund a bucket is to take whole, however much it has refilled since. */
 const justNow = Number.MAX_SAFE_INTEGER
 
-type TurnedAway = Refusal | Effect.Effect<never>
-type Refused = Array<readonly [Waiter, TurnedAway]>
+type Rejection = Refusal | Effect.Effect<never>
+type Refused = Array<readonly [Waiter, Rejection]>
 
 /**
  * Takes a limiter's place, and has Redis charge its limits. Calls wait in the usual queue, for the room that Redis last
@@ -120,7 +120,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   }
 
   /** Redis is asked about a new call, unless this replica knows already that it must wait or go. */
-  private route(charge: Charge<SharedMeter>, justDenied = false): "redis" | "queue" | TurnedAway {
+  private route(charge: Charge<SharedMeter>, justDenied = false): "redis" | "queue" | Rejection {
     const { queue, common } = this
     const { state, cost, call } = charge
     const isClear = queue.isClear(state)
