@@ -124,6 +124,7 @@ export class AdaptiveLimit {
     const { latency, dip, shedding, window } = this
     this.limitedAt = now
     if (latency === undefined) return
+    if (!dip) this.flights.suspect(this.flights.size, now)
     if (queued === 0 || !this.congested || dip?.isAlarm) shedding.watchFrom(now, queued, window)
     else if (!dip) shedding.check(now, queued, window, this.expected(latency))
     if (!dip && (waited > 2 * latency.baseline || shedding.active)) this.pressedAt = now
@@ -186,6 +187,7 @@ export class AdaptiveLimit {
   private steer(latency: Latency, elapsed: number, waiting: boolean, strained: boolean): void {
     const { window } = this
     this.congested ||= strained
+    if (strained && waiting) this.shedding.lost(window)
     if (strained || latency.recent > latency.target) this.heldAt = window
     else if (!this.congested && !waiting && elapsed < never) {
       latency.learnSlowly(elapsed, window)
@@ -264,7 +266,7 @@ export class AdaptiveLimit {
     if (helped || timedOut) this.set(during, timedOut ? "Timeouts" : "Measured")
     else if (changed) this.set(Math.max(this.window, (0.8 * target) / Math.max(calmGap, gap)), "Measured")
     this.measuredWindow = this.window
-    this.heldAt = helped && !changed ? this.window : 0
+    this.heldAt = helped && !changed && !timedOut ? this.window : 0
     latency.recent = this.settled = measured
     this.shedding.stop()
     this.flights.clearSuspicion()

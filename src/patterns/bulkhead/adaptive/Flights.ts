@@ -55,8 +55,13 @@ export class Flights {
   add(flight: Flight, expired: number): void {
     for (let old = this.line.first; old && old.since <= expired + rounding; old = this.line.first) this.remove(old)
     flight.place = this.line.join(flight)
-    const run = suspiciousRun / Math.max(0.1, 1 - this.lostShare) ** 1.7
-    if (++this.unanswered >= run) this.unansweredSince = Math.min(this.unansweredSince, flight.since)
+    this.suspect(++this.unanswered, flight.since)
+  }
+
+  /** Starts the clock on these attempts, if there are enough of them. A prompt answer stops it. */
+  suspect(attempts: number, now: number): void {
+    if (this.unansweredSince <= now || attempts < suspiciousRun) return
+    if (attempts >= suspiciousRun / Math.max(0.1, 1 - this.lostShare) ** 1.7) this.unansweredSince = now
   }
 
   /** Returns whether it was lost: `veryLate`, though a later attempt was prompt. */
