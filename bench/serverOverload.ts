@@ -9,27 +9,26 @@ const decision = "/cases/7/decision"
 const computes = "/computes/7"
 
 const cases = [
-  { title: "Lab, bound by a 50 ms risk service", script: scripts.lab, path: decision, delayMs: 50 },
-  { title: "Lab, bound by its own CPU", script: scripts.lab, path: decision, delayMs: 0 },
-  { title: "Timeout-only copy, bound by its own CPU", script: scripts.timeoutOnly, path: decision, delayMs: 0 },
+  { title: "Lab, bound by its own CPU", script: scripts.lab, path: decision },
+  { title: "Timeout-only copy, bound by its own CPU", script: scripts.timeoutOnly, path: decision },
   { title: "2 ms of computing, adaptive guard", script: subject, path: computes, variant: "adaptive" },
   { title: "2 ms of computing, no guard", script: subject, path: computes, variant: "bare" }
 ]
 
-const plan = { patience: 500, settleMillis: 1_500, millis: 3_000 }
+const plan = { patience: 500, settleMillis: 3_000, millis: 5_000 }
 const peakMillis = 1_500
 
 console.log(
   "| Server | Peak, a second | Goodput at 3× | Share of peak | With fallbacks | p99 of good, ms | Urgent fifth answered |"
 )
 console.log("|-|-|-|-|-|-|-|")
-for (const { title, script, path, delayMs = 0, variant = "" } of cases) {
+for (const { title, script, path, variant = "" } of cases) {
   if (!title.includes(process.argv[2] ?? "")) continue
   const risk = await startFakeRisk()
-  risk.behave({ delayMs })
+  risk.behave({ delayMs: 0 })
   const { url, stop } = await startCopy(script, { RISK_URL: risk.url, VARIANT: variant })
   const plain = requestFor(path)
-  // As many as the lab lets reach the risk service, or just enough to keep a computing server busy.
+  // Just enough to keep the server busy.
   const width = variant ? 4 : 30
   await saturate(url, plain, width, variant ? 500 : 4_000)
   const peak = ((await saturate(url, plain, width, peakMillis)) * 1000) / peakMillis

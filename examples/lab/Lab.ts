@@ -22,8 +22,7 @@ const serverOptions = Effect.gen(function* () {
   const riskIsUp = Effect.map(circuitBreaker.state, (state) => state !== "Open" && state !== "ForcedOpen")
   return {
     deadline: "5 seconds",
-    // Requests that wait for the risk service cost this process little. The floor keeps room beside them.
-    guard: { maxConcurrent: "adaptive", minLimit: 64 },
+    guard: { maxConcurrent: "adaptive" },
     routes: {
       // Serving it costs no more than refusing it.
       "GET /cases/:id": { guard: false },

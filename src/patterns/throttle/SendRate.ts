@@ -14,7 +14,9 @@ const worthwhile = 0.75
 /** Further cuts that come to this much, though older ones fade, show that cutting does not help. */
 const futile = 0.55
 const remembered = 0.8
-/** So does a share of acceptances that has not risen by this much. */
+/** Another client may have been late to throttle, so the rate is held for this many such rounds first. */
+const toleratedDoubts = 3
+/** Nor does it help with a share of acceptances that has not risen by this much. */
 const leastGain = 1.15
 /** With no refusal in this many attempts, or in more than a window's worth, the dependency has room again. */
 const cleanRun = 20
@@ -45,6 +47,7 @@ export class SendRate extends KeyedState {
   private batchBusy = 0
   private shareUnthrottled = 1
   private cuts = 1
+  private doubts = 0
   private normalShare = 1
   private failedExperiments = 0
   private retestAt = 0
@@ -121,13 +124,16 @@ export class SendRate extends KeyedState {
     else if (!throttling) {
       const cut = wanted * (1 + Math.sqrt((1 - share) / (share * round.sent))) <= worthwhile * passed
       this.shareUnthrottled = share
+      this.doubts = 0
       if (cut) this.rate = wanted
       this.partial = cut
-    } else if (this.cuts < futile || share < leastGain * this.shareUnthrottled)
-      this.giveUp(share, now, timeOfDay, window)
-    else {
+    } else if (share < leastGain * this.shareUnthrottled) this.giveUp(share, now, timeOfDay, window)
+    else if (this.cuts < futile) {
+      this.cuts = 1
+      if (++this.doubts > toleratedDoubts) this.giveUp(share, now, timeOfDay, window)
+    } else {
       this.rate = wanted
-      if (change >= 1) this.failedExperiments = 0
+      if (change >= 1) this.failedExperiments = this.doubts = 0
       if (change >= 1 && round.held === 0) this.lift()
     }
   }
