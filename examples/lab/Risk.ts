@@ -6,7 +6,7 @@ import { ResilientClient } from "effect-resilience/layers/http"
 import { startFakeRisk } from "./fakeRisk.ts"
 import * as settings from "./settings.ts"
 
-/** Its one number, the timeout, is in policies.yml, which can change while the lab runs. */
+/** Its numbers are in policies.yml, which can change while the lab runs. */
 export class RiskPolicy extends Policy.Service<RiskPolicy>()("risk", { ...Policy.adaptive, idempotent: true }) {}
 
 const fakeUrl = Effect.gen(function* () {

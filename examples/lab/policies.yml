@@ -3,4 +3,7 @@
 resilience:
   risk:
     timeout: 800ms
+    bulkhead:
+      # A case that cannot be scored soon goes to manual review, so it need not wait the default of two timeouts.
+      maxWait: 100ms
     expected: []
