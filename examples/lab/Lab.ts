@@ -22,7 +22,8 @@ const serverOptions = Effect.gen(function* () {
   const riskIsUp = Effect.map(circuitBreaker.state, (state) => state !== "Open" && state !== "ForcedOpen")
   return {
     deadline: "5 seconds",
-    guard: { maxConcurrent: "adaptive" },
+    // Requests that wait for a hung risk service cost this process little. The floor keeps room for them.
+    guard: { maxConcurrent: "adaptive", minLimit: 48 },
     routes: {
       // Serving it costs no more than refusing it.
       "GET /cases/:id": { guard: false },
