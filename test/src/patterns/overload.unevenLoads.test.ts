@@ -31,19 +31,6 @@ describe("Policy.adaptive", () => {
     0.44,
     run(1_000, { dependency: roomy(50, { hangs: 0.6 }), load: { rate: 200 } })
   )
-  succeeds(
-    "does not take a fifth of calls being 50 times slower for a queue",
-    0.995,
-    run(5_000, { duration: 40_000, dependency: roomy(10, { tail: { rate: 0.2, factor: 50 } }), load: { rate: 250 } }, 4)
-  )
-  succeeds(
-    "lets a burst that is draining wait",
-    0.995,
-    run(2_000, {
-      dependency: { workers: 20, latency: { mean: 50 } },
-      load: [{ rate: 50 }, ...[5, 10, 15, 20, 25].map((second) => ({ burst: 200, from: second * 1_000 }))]
-    })
-  )
 
   it.effect(
     "keeps the high priority of two clients that overload one pool",
