@@ -52,14 +52,12 @@ export class BulkheadState extends KeyedState implements Issuer {
   adaptive: AdaptiveLimit | undefined
   /** Made when first needed: for a tenant, or a call that has to wait. */
   fairQueue: FairQueue | undefined = undefined
-  readonly tryTake: Effect.Effect<boolean>
   /**
    * How many permits of calls that have ended are being kept for the next. A trip through the Semaphore takes six
    * operations of Effect's run loop, which cost more than all the rest of the bulkhead.
    */
   private spares = 0
   private reportedLimit: number
-  private readonly giveBack: Effect.Effect<unknown>
   private readonly group: BulkheadGroup
   private readonly permits: Semaphore.Semaphore
   /** Serves the queue when an adaptive limit is waiting for a moment, and not for an answer. */
@@ -75,8 +73,14 @@ export class BulkheadState extends KeyedState implements Issuer {
     this.reportedLimit = this.adaptive?.limit ?? maxConcurrent
     this.size = maxConcurrent
     this.permits = Semaphore.makeUnsafe(maxConcurrent)
-    this.tryTake = this.permits.takeIfAvailable(1)
-    this.giveBack = this.permits.release(1)
+  }
+
+  get tryTake(): Effect.Effect<boolean> {
+    return this.permits.takeIfAvailable(1)
+  }
+
+  private get giveBack(): Effect.Effect<unknown> {
+    return this.permits.release(1)
   }
 
   get limit(): number {
