@@ -27,7 +27,7 @@ export interface TaskAttempt {
  */
 export type Task = (attempt: TaskAttempt) => () => void
 
-/** The task as the work of an ordinary call. */
+/** The task as the work of an ordinary call. It finds its attempt in the context, so give the call `needsNesting`. */
 export const fromTask = (task: Task): AnyEffect =>
   Effect.callback((resume) => {
     const fiber = Fiber.getCurrent() as AnyFiber
@@ -59,7 +59,8 @@ export class DirectCall implements TaskAttempt {
 
   /** `idle` is a fiber that never ends. It gives patterns the caller's services until the call has a fiber of its own. */
   constructor(engine: Engine, task: Task, options: RunOptions, idle: AnyFiber, onExit: (exit: AnyExit) => void) {
-    const call = new Call(engine, fromTask(task), options, idle, Effect.interruptible)
+    const nesting = engine.timed ? options : { ...options, needsNesting: true }
+    const call = new Call(engine, fromTask(task), nesting, idle, Effect.interruptible)
     this.attempt = call
     this.task = task
     this.onExit = onExit

@@ -92,6 +92,14 @@ export const finish = (call: Call, limit: TimeLimit | undefined, exit: AnyExit):
   }
 }
 
+/** Only a standalone pattern whose one permit says so can do without. */
+const needsNesting = ({ policy, options, isWhole, top }: Call): boolean =>
+  policy.timed ||
+  options.needsNesting === true ||
+  !isWhole ||
+  top?.permit?.needsNesting !== false ||
+  top.outer !== undefined
+
 /** Runs what `start` gave, and goes on with its result however it ends. `then` is called in a step of the engine. */
 export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {
   const { timeout, context } = call
@@ -101,7 +109,7 @@ export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, resul
     const timed = new TimedWork(call.timers, call.timeLimit, call.ownDeadline, call)
     running = timed.run(running, context, call.now(), timeout)
     limit = timed
-  } else if (call.policy.timed || !call.isWhole || call.top?.permit?.needsNesting !== false || call.top.outer) {
+  } else if (needsNesting(call)) {
     // Calls that the work makes find their enclosing attempt in the context. This is `provideService` with no frame.
     limit = new TimeLimit(call.timeLimit, none, call)
     call.fiber.setContext(limit.inside(context))
