@@ -50,9 +50,18 @@ const runWith = (engine: Engine, work: UserEffect, options: OptionsWithFallback)
   })
 }
 
+/** Made once for each running pattern, since a worker asks for its breaker's before every message. */
+const controlsByPattern = new WeakMap<object, unknown>()
+
+const controls = <Running extends object, Controls>(
+  found: Running | undefined,
+  controlsOf: (running: Running) => Controls
+): Controls | undefined => {
+  if (found && !controlsByPattern.has(found)) controlsByPattern.set(found, controlsOf(found))
+  return found && (controlsByPattern.get(found) as Controls)
+}
+
 const policyOf = (engine: Engine): ReturnType<typeof protectorOf> => {
-  const controls = <Running, Controls>(found: Running | undefined, controlsOf: (running: Running) => Controls) =>
-    found && controlsOf(found)
   const policy = {
     ...protectorOf(engine, (work, options) => runWith(engine, work, options)),
     snapshot: Effect.map(Clock.Clock, (clock) => engine.snapshot(nowOf(clock))),

@@ -31,6 +31,8 @@ export interface BulkheadSnapshot extends Readonly<BulkheadCounts> {
   readonly keys: number
 }
 
+type Entry = Decision | Effect.Effect<Decision>
+
 const lenderIn = (permit: Permit | undefined): Lender | undefined =>
   permit instanceof BulkheadWaiter ? permit.permit : permit instanceof Lender ? permit : undefined
 
@@ -54,7 +56,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
     this.states = new KeyTable(self.policy.settings.maxKeys, (key) => new BulkheadState(this, key))
   }
 
-  enter(call: Call): Decision | Effect.Effect<Decision> {
+  enter(call: Call): Entry {
     const state = this.states.acquire(this.keyOf(call), call)
     if (state === undefined) return this.refuse(call, undefined, "TooManyKeys")
     const tenant = (call.tenant === undefined ? state.fairQueue : state.fairQueueOrNew())?.enter(call)
@@ -71,7 +73,8 @@ export class Bulkhead implements Guard, BulkheadGroup {
         tenant.inFlight--
         state.fairQueue?.waiting.reorder(tenant)
       }
-      return this.withoutPermit(state, tenant, call)
+      const entry = this.withoutPermit(state, tenant, call)
+      return Effect.isEffect(entry) ? (entry as Effect.Effect<Decision>) : Effect.succeed(entry)
     })
   }
 
@@ -131,11 +134,11 @@ export class Bulkhead implements Guard, BulkheadGroup {
     return this.settings.maxWait > 0 && this.settings.maxQueue > 0
   }
 
-  private withoutPermit(state: BulkheadState, tenant: TenantState | undefined, call: Call): Effect.Effect<Decision> {
+  private withoutPermit(state: BulkheadState, tenant: TenantState | undefined, call: Call): Entry {
     const lender = lenderIn(call.enclosingPermit((permit): permit is Permit => lenderIn(permit)?.issuer === state))
     if (lender?.isLent === false) {
       state.leave(tenant)
-      return Effect.succeed(new Loan(lender))
+      return new Loan(lender)
     }
     if (state.adaptive && !tenant?.atCap) {
       const now = call.now()
@@ -145,16 +148,11 @@ export class Bulkhead implements Guard, BulkheadGroup {
     return this.enqueue(state, tenant, call, lender)
   }
 
-  private enqueue(
-    state: BulkheadState,
-    entered: TenantState | undefined,
-    call: Call,
-    lender?: Lender
-  ): Effect.Effect<Decision> {
-    const refuse = (tenant: TenantState | undefined, reason: BulkheadFull["reason"]): Effect.Effect<Decision> => {
+  private enqueue(state: BulkheadState, entered: TenantState | undefined, call: Call, lender?: Lender): Entry {
+    const refuse = (tenant: TenantState | undefined, reason: BulkheadFull["reason"]): Refusal => {
       if (!call.speculative && !tenant?.atCap) state.adaptive?.lost()
       state.leave(tenant)
-      return Effect.succeed(this.refuse(call, tenant, reason))
+      return this.refuse(call, tenant, reason)
     }
     if (!this.queues && state.inFlight < state.limit && state.reservedAbove(call)) return refuse(entered, "Shed")
     if (!this.queues || call.speculative) return refuse(entered, "NoPermit")
@@ -173,7 +171,7 @@ export class Bulkhead implements Guard, BulkheadGroup {
     const waiter = new BulkheadWaiter(this, state, tenant, call)
     lender?.addBorrower(waiter)
     // A permit may have come free between our finding none and our joining the queue.
-    return state.inFlight < state.size ? Effect.as(state.serve(), waiter) : Effect.succeed(waiter)
+    return state.inFlight < state.size ? Effect.as(state.serve(), waiter) : waiter
   }
 
   private shedStale(state: BulkheadState, tenant: TenantState, call: Call): void {

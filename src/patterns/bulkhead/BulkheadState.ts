@@ -193,12 +193,11 @@ export class BulkheadState extends KeyedState implements Issuer {
     }
     this.leave(tenant)
     // Under a limit that has been lowered, the permit is one too many.
-    if (this.queued === 0 && this.inFlight + this.spares < this.size) {
-      this.spares++
-      return undefined
-    }
-    const mayHaveWaiters = this.group.settings.maxWait > 0 || this.queued > 0
-    return mayHaveWaiters ? Effect.flatMap(this.giveBack, () => this.serve()) : this.giveBack
+    if (this.inFlight + this.spares >= this.size) return Effect.flatMap(this.giveBack, () => this.serve())
+    const waiter = this.mayServe() ? this.nextWaiter() : undefined
+    if (waiter) waiter.admit()
+    else this.spares++
+    return waiter && this.inFlight < this.size && this.queued > 0 ? this.serve() : undefined
   }
 
   /** A call is done with this state, whether or not it had a permit. */
@@ -209,8 +208,7 @@ export class BulkheadState extends KeyedState implements Issuer {
 
   /** Hands free permits to waiters. Run it, uninterruptibly, after anything that adds either. */
   serve(): Effect.Effect<void> {
-    const next = this.queued > 0 ? this.fairQueue?.waiting.next?.waiters.first : undefined
-    if (next === undefined || !this.allows(next.call, true)) return Effect.void
+    if (!this.mayServe()) return Effect.void
     return Effect.flatMap(this.takeSpare() ? Effect.succeed(true) : this.tryTake, (taken) => {
       if (!taken) return Effect.void
       const waiter = this.nextWaiter()
@@ -252,6 +250,11 @@ export class BulkheadState extends KeyedState implements Issuer {
 
   private get tenantsToRemember(): number {
     return this.key === undefined ? this.group.states.maxKeys : tenantsPerKey
+  }
+
+  private mayServe(): boolean {
+    const next = this.queued > 0 ? this.fairQueue?.waiting.next?.waiters.first : undefined
+    return next !== undefined && this.allows(next.call, true)
   }
 
   private nextWaiter(): Queued | undefined {

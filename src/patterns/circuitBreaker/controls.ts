@@ -65,7 +65,11 @@ const controlsOf = (breaker: Breaker, key?: string): Controls => {
     transitions: breaker.self.policy.events.stream((event) =>
       isTransition(event) && (key === undefined || event.key === key) ? event : undefined
     ),
-    awaitAllowed: asCaller((tenant, time) => awaitAllowed(breaker, key, tenant, time)),
+    awaitAllowed: asCaller((tenant, time) =>
+      tenant === undefined && breaker.circuits.keys.peek(key)?.admits(time)
+        ? Effect.void
+        : awaitAllowed(breaker, key, tenant, time)
+    ),
     forceOpen: enter("ForcedOpen"),
     disable: enter("Disabled"),
     metricsOnly: enter("MetricsOnly"),
