@@ -5,7 +5,8 @@ const conditions = ["effect-resilience-source", "node"]
 
 /** Tests that start no server or subprocess, and patch no global. They share a worker, which saves loading Effect for each. */
 const inProcess = ["test/{src,schedules,fuzz,layers/chaos,layers/config}/**/*.test.ts"]
-const exceptions = ["test/**/{clocks,types,sdk,express,lab,source}.test.ts"]
+/** In the same folders, but they start one, patch the clock, or simulate for many seconds. */
+const exceptions = ["test/**/{clocks,types,sdk,express,lab,source,overload.goals}.test.ts"]
 
 export default defineConfig({
   ssr: { resolve: { conditions } },
