@@ -31,7 +31,7 @@ const outermost = <A, E, R>(
   const protocol: Adapter.Protocol = {
     // An injected fault takes the work's place, so its attempt has no transaction.
     read: (exit, attempt) => (latest?.attempt === attempt ? readTransaction(exit, latest) : undefined),
-    forbidsRetry: () => (latest?.commitResult ? "NotIdempotent" : undefined)
+    forbidsRetry: () => (latest?.mayHaveCommitted ? "NotIdempotent" : undefined)
   }
   const begin = (attempt: Adapter.Attempt): Effect.Effect<A, E | SqlError, R> => {
     const transaction = new Transaction(attempt)

@@ -43,8 +43,8 @@ export type Phase = "beginning" | "running" | "rollingBack" | "readyToCommit" | 
 export class Transaction {
   readonly attempt: Adapter.Attempt
   phase: Phase = "beginning"
-  /** Set if COMMIT landed, or may have. */
-  commitResult: Adapter.AnyExit | undefined = undefined
+  /** Whether COMMIT landed, or may have. */
+  mayHaveCommitted = false
 
   constructor(attempt: Adapter.Attempt) {
     this.attempt = attempt
@@ -88,20 +88,19 @@ export class Transaction {
     this.enter("committing")
     Deferred.doneUnsafe(mayCommit, Exit.void)
     const limit = timeLeft(this.attempt) + graceMillis
-    return Effect.flatMap(this.awaitEnd(fiber, limit), (exit = unanswered()) => {
+    return Effect.flatMap(this.awaitEnd(fiber, limit), (exit = unanswered()): Exit.Exit<A, E | SqlError> => {
       const known = Exit.isSuccess(exit) || this.phase === "committed"
       if (!known && wasRejected(Cause.squash(exit.cause))) {
         this.enter("rollingBack")
         return exit
       }
-      const result: Exit.Exit<A, E | SqlError> = known ? exit : Exit.fail(inDoubt(Cause.squash(exit.cause)))
-      this.commitResult = result
-      return result
+      this.mayHaveCommitted = true
+      return known ? exit : Exit.fail(inDoubt(Cause.squash(exit.cause)))
     })
   }
 
   private stop(fiber: Fiber.Fiber<unknown, unknown>): Effect.Effect<void> {
-    if (this.commitResult) return Effect.void
+    if (this.mayHaveCommitted) return Effect.void
     fiber.interruptUnsafe()
     return Effect.flatMap(this.awaitEnd(fiber, graceMillis), (exit) =>
       exit && Exit.isFailure(exit) && Cause.hasDies(exit.cause)
