@@ -74,7 +74,12 @@ try {
 
   risk.behave({ status: 500 })
   const decide = async (lab: Copy) => (await fetch(`${lab.url}/cases/7/decision`)).text()
-  await Promise.all(labs.slice(0, 2).flatMap((lab) => Array.from({ length: 10 }, () => decide(lab))))
+  const failUntilOpen = async (lab: Copy) => {
+    for (let round = 0; round < 20 && !(await riskIsOpen(lab)); round++) {
+      await Promise.all(Array.from({ length: 10 }, () => decide(lab)))
+    }
+  }
+  await Promise.all(labs.slice(0, 2).map(failUntilOpen))
   const openedIn = await millisUntil(riskIsOpen)
   report("Two copies open: until all are, ms", openedIn, "at most 1000", openedIn <= 1_000)
 } finally {
