@@ -31,7 +31,7 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
 
     it.live("lengthens the wait with each failed round, whichever replica probed", () =>
       Effect.gen(function* () {
-        const openFor = { initial: 10, factor: 2, jitter: "none" } as const
+        const openFor = { initial: 150, factor: 2, jitter: "none" } as const
         const { breakers, record } = yield* fleetOf(2, { openFor }, { quorum: 1 })
         yield* fail(breakers[0])
         yield* reach("HalfOpen", breakers)
@@ -39,14 +39,14 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
           yield* (yield* startProbe(breakers[round % 2])).fail
           yield* eventually(Effect.map(record, ({ verdict }) => verdict.round === round))
           const { verdict } = yield* record
-          expect(verdict.openUntil - verdict.at).toBe(10 * 2 ** round)
+          expect(verdict.openUntil - verdict.at).toBe(150 * 2 ** round)
         }
       })
     )
 
     it.live("frees the slot of a probe that is interrupted", () =>
       Effect.gen(function* () {
-        const { breakers } = yield* fleetOf(2, { openFor: 20, probeTimeout: "1 hour" }, { quorum: 1 })
+        const { breakers } = yield* fleetOf(2, { openFor: 150, probeTimeout: "1 hour" }, { quorum: 1 })
         yield* fail(breakers[0])
         yield* reach("HalfOpen", breakers)
         // Once while it asks for its slot, and once while it runs.
@@ -59,7 +59,7 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
 
     it.live("keeps the slot of a probe that is still running", () =>
       Effect.gen(function* () {
-        const { breakers, record } = yield* fleetOf(2, { openFor: 20 }, { quorum: 1 })
+        const { breakers, record } = yield* fleetOf(2, { openFor: 150 }, { quorum: 1 })
         yield* fail(breakers[0])
         yield* Effect.andThen(reach("HalfOpen", breakers), startProbe(breakers[1]))
         const leaseEnds = Effect.map(record, ({ probes = {} }) => Math.max(...Object.values<number>(probes)))
@@ -70,7 +70,7 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
 
     it.live("does not stay half-open when the verdict is lost while the slots are in use elsewhere", () =>
       Effect.gen(function* () {
-        const { breakers, hash } = yield* fleetOf(2, { openFor: 20, probes: 2 }, { quorum: 1 })
+        const { breakers, hash } = yield* fleetOf(2, { openFor: 150, probes: 2 }, { quorum: 1 })
         const [a, b] = breakers
         yield* fail(a)
         yield* reach("HalfOpen", breakers)
@@ -92,7 +92,7 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
             // Redis grants the slot and its answer is lost, or never hears the report.
             return Effect.andThen(op === "probe" ? send : Effect.void, new Redis.RedisError({ cause: "reset" }))
           })
-          const { breakers, record } = yield* fleetOf(2, { openFor: 20, probes: 2 }, { quorum: 1, client })
+          const { breakers, record } = yield* fleetOf(2, { openFor: 150, probes: 2 }, { quorum: 1, client })
           yield* fail(breakers[0])
           yield* reach("HalfOpen", breakers)
           yield* (yield* startProbe(breakers[1])).pass
@@ -105,7 +105,7 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
 
     it.live("ignores the late result of a probe whose lease has ended", () =>
       Effect.gen(function* () {
-        const { breakers, record } = yield* fleetOf(2, { openFor: 20, probeTimeout: 500 }, { quorum: 1 })
+        const { breakers, record } = yield* fleetOf(2, { openFor: 150, probeTimeout: 500 }, { quorum: 1 })
         yield* fail(breakers[0])
         yield* reach("HalfOpen", breakers)
         const late = yield* startProbe(breakers[0])
