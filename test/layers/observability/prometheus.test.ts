@@ -81,6 +81,8 @@ describeWith("prometheus", "a real Prometheus", (prometheus) => {
     risk.behave({ status: 500 })
     await callUntil('ALERTS{alertname="ResilienceBreakerOpen",name="risk"}')
     await callUntil('resilience_fallback_calls_total{name="risk"} > 0')
+    // A rate needs two scrapes that differ, and the breaker could close before the second.
+    await callUntil('rate(resilience_refusals_total{name="risk"}[1m]) > 0')
     risk.behave({})
     await callUntil('resilience_circuitbreaker_state{name="risk",state="closed"} == 1')
 
