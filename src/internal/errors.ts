@@ -17,9 +17,9 @@ export const isLocalRefusal = (error: unknown): boolean => localRefusals.has(err
 /** `instanceof` throws for a revoked proxy, from which no tag can be read. */
 const isOwnError = (error: unknown): error is ResilienceError => tagOf(error) !== undefined && isResilienceError(error)
 
-export const judgeOwnError: Judge = (error) => {
-  if (isLocalRefusal(error)) return { outcome: "ignored", source: tagOf(error) ?? "a refusal" }
-  if (!isOwnError(error)) return undefined
+export const judgeOwnError: Judge = ({ error, tag }) => {
+  if (isLocalRefusal(error)) return { outcome: "ignored", source: tag ?? "a refusal" }
+  if (tag === undefined || !isResilienceError(error)) return undefined
   return { outcome: isRefusal(error) ? "overloaded" : "transient", source: error._tag }
 }
 

@@ -1,3 +1,5 @@
+import type { Clues } from "./clues.ts"
+
 export const outcomes = [
   "success",
   "ignored",
@@ -35,8 +37,8 @@ export interface Verdict {
   readonly retryable?: false
 }
 
-/** Judges one error of a chain, or leaves it to the others. `wrappers` are the errors around it. */
-export type Judge = (error: unknown, wrappers: ReadonlyArray<unknown>) => Verdict | undefined
+/** Judges one error of a chain, or leaves it to the others. `chain` starts with the errors around it. */
+export type Judge = (clues: Clues, chain: ReadonlyArray<Clues>) => Verdict | undefined
 
 /** Makes a table from lists of names that are separated by white space. */
 export const outcomesByName = (lists: { readonly [O in Outcome]?: string }): ReadonlyMap<unknown, Outcome> =>

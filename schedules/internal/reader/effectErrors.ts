@@ -1,5 +1,6 @@
 // Judges Effect's own errors. Most are in unstable modules, which this entry must not load, so they are known by tag.
-import { fieldAt, fieldOf, tagOf } from "./fields.ts"
+import type { Clues } from "./clues.ts"
+import { fieldOf, tagOf } from "./fields.ts"
 import { type Judge, type Outcome, outcomesByName, verdictOf } from "./Reading.ts"
 
 const unbuiltRequests = outcomesByName({ ignored: "EncodeError InvalidUrlError" })
@@ -34,27 +35,26 @@ const reasons: ReadonlyMap<unknown, ReadonlyMap<unknown, Outcome>> = new Map(
 )
 
 /** A reason that stands for an `HttpClientError` names that error's reason in a field. */
-const reasonNameOf = (error: unknown): unknown => {
-  const reason = fieldOf(error, "reason") ?? error
+const reasonNameOf = (reason: unknown): unknown => {
   const tag = tagOf(reason)
   if (tag === "HttpError" || tag === "HttpApiClientError") return fieldOf(reason, "kind")
   return tag === "NetworkError" ? fieldOf(reason, "reason") : tag
 }
 
-export const judgeEffectError: Judge = (error) => {
-  const tag = tagOf(error)
+export const judgeEffectError: Judge = ({ error, tag, reason }) => {
   // A `SchemaError` does not say whether the caller's input or the answer was wrong, so it blames nobody.
   if (tag === "SchemaError" || tag === "HttpBodyError") return verdictOf("ignored", tag)
-  const name = reasonNameOf(error)
-  const outcome = reasons.get(tag)?.get(name)
+  const byReason = reasons.get(tag)
+  if (byReason === undefined) return undefined
+  const name = reasonNameOf(reason ?? error)
+  const outcome = byReason.get(name)
   if (outcome) return verdictOf(outcome, `${tag} ${name}`)
-  const neverConnected =
-    tag === "SqlError" && name === "ConnectionError" && fieldAt(error, "reason", "operation") === "connect"
+  const neverConnected = tag === "SqlError" && name === "ConnectionError" && fieldOf(reason, "operation") === "connect"
   return neverConnected ? verdictOf("unsent", "SqlError ConnectionError") : undefined
 }
 
 /** The `httpApiStatus` of an error's Schema class, which every `HttpApiError` has. */
-export const annotatedStatusOf = (error: unknown): number | undefined => {
-  const status = fieldAt(error, "constructor", "ast", "annotations", "httpApiStatus")
+export const annotatedStatusOf = ({ errorClass }: Clues): number | undefined => {
+  const status = fieldOf(fieldOf(fieldOf(errorClass, "ast"), "annotations"), "httpApiStatus")
   return typeof status === "number" && status >= 400 ? status : undefined
 }

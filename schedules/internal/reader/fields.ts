@@ -31,7 +31,6 @@ export const keysOf = (value: unknown): ReadonlyArray<string> => {
   }
 }
 
-export const tagOf = (value: unknown): string | undefined => {
-  const tag = fieldOf(value, "_tag")
-  return typeof tag === "string" ? tag : undefined
-}
+export const textOf = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined)
+
+export const tagOf = (value: unknown): string | undefined => textOf(fieldOf(value, "_tag"))

@@ -22,8 +22,7 @@ const statuses: ReadonlyArray<readonly [name: string, outcome: Outcome]> = [
 ]
 
 /** A small `code` alone could be anything. A gRPC status comes with its trailers, whose class has a `get`. */
-export const judgeGrpcError: Judge = (error) => {
-  const code = fieldOf(error, "code")
+export const judgeGrpcError: Judge = ({ error, code }) => {
   if (typeof code !== "number" || !hasMethod(fieldOf(error, "metadata"), "get")) return undefined
   // A client reports its own limit on a message's size as RESOURCE_EXHAUSTED, which no wait will cure.
   const details = fieldOf(error, "details")

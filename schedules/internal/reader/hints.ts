@@ -1,5 +1,6 @@
 // What a server says about trying again.
 import { millisOf } from "../time.ts"
+import type { Clues } from "./clues.ts"
 import { callMethod, fieldOf, hasMethod, keysOf } from "./fields.ts"
 import type { HeaderLookup } from "./Reading.ts"
 
@@ -56,9 +57,10 @@ export const waitInHeaders = (header: HeaderLookup, now: () => number): number |
 }
 
 /** An error's `retryAfter`: any `Duration.Input`. */
-export const waitInField = (error: unknown): number | undefined => {
+export const waitInField = ({ retryAfter }: Clues): number | undefined => {
+  if (retryAfter === undefined) return undefined
   try {
-    const millis = millisOf(fieldOf(error, "retryAfter"))
+    const millis = millisOf(retryAfter)
     return millis !== undefined && millis >= 0 ? millis : undefined
   } catch {
     return undefined

@@ -1,5 +1,6 @@
 // Judges an HTTP answer by its status, and by what its headers and its error's code add.
-import { fieldAt, fieldOf, tagOf } from "./fields.ts"
+import type { Clues } from "./clues.ts"
+import { fieldAt, fieldOf } from "./fields.ts"
 import { shouldRetry } from "./hints.ts"
 import { type Judge, type Outcome, outcomesByName, type Verdict, verdictOf } from "./Reading.ts"
 import { type ResponseHead, responseInError } from "./responses.ts"
@@ -36,8 +37,8 @@ const awsErrors = outcomesByName({
   conflict: "TransactionConflictException"
 })
 
-const judgeAwsError = (error: unknown): Verdict | undefined => {
-  if (fieldOf(error, "$metadata") === undefined) return undefined
+const judgeAwsError = ({ error, $metadata }: Clues): Verdict | undefined => {
+  if ($metadata === undefined) return undefined
   const name = fieldOf(error, "name")
   const outcome = awsErrors.get(name)
   if (outcome) return verdictOf(outcome, `AWS ${name}`)
@@ -54,11 +55,11 @@ const tellsOfSpentQuota = (body: unknown): boolean =>
 
 const isOutOfQuota = (error: unknown): boolean => bodyPaths.some((path) => tellsOfSpentQuota(fieldAt(error, ...path)))
 
-export const judgeHttpError: Judge = (error) => {
-  const response = responseInError(error)
+export const judgeHttpError: Judge = (clues) => {
+  const response = responseInError(clues)
   if (response === undefined) return undefined
   // An error beside a 2xx is about the body, unless the caller chose to fail on that status.
-  if (response.status < 300 && tagOf(error) !== "StatusCodeError") return undefined
-  if (response.status === 429 && isOutOfQuota(error)) return verdictOf("exhausted", "code insufficient_quota")
-  return judgeAwsError(error) ?? judgeResponse(response)
+  if (response.status < 300 && clues.tag !== "StatusCodeError") return undefined
+  if (response.status === 429 && isOutOfQuota(clues.error)) return verdictOf("exhausted", "code insufficient_quota")
+  return judgeAwsError(clues) ?? judgeResponse(response)
 }

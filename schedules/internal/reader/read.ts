@@ -1,8 +1,8 @@
 // The one reader of results. It goes by shape, so that it imports no client and suits those that it has never seen.
 import * as Predicate from "effect/Predicate"
-import { chainOf, firstIn } from "./chain.ts"
+import { chainOf } from "./chain.ts"
+import { type Clues, cluesOf } from "./clues.ts"
 import { annotatedStatusOf, judgeEffectError } from "./effectErrors.ts"
-import { fieldOf } from "./fields.ts"
 import { judgeGrpcError } from "./grpc.ts"
 import { shouldRetry, waitInField, waitInHeaders } from "./hints.ts"
 import { judgeHttpError, judgeResponse } from "./http.ts"
@@ -74,36 +74,39 @@ export const readValue = (value: unknown, now: () => number): Reading => {
   return response.status < 400 ? new GoodResponse(response, now) : readingOf(judgeResponse(response), response, now)
 }
 
-const judges: ReadonlyArray<Judge> = [
-  judgeEffectError,
-  judgeLastingFailure,
-  judgeHttpError,
-  judgeGrpcError,
-  judgeSqlState,
-  judgeSqliteError,
-  judgeRedisReply,
-  judgeConnectFailure
-]
+/** The first answer that `read` gives for an error of the chain. */
+const firstIn = <A>(
+  chain: ReadonlyArray<Clues>,
+  read: (clues: Clues, chain: ReadonlyArray<Clues>) => A | undefined
+): A | undefined => {
+  for (const clues of chain) {
+    const found = read(clues, chain)
+    if (found !== undefined) return found
+  }
+  return undefined
+}
 
-const judgeChain = (chain: ReadonlyArray<unknown>, judgeFirst: Judge | undefined): Verdict | undefined =>
-  firstIn(chain, (error, index) => {
-    const wrappers = chain.slice(0, index)
-    let verdict = judgeFirst?.(error, wrappers)
-    for (const judge of judges) verdict ??= judge(error, wrappers)
-    return verdict
-  })
+const judgeKnown: Judge = (clues, chain) =>
+  judgeEffectError(clues, chain) ??
+  judgeLastingFailure(clues, chain) ??
+  judgeHttpError(clues, chain) ??
+  judgeGrpcError(clues, chain) ??
+  judgeSqlState(clues, chain) ??
+  judgeSqliteError(clues, chain) ??
+  judgeRedisReply(clues, chain) ??
+  judgeConnectFailure(clues, chain)
 
 /** For a chain in which no error is of a kind that is known. */
-const judgeUnknown = (chain: ReadonlyArray<unknown>): Verdict =>
-  firstIn(chain, (error) => fieldOf(error, "isRetryable")) === false
+const judgeUnknown = (chain: ReadonlyArray<Clues>): Verdict =>
+  firstIn(chain, ({ isRetryable }) => isRetryable) === false
     ? { outcome: "fatal", source: "isRetryable false", retryable: false }
     : { outcome: "transient", source: firstIn(chain, codeIn) }
 
 /** The outermost error that is of a known kind decides. `judgeFirst` adds kinds that this folder cannot import. */
 export const readError = (error: unknown, now: () => number, judgeFirst?: Judge): Reading => {
   if (!Predicate.isObjectKeyword(error)) return primitiveError
-  const chain = chainOf(error)
-  let verdict = judgeChain(chain, judgeFirst)
+  const chain = chainOf(error).map(cluesOf)
+  let verdict = firstIn(chain, (clues) => judgeFirst?.(clues, chain) ?? judgeKnown(clues, chain))
   let response = firstIn(chain, responseInError)
   // An annotation may say only how this program answers its own callers, so what the dependency said comes first.
   const annotated = verdict ? undefined : firstIn(chain, annotatedStatusOf)

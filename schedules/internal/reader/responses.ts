@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Predicate from "effect/Predicate"
+import type { Clues } from "./clues.ts"
 import { callMethod, fieldAt, fieldOf, hasMethod } from "./fields.ts"
 import { lookupIn } from "./hints.ts"
 import type { HeaderLookup } from "./Reading.ts"
@@ -11,20 +12,16 @@ export interface ResponseHead {
   readonly headers: HeaderLookup | undefined
 }
 
-const isStatus = (status: unknown): status is number =>
-  typeof status === "number" && Number.isInteger(status) && status >= 100 && status < 600
+const asStatus = (status: unknown): number | undefined =>
+  typeof status === "number" && Number.isInteger(status) && status >= 100 && status < 600 ? status : undefined
 
-const statusIn = (holder: unknown): number | undefined => {
-  const status = fieldOf(holder, "status")
-  if (isStatus(status)) return status
-  const statusCode = fieldOf(holder, "statusCode")
-  return isStatus(statusCode) ? statusCode : undefined
-}
+const statusIn = (holder: unknown): number | undefined =>
+  asStatus(fieldOf(holder, "status")) ?? asStatus(fieldOf(holder, "statusCode"))
 
-const headersIn = (holder: unknown): HeaderLookup | undefined => {
-  const headers = fieldOf(holder, "headers")
-  return Predicate.isObjectKeyword(headers) ? lookupIn(headers) : undefined
-}
+const asHeaders = (headers: unknown): HeaderLookup | undefined =>
+  Predicate.isObjectKeyword(headers) ? lookupIn(headers) : undefined
+
+const headersIn = (holder: unknown): HeaderLookup | undefined => asHeaders(fieldOf(holder, "headers"))
 
 const isEffectResponse = (value: unknown): boolean => fieldOf(value, "~effect/http/HttpClientResponse") !== undefined
 
@@ -47,11 +44,14 @@ export const responseInValue = (value: unknown): ResponseHead | undefined => {
 }
 
 /** The response that one error of a chain tells of. */
-export const responseInError = (error: unknown): ResponseHead | undefined => {
-  const response = fieldOf(error, "response") ?? fieldOf(error, "$response") ?? fieldAt(error, "http", "response")
-  const headers = headersIn(response) ?? headersIn(error)
-  const awsStatus = fieldAt(error, "$metadata", "httpStatusCode")
-  const status = statusIn(response) ?? statusIn(error) ?? (isStatus(awsStatus) ? awsStatus : undefined)
+export const responseInError = (clues: Clues): ResponseHead | undefined => {
+  const response = clues.response ?? clues.$response ?? fieldOf(clues.http, "response")
+  const headers = headersIn(response) ?? asHeaders(clues.headers)
+  const status =
+    statusIn(response) ??
+    asStatus(clues.status) ??
+    asStatus(clues.statusCode) ??
+    asStatus(fieldOf(clues.$metadata, "httpStatusCode"))
   // With no headers beside it, a low number is more likely the status of a process or of an order.
   return status !== undefined && (status >= 400 || headers !== undefined) ? { status, headers } : undefined
 }

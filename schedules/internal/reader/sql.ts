@@ -18,9 +18,9 @@ const states = outcomesByName({
   fatal: "28 3D"
 })
 
-export const judgeSqlState: Judge = (error) => {
+export const judgeSqlState: Judge = ({ code, severity, sqlState }) => {
   // PostgreSQL's drivers call it `code`, as any error might, so ask for the `severity` that comes with it.
-  const state = typeof fieldOf(error, "severity") === "string" ? fieldOf(error, "code") : fieldOf(error, "sqlState")
+  const state = typeof severity === "string" ? code : sqlState
   if (typeof state !== "string" || !/^[0-9A-Z]{5}$/.test(state)) return undefined
   const outcome = states.get(state) ?? states.get(state.slice(0, 2))
   return outcome && verdictOf(outcome, `SQLSTATE ${state}`)
@@ -35,8 +35,8 @@ const sqliteBadInput: Readonly<Record<number, string>> = {
 }
 
 /** `node:sqlite` gives an extended result code, whose low byte is the primary one. */
-export const judgeSqliteError: Judge = (error) => {
-  const extended = fieldOf(error, "code") === "ERR_SQLITE_ERROR" ? fieldOf(error, "errcode") : undefined
+export const judgeSqliteError: Judge = ({ error, code }) => {
+  const extended = code === "ERR_SQLITE_ERROR" ? fieldOf(error, "errcode") : undefined
   const name = typeof extended === "number" ? sqliteBadInput[extended & 0xff] : undefined
   return name === undefined ? undefined : verdictOf("success", name)
 }

@@ -1,5 +1,6 @@
 // Judges a call that got no answer, by the codes of Node and of its HTTP clients.
-import { fieldOf, keysOf, tagOf } from "./fields.ts"
+import { type Clues, cluesOf } from "./clues.ts"
+import { fieldOf, keysOf } from "./fields.ts"
 import { type Judge, outcomesByName, verdictOf } from "./Reading.ts"
 
 const codes = outcomesByName({
@@ -27,53 +28,48 @@ const messages = [
 ] as const
 
 /** Judges the failures that no retry can cure. */
-export const judgeLastingFailure: Judge = (error) => {
-  const code = fieldOf(error, "code")
+export const judgeLastingFailure: Judge = ({ code, message, response, headers }) => {
   const outcome = codes.get(code)
   if (outcome) return verdictOf(outcome, `code ${code}`)
   // With a response, the message may be the server's.
-  const message = (fieldOf(error, "response") ?? fieldOf(error, "headers")) ? undefined : fieldOf(error, "message")
-  const known = typeof message === "string" ? messages.find(([, , pattern]) => pattern.test(message)) : undefined
+  if (!message || (response ?? headers)) return undefined
+  const known = messages.find(([, , pattern]) => pattern.test(message))
   return known && verdictOf(known[0], known[1])
 }
 
 const nodeFields = new Set(["errno", "code", "syscall", "address", "port", "hostname"])
 
 /** Node's own error for a failure to resolve or connect, to which no client has added anything. */
-const isBareConnectError = (error: unknown): boolean => {
-  const syscall = fieldOf(error, "syscall")
-  return (syscall === "connect" || syscall === "getaddrinfo") && keysOf(error).every((key) => nodeFields.has(key))
-}
+const isBareConnectError = ({ error, syscall }: Clues): boolean =>
+  (syscall === "connect" || syscall === "getaddrinfo") && keysOf(error).every((key) => nodeFields.has(key))
 
 /** Node tries each address of a host, and reports them together. */
-const failedToConnect = (error: unknown): boolean => {
-  const errors = fieldOf(error, "errors")
-  const each = keysOf(errors).map((index) => fieldOf(errors, index))
-  return each.length === 0
-    ? isBareConnectError(error)
-    : each.every(isBareConnectError) && keysOf(error).every((key) => nodeFields.has(key))
+const failedToConnect = (clues: Clues): boolean => {
+  const { error, errors } = clues
+  const indexes = errors === undefined ? [] : keysOf(errors)
+  return indexes.length === 0
+    ? isBareConnectError(clues)
+    : indexes.every((index) => isBareConnectError(cluesOf(fieldOf(errors, index)))) &&
+        keysOf(error).every((key) => nodeFields.has(key))
 }
 
 /** These may tell of a second connection: one for a redirect, or in place of one that broke with calls on it. */
 const clientTags = new Set(["HttpClientError", "TransportError", "AiError", "RpcClientError"])
 
 /** `Effect.tryPromise` and an application's tagged errors only pass an error on. */
-const onlyWraps = (error: unknown): boolean => {
-  const tag = tagOf(error)
-  return tag !== undefined && !clientTags.has(tag)
-}
+const onlyWraps = ({ tag }: Clues): boolean => tag !== undefined && !clientTags.has(tag)
 
 /**
  * A failure to connect proves that nothing was sent only if it comes straight from the socket. An HTTP client may have
  * delivered the request, and then failed to follow a redirect or to make a retry of its own.
  */
-export const judgeConnectFailure: Judge = (error, wrappers) =>
-  failedToConnect(error) && wrappers.every(onlyWraps) ? { outcome: "unsent", source: codeIn(error) } : undefined
+export const judgeConnectFailure: Judge = (clues, chain) =>
+  failedToConnect(clues) && chain.slice(0, chain.indexOf(clues)).every(onlyWraps)
+    ? { outcome: "unsent", source: codeIn(clues) }
+    : undefined
 
 /** Names a code of the system's or of undici's. Any other `code` might hold a user's data. */
-export const codeIn = (error: unknown): string | undefined => {
-  const code = fieldOf(error, "code")
-  return typeof code === "string" && /^(E[A-Z]{3,14}|EAI_[A-Z]{3,8}|UND_ERR_[A-Z_]{3,30})$/.test(code)
+export const codeIn = ({ code }: Clues): string | undefined =>
+  typeof code === "string" && /^(E[A-Z]{3,14}|EAI_[A-Z]{3,8}|UND_ERR_[A-Z_]{3,30})$/.test(code)
     ? `code ${code}`
     : undefined
-}
