@@ -14,9 +14,10 @@ import type { Settings } from "../internal/options/Catalog.ts"
 import type { Written } from "../internal/options/merge.ts"
 import type { Member } from "../internal/Registry.ts"
 import type { Reading } from "../Outcome.ts"
-import { type AttemptWork, Call } from "./Call.ts"
+import { AttemptWork, Call } from "./Call.ts"
 import { classify } from "./classify.ts"
 import type { Declaration, Kind } from "./Declaration.ts"
+import { DirectCall } from "./DirectCall.ts"
 import type { AttemptCounts, Pipeline, Stage } from "./Frame.ts"
 import { enter, nextAfter } from "./run.ts"
 import { Slot } from "./Slot.ts"
@@ -68,15 +69,28 @@ export class Engine implements Pipeline, Member {
 
   /** The result's errors are the work's and those of the patterns. The public modules say which. */
   run<A, E, R>(work: Effect.Effect<A, E, R> | AttemptWork<A, E, R>, options: RunOptions): Effect.Effect<A, E, R> {
+    // An adapter's attempt may be held open, and would outlive a direct call's fiber.
+    const direct = this.timed && !(work instanceof AttemptWork) && (options.timeout ?? this.settings.timeout) < Infinity
+    const running = direct ? this.runDirect(work as AnyEffect, options) : this.runOnCaller(work as AnyEffect, options)
+    return running as Effect.Effect<A, E, R>
+  }
+
+  private runDirect(work: AnyEffect, options: RunOptions): AnyEffect {
+    return Effect.callback((resume) => {
+      const caller = Fiber.getCurrent() as AnyFiber
+      return new DirectCall(this, work, options, caller, resume).stop(caller)
+    })
+  }
+
+  private runOnCaller(work: AnyEffect | AttemptWork, options: RunOptions): AnyEffect {
     return Effect.uninterruptibleMask((restore) => {
       const refusal = this.refuseAtOnce(options)
       if (refusal) return refusal
-      const call = new Call(this, work as AnyEffect | AttemptWork, options, Fiber.getCurrent() as AnyFiber, restore)
+      const call = new Call(this, work, options, Fiber.getCurrent() as AnyFiber, restore)
       return call.endStep(enter(call, 0))
-    }) as Effect.Effect<A, E, R>
+    })
   }
 
-  /** Notes a new call, and gives the end of one that cannot enter at all. */
   refuseAtOnce(options: RunOptions): AnyEffect | undefined {
     if (this.closed) return Effect.interrupt
     this.called = true

@@ -1,5 +1,15 @@
 // A policy's stages, and the record of those that a call has entered.
-import type { AnyExit, Call, Driver, Guard, Next, Permit, RunningPolicy } from "../extend/contract.ts"
+import type {
+  AnyEffect,
+  AnyExit,
+  Call,
+  Driver,
+  Guard,
+  Next,
+  Permit,
+  RunningPolicy,
+  RunOptions
+} from "../extend/contract.ts"
 import type { Reading } from "../Outcome.ts"
 
 /** A guard, or a driver with the way on from it. */
@@ -24,6 +34,8 @@ export interface Pipeline extends RunningPolicy {
   /** Outermost first. */
   readonly stages: ReadonlyArray<Stage>
   readonly counts: AttemptCounts
+  /** Notes a new call, and gives the end of one that cannot enter at all. */
+  refuseAtOnce(options: RunOptions): AnyEffect | undefined
   read(call: Call, exit: AnyExit): Reading
 }
 

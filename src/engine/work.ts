@@ -12,6 +12,7 @@ import { AttemptWork, type Call } from "./Call.ts"
 import { expire } from "./expire.ts"
 import { showsHang } from "./Frame.ts"
 import { Result, readingOf } from "./Result.ts"
+import { TaskWork } from "./Task.ts"
 
 const none = Number.POSITIVE_INFINITY
 const interrupted = readingOf("ignored", "an interruption")
@@ -93,12 +94,8 @@ export const finish = (call: Call, limit: TimeLimit | undefined, exit: AnyExit):
 }
 
 /** Only a standalone pattern whose one permit says so can do without. */
-const needsNesting = ({ policy, options, isWhole, top }: Call): boolean =>
-  policy.timed ||
-  options.needsNesting === true ||
-  !isWhole ||
-  top?.permit?.needsNesting !== false ||
-  top.outer !== undefined
+const needsNesting = ({ policy, work, isWhole, top }: Call): boolean =>
+  policy.timed || work instanceof TaskWork || !isWhole || top?.permit?.needsNesting !== false || top.outer !== undefined
 
 /** Runs what `start` gave, and goes on with its result however it ends. `then` is called in a step of the engine. */
 export const runStarted = (call: Call, work: AnyEffect, then: (call: Call, result: Result) => AnyEffect): AnyEffect => {

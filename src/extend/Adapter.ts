@@ -2,8 +2,9 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { AttemptWork } from "../engine/Call.ts"
-import { DirectCall, type Task } from "../engine/DirectCall.ts"
+import { DirectCall } from "../engine/DirectCall.ts"
 import { engineOf } from "../engine/handle.ts"
+import { fromTask, type Task } from "../engine/Task.ts"
 import type { Protect } from "../internal/service.ts"
 import { CurrentTimeLimit } from "../internal/time/TimeLimit.ts"
 import type { AnyExit, AnyFiber, Attempt, RunningPolicy, RunOptions } from "./contract.ts"
@@ -11,7 +12,7 @@ import type { AnyExit, AnyFiber, Attempt, RunningPolicy, RunOptions } from "./co
 export { chainOf } from "../../schedules/internal/reader/chain.ts"
 export { fieldOf } from "../../schedules/internal/reader/fields.ts"
 export { nowOf } from "../../schedules/internal/time.ts"
-export { fromTask, type Task, type TaskAttempt } from "../engine/DirectCall.ts"
+export { fromTask, type Task, type TaskAttempt } from "../engine/Task.ts"
 export { carriedError, firstError, isLocalRefusal } from "../internal/errors.ts"
 export { quotasInHeaders } from "../internal/quotaHeaders.ts"
 export { redact, redactCause, withoutSecrets } from "../internal/redact.ts"
@@ -75,5 +76,5 @@ export type StartCall = (
 export const direct = (policy: Protector<unknown>, context: Context.Context<never>): StartCall => {
   const engine = engineOf(policy)
   const idle = Effect.runForkWith(context)(Effect.never)
-  return (task, options, onExit) => new DirectCall(engine, task, options, idle, onExit)
+  return (task, options, onExit) => new DirectCall(engine, fromTask(task), options, idle, onExit)
 }

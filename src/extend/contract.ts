@@ -70,8 +70,6 @@ export interface RunOptions extends CallOptions {
   readonly resume?: { readonly attempt: Attempt; readonly exit: AnyExit } | undefined
   /** Calls that give the same object share one call's attempts and backoff. */
   readonly series?: object | undefined
-  /** Whether the work looks for its attempt in the context. A policy always puts it there, and a standalone pattern may not. */
-  readonly needsNesting?: boolean | undefined
   /** Is told how the call ended, however it did. */
   readonly onResult?: ((result: Result) => void) | undefined
 }

@@ -51,9 +51,7 @@ export class Runner {
     const needsFiber = this.closed || this.joining || given?.fallback !== undefined || RunningAttempt.enclosing()
     if (needsFiber || this.check(work, given)) {
       return this.runEffect(work, given, (options, caller) =>
-        this.core.protectWith({ ...options, needsNesting: true } as never)(
-          Adapter.fromTask(RunningAttempt.task(start, caller))
-        )
+        this.core.protectWith(options as never)(Adapter.fromTask(RunningAttempt.task(start, caller)))
       )
     }
     const caller = this.callerOf(given)

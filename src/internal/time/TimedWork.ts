@@ -10,8 +10,10 @@ type AnyExit = Exit.Exit<unknown, unknown>
 
 /** A fiber, or work that runs without one. */
 interface Child extends Partial<Pick<Fiber.Fiber<unknown>, "currentDispatcher">> {
-  interruptUnsafe(): void
+  interruptUnsafe(by?: number): void
 }
+
+type OnEnd = (exit: AnyExit) => void
 
 /** The error for work that ran out of time, with any defects that its finalizers raised as it stopped. */
 export const failedAs = <E>(error: Exit.Exit<never, E>, stopped: AnyExit): Exit.Exit<never, E> =>
@@ -28,15 +30,15 @@ export class TimedWork extends TimeLimit implements Timer {
   order = 0
   index = -1
   place: Timer["place"] = undefined
+  /** While it runs. */
+  child: Child | undefined = undefined
   private expired: "timeout" | "deadline" | undefined = undefined
   private readonly timers: Timers
   private readonly stalledBefore: number
   private timeout = Number.POSITIVE_INFINITY
   private enforcesDeadline = true
   private extended = false
-  private child: Child | undefined = undefined
-  private fiber: Fiber.Fiber<unknown, unknown> | undefined = undefined
-  private toCaller: ((exit: AnyExit) => void) | undefined = undefined
+  private onEnd: OnEnd | undefined = undefined
   private shields = 0
 
   constructor(timers: Timers, outer: TimeLimit, deadline: number, attempt?: unknown) {
@@ -56,22 +58,14 @@ export class TimedWork extends TimeLimit implements Timer {
   ): Effect.Effect<unknown, unknown> {
     this.begin(now, timeout, enforcesDeadline)
     return Effect.callback((resume) => {
-      const child = Effect.runForkWith(this.inside(context))(work)
-      this.exit = child.pollUnsafe()
-      if (this.exit !== undefined) {
-        this.end()
-        return resume(this.exit)
-      }
-      this.fiber = child
-      this.watch(child, now)
-      this.handBack(resume, child)
+      this.fork(work, context, now, resume)
       return onInterrupt
     })
   }
 
-  /** Interrupts the work and waits for its finalizers. Undefined if it has ended. */
+  /** Interrupts the work of `run` and waits for its finalizers. Undefined if it has ended. */
   stop(): Effect.Effect<void> | undefined {
-    return this.fiber && Fiber.interrupt(this.fiber)
+    return Fiber.isFiber(this.child) ? Fiber.interrupt(this.child) : undefined
   }
 
   begin(now: number, timeout: number, enforcesDeadline = true): void {
@@ -80,9 +74,25 @@ export class TimedWork extends TimeLimit implements Timer {
     this.enforcesDeadline = enforcesDeadline
   }
 
+  /** Starts the work on a child fiber. `onEnd` may be called before this returns. */
+  fork(work: Effect.Effect<unknown, unknown>, context: Context.Context<never>, now: number, onEnd: OnEnd): void {
+    const child = Effect.runForkWith(this.inside(context))(work)
+    this.exit = child.pollUnsafe()
+    if (this.exit === undefined) {
+      this.watch(child, now, onEnd)
+      // It reaches the caller only through a field that is then cleared. Under load V8 allocates a fiber's list of
+      // observers in the old generation, where a dead one would keep the whole call from being collected young.
+      child.addObserver((exit) => this.childEnded(exit))
+    } else {
+      this.end()
+      onEnd(this.exit)
+    }
+  }
+
   /** Interrupts the child when the time is up, unless `childEnded` comes first. */
-  watch(child: Child, now: number): void {
+  watch(child: Child, now: number, onEnd: OnEnd): void {
     this.child = child
+    this.onEnd = onEnd
     this.timers.set(this, this.dueAt, now, this.depth)
   }
 
@@ -130,26 +140,17 @@ export class TimedWork extends TimeLimit implements Timer {
     return this.enforcesDeadline ? Math.min(this.timeoutAt, this.deadline) : this.timeoutAt
   }
 
-  interrupt(): void {
+  private interrupt(): void {
     if (this.shields === 0) this.child?.interruptUnsafe()
   }
 
-  /**
-   * The observer reaches the caller only through a field that is then cleared. Under load V8 allocates a fiber's list of
-   * observers in the old generation, where a dead one would keep the whole call from being collected young.
-   */
-  private handBack(toCaller: (exit: AnyExit) => void, child: Fiber.Fiber<unknown, unknown>): void {
-    this.toCaller = toCaller
-    child.addObserver((exit) => this.childEnded(exit))
-  }
-
   childEnded(exit: AnyExit): void {
-    const { toCaller } = this
+    const { onEnd } = this
     this.timers.cancel(this)
     if (!this.expired && Exit.hasInterrupts(exit)) this.timers.stopIfIdle()
     this.exit = exit
-    this.child = this.fiber = this.toCaller = undefined
+    this.child = this.onEnd = undefined
     this.end()
-    toCaller?.(exit)
+    onEnd?.(exit)
   }
 }
