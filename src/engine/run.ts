@@ -16,21 +16,24 @@ import { Frame, type Stage } from "./Frame.ts"
 import { Result } from "./Result.ts"
 import { runStarted, start } from "./work.ts"
 
-/** Goes on after an effect, in a new step, however it ends. */
-const after = <A>(
+const failWith = (call: Call, cause: Cause.Cause<unknown>): AnyEffect => fail(call, Exit.failCause(cause))
+
+/** Goes on after an effect, in a new step, however it ends. `given` is passed on, which spares a waiting call a closure. */
+const after = <A, Given>(
   call: Call,
   effect: Effect.Effect<A, unknown>,
-  onSuccess: (value: A) => AnyEffect,
-  onFailure: (cause: Cause.Cause<unknown>) => AnyEffect = (cause) => fail(call, Exit.failCause(cause))
+  given: Given,
+  onSuccess: (call: Call, value: A, given: Given) => AnyEffect,
+  onFailure: (call: Call, cause: Cause.Cause<unknown>, given: Given) => AnyEffect = failWith
 ): AnyEffect =>
   Effect.matchCauseEffect(effect, {
     onSuccess: (value) => {
       call.beginStep()
-      return call.endStep(onSuccess(value))
+      return call.endStep(onSuccess(call, value, given))
     },
     onFailure: (cause) => {
       call.beginStep()
-      return call.endStep(onFailure(cause))
+      return call.endStep(onFailure(call, cause, given))
     }
   })
 
@@ -76,11 +79,14 @@ const isPending = (decision: Permit | Effect.Effect<Decision>): decision is Effe
 const admit = (call: Call, decision: Decision | Effect.Effect<Decision>, next: number): AnyEffect | undefined => {
   if (decision === undefined) return undefined
   if (decision instanceof Refusal) return leave(call, refused(call, decision))
-  if (isPending(decision)) return after(call, decision, (made) => admit(call, made, next) ?? enter(call, next))
+  if (isPending(decision)) return after(call, decision, next, decided)
   call.top = new Frame(call.top, decision, undefined, call.key)
   const { ready } = decision
-  return ready && wait(call, decision.heedsDeadline ? ready : untilDeadline(call, ready), next)
+  return ready && after(call, call.restore(decision.heedsDeadline ? ready : untilDeadline(call, ready)), next, waited)
 }
+
+const decided = (call: Call, decision: Decision, next: number): AnyEffect =>
+  admit(call, decision, next) ?? enter(call, next)
 
 type Ready = Effect.Effect<unknown, unknown>
 
@@ -103,12 +109,11 @@ const recheck: Guard = {
   }
 }
 
-const wait = (call: Call, ready: Ready, next: number): AnyEffect =>
-  after(call, call.restore(ready), (answer) => {
-    if (answer instanceof Refusal) return leave(call, refused(call, answer))
-    const further = Predicate.hasProperty(answer, "enter") ? (answer as Guard) : undefined
-    return enter(call, next, further ? { enter: () => recheck.enter(call) ?? further.enter(call) } : recheck)
-  })
+const waited = (call: Call, answer: unknown, next: number): AnyEffect => {
+  if (answer instanceof Refusal) return leave(call, refused(call, answer))
+  const further = Predicate.hasProperty(answer, "enter") ? (answer as Guard) : undefined
+  return enter(call, next, further ? { enter: () => recheck.enter(call) ?? further.enter(call) } : recheck)
+}
 
 /** Lets a driver take the call over now, or else once there is a result. */
 const offerCall = (call: Call, stage: Stage): AnyEffect | undefined => {
@@ -123,18 +128,18 @@ const drive = (call: Call, driver: Drive, first?: Result): AnyEffect => {
   const attempts = new Attempts()
   if (first) attempts.add(first)
   call.driven = attempts
-  const conclude = (last: Result): AnyEffect => {
-    const result = attempts.conclude(last)
-    return cleanUp(call, attempts.close(result), result, leave) ?? leave(call, result)
-  }
-  return after(
-    call,
-    call.restore(driver),
-    (last) =>
-      conclude(last instanceof Refusal ? refused(call, last) : last instanceof Result ? last : notAResult(call)),
-    (cause) => conclude(new Result(call, Exit.failCause(cause), call.top))
-  )
+  return after(call, call.restore(driver), attempts, driverEnded, driverFailed)
 }
+
+const driverEnded = (call: Call, last: unknown, attempts: Attempts): AnyEffect => {
+  const result = attempts.conclude(
+    last instanceof Result ? last : last instanceof Refusal ? refused(call, last) : notAResult(call)
+  )
+  return cleanUp(call, attempts.close(result), result, leave) ?? leave(call, result)
+}
+
+const driverFailed = (call: Call, cause: Cause.Cause<unknown>, attempts: Attempts): AnyEffect =>
+  driverEnded(call, new Result(call, Exit.failCause(cause), call.top), attempts)
 
 const notAResult = (call: Call): Result =>
   new Result(call, Exit.die(new TypeError("A driver must end with the result of `next`, or a refusal")), call.top)
@@ -148,7 +153,7 @@ const cleanUp = (
 ): AnyEffect | undefined => {
   if (rest === undefined || !Effect.isEffect(rest)) return undefined
   const goOn = (): AnyEffect => then(call, result)
-  return after(call, rest as AnyEffect, goOn, (cause) => {
+  return after(call, rest as AnyEffect, undefined, goOn, (_, cause) => {
     call.reportFault("a pattern failed as a call ended", cause)
     return goOn()
   })

@@ -1,8 +1,22 @@
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import type * as Scheduler from "effect/Scheduler"
 import type { Timer } from "../internal/time/Timers.ts"
-import type { Call, Result } from "./contract.ts"
+import type { AnyFiber, Call, Result } from "./contract.ts"
 import type { Refusal } from "./Refusal.ts"
+
+const dispatchers = new WeakMap<Scheduler.Scheduler, Scheduler.SchedulerDispatcher>()
+
+/** Waiters share one, so that those resumed together cost one turn of the event loop. `runSync` turns only a fiber's own. */
+const dispatcherFor = (fiber: AnyFiber): Scheduler.SchedulerDispatcher => {
+  const { scheduler } = fiber.cache
+  if (scheduler.executionMode === "sync") return fiber.currentDispatcher
+  let dispatcher = dispatchers.get(scheduler)
+  if (dispatcher === undefined) {
+    dispatcher = scheduler.makeDispatcher()
+    dispatchers.set(scheduler, dispatcher)
+  }
+  return dispatcher
+}
 
 /**
  * A call in a queue, and the permit that a guard returns for it. It leaves the queue exactly once: when it is resumed,
@@ -19,7 +33,9 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
   /** Whether it is still in the queue. */
   waiting = true
   private givesUpAt: number
-  private readonly answer = Deferred.makeUnsafe<Answer, unknown>()
+  private answer: Effect.Effect<Answer, unknown> | undefined = undefined
+  /** Resumes the call's fiber. A `Deferred` would keep several times as much alive for each call in the queue. */
+  private wake: ((answer: Effect.Effect<Answer, unknown>) => void) | undefined = undefined
 
   constructor(call: Call, maxWait: number) {
     this.call = call
@@ -28,8 +44,12 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
     this.setTimer(this.since)
   }
 
+  /** Only its own call awaits this. */
   get ready(): Effect.Effect<Answer, unknown> {
-    return Deferred.await(this.answer)
+    return Effect.callback((resume) => {
+      if (this.answer) resume(this.answer)
+      else this.wake = resume
+    })
   }
 
   /** Takes it out of the queue. */
@@ -41,12 +61,12 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
   /** The call goes on in a later turn of the scheduler, so that a queue is never re-entered. */
   resume(answer: Effect.Effect<Answer, unknown>): void {
     if (!this.stopWaiting()) return
-    this.call.fiber.currentDispatcher.scheduleTask(() => Deferred.doneUnsafe(this.answer, answer), 0)
+    dispatcherFor(this.call.fiber).scheduleTask(() => this.deliver(answer), 0)
   }
 
   /** The call goes on at once, on this stack. */
   resumeNow(answer: Effect.Effect<Answer, unknown>): void {
-    if (this.stopWaiting()) Deferred.doneUnsafe(this.answer, answer)
+    if (this.stopWaiting()) this.deliver(answer)
   }
 
   /** Moves the end of its wait. The call's deadline still applies. */
@@ -64,13 +84,20 @@ export abstract class Waiter<Answer = Refusal | undefined> implements Timer {
     }
     this.stopWaiting()
     // This is the timers' fiber already, and the call must go on before any later timer fires.
-    Deferred.doneUnsafe(this.answer, Effect.succeed(this.expired(this.call.deadline <= this.givesUpAt)))
+    this.deliver(Effect.succeed(this.expired(this.call.deadline <= this.givesUpAt)))
   }
 
   /** A subclass that has more to give back calls this first. */
   leave(_result?: Result): unknown {
     if (this.stopWaiting()) this.call.timers.stopIfIdle()
     return undefined
+  }
+
+  private deliver(answer: Effect.Effect<Answer, unknown>): void {
+    const { wake } = this
+    this.answer ??= answer
+    this.wake = undefined
+    wake?.(answer)
   }
 
   /** Returns whether it was waiting. */

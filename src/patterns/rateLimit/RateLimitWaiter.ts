@@ -10,6 +10,7 @@ export interface Refuser<M extends Meter> {
 
 /** A call that waits: in the queue for room, or for the answer of a shared store. */
 export class RateLimitWaiter<M extends Meter = Meter> extends Waiter<Answer> {
+  readonly needsNesting = false
   readonly charge: Charge<M>
   /** When its `maxWait` ends, once it has joined the queue. */
   waitsUntil: number | undefined = undefined
