@@ -36,6 +36,9 @@ const schema = Schema.Struct({
   resetAfter: Schema.optional(duration("above 0", "or Infinity"))
 })
 
+/** A stream is often protected anew for each request, and decoding costs as much as running a short one. */
+const noneGiven: Result.Result<typeof schema.Type> = Result.succeed({})
+
 /**
  * Protects each run of a stream. Up to its first element it is an ordinary call, with the policy's timeout and retries.
  * After that it keeps its permit until it ends, each gap has a timeout, and a failure counts against the breaker but is
@@ -63,7 +66,10 @@ export const protect: {
     options: Options<A, unknown, R> = {}
   ) => {
     const { idleTimeout, resume, resetAfter, ...call } = options
-    const checked = checkOptions("ResilientStream", schema, { idleTimeout, resume, resetAfter })
+    const checked =
+      idleTimeout === undefined && resume === undefined && resetAfter === undefined
+        ? noneGiven
+        : checkOptions("ResilientStream", schema, { idleTimeout, resume, resetAfter })
     // A pipeable has no Layer to fail in, so a bad option is a defect.
     if (Result.isFailure(checked)) return Stream.die(checked.failure)
     const times = checked.success
@@ -74,15 +80,16 @@ export const protect: {
       idleTimeout: times.idleTimeout,
       resetAfter: times.resetAfter ?? defaultResetAfter
     }
+    const subscribe = (policy: Adapter.Protector<unknown>, scope: Scope.Scope) => {
+      const subscription = new Subscription(policy, plan)
+      return Effect.as(
+        Scope.addFinalizerExit(scope, (exit) => subscription.close(exit)),
+        subscription.pull
+      )
+    }
     return Stream.fromChannel(
       Channel.fromTransform((_, scope) =>
-        Effect.flatMap(Adapter.resolve(given), (policy) => {
-          const subscription = new Subscription(policy, plan)
-          return Effect.as(
-            Scope.addFinalizerExit(scope, (exit) => subscription.close(exit)),
-            subscription.pull
-          )
-        })
+        Effect.flatMapEager(Adapter.resolve(given), (policy) => subscribe(policy, scope))
       )
     )
   }

@@ -66,25 +66,36 @@ export class Hold implements Contract.Hold, Held {
   }
 
   close(exit: AnyExit = Exit.void): Effect.Effect<void> {
+    if (this.closed) return Effect.void
     return Effect.uninterruptibleMask(() => {
       if (this.closed) return Effect.void
       this.closed = true
       this.holdTimer?.stop()
       if (this.limit) this.limit.attempt = undefined
       if (this.uncounted) this.policy.counts[this.failure ? "failed" : "successful"]++
-      // Each permit leaves even if what came before it has failed.
-      return this.permits.reduce<Effect.Effect<void>>(
-        (before, [permit, result]) => Effect.onExitPrimitive(before, () => this.leave(permit, result)),
-        Effect.suspend(() => this.dispose?.(exit) ?? Effect.void)
-      )
+      const disposed = Effect.suspend(() => this.dispose?.(exit) ?? Effect.void)
+      return Effect.onExitPrimitive(disposed, () => this.releasePermits())
     })
+  }
+
+  /** Each permit leaves even if what came before it has failed. */
+  private releasePermits(): Effect.Effect<void> | undefined {
+    for (let next = this.permits.shift(); next; next = this.permits.shift()) {
+      const rest = this.leave(...next)
+      if (rest) return Effect.onExitPrimitive(rest, () => this.releasePermits())
+    }
+    return undefined
   }
 
   private leave(permit: Permit, result: Result): Effect.Effect<void> | undefined {
     const { failure } = this
     const amended = failure && !isFailure(result.outcome) ? result.withExit(failure.exit, failure.reading) : result
-    const rest = permit.leave?.(amended)
-    return Effect.isEffect(rest) ? (rest as Effect.Effect<void>) : undefined
+    try {
+      const rest = permit.leave?.(amended)
+      return Effect.isEffect(rest) ? (rest as Effect.Effect<void>) : undefined
+    } catch (defect) {
+      return Effect.die(defect)
+    }
   }
 }
 
@@ -115,11 +126,16 @@ class HoldTimer implements Contract.HoldTimer {
 
   limit(timeout: number, since?: number): void {
     if (this.state === "stopped") return
-    const now = nowOf(this.call.clock)
     this.timeout = timeout
-    this.since = since ?? now
     this.extended = false
     this.state = "running"
+    // A stream comes here after every element, and most have no deadline to read the clock for.
+    if (Math.min(timeout, this.call.deadline) === Number.POSITIVE_INFINITY) {
+      this.timers.cancel(this.timer)
+      return
+    }
+    const now = nowOf(this.call.clock)
+    this.since = since ?? now
     this.timers.set(this.timer, Math.min(this.since + timeout, this.call.deadline), now)
   }
 

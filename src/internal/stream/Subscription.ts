@@ -43,8 +43,8 @@ export class Subscription<A, R> {
 
   readonly pull: Pull<A, R> = Effect.suspend((): Pull<A, R> => {
     const { current } = this
-    if (current === undefined) return Effect.andThen(this.connect(this.plan.stream), this.pull)
-    const { source, timer, attempt } = current
+    if (current === undefined) return this.connect(this.plan.stream)
+    const { source } = current
     source.advance()
     const { chunk, ending } = source
     if (chunk !== undefined) {
@@ -52,21 +52,29 @@ export class Subscription<A, R> {
       this.delivered = chunk
       return Effect.succeed(chunk)
     }
-    if (ending !== undefined) return this.finish(current, ending)
-    // Only a wait for the source is a gap. The time that the consumer takes is held to the deadline alone.
-    timer.limit(this.plan.idleTimeout ?? attempt.timeout)
-    const gap = Effect.onExitPrimitive(source.ready.await, () => void timer.limit(Number.POSITIVE_INFINITY))
-    return Effect.andThen(gap, this.pull)
+    return ending === undefined ? this.awaitSource(current) : this.finish(current, ending)
   })
 
   close(exit: Adapter.AnyExit): Effect.Effect<void> {
     return this.hold?.close(exit) ?? Effect.void
   }
 
-  private connect(
-    stream: Stream.Stream<A, unknown, R>,
-    resume?: Adapter.Options["resume"]
-  ): Effect.Effect<void, unknown, R> {
+  /** Only a wait for the source is a gap. The time that the consumer takes is held to the deadline alone. */
+  private awaitSource({ source, timer, attempt }: Current<A>): Pull<A, R> {
+    return Effect.callback((resume) => {
+      if (source.isReady) return resume(this.pull)
+      const endGap = (): void => timer.limit(Number.POSITIVE_INFINITY)
+      timer.limit(this.plan.idleTimeout ?? attempt.timeout)
+      source.whenReady(() => {
+        endGap()
+        resume(this.pull)
+      })
+      return Effect.sync(endGap)
+    })
+  }
+
+  /** Makes a call of the policy, and then pulls. */
+  private connect(stream: Stream.Stream<A, unknown, R>, resume?: Adapter.Options["resume"]): Pull<A, R> {
     const open = (attempt: Adapter.Attempt, run: Stream.Stream<A, unknown, R>) => {
       const source = new Source<A>()
       attempt.hold((exit) => source.close(exit))
@@ -93,27 +101,28 @@ export class Subscription<A, R> {
       {
         onSuccess: (answer: Source<A> | A) => {
           const { call } = last as Adapter.Result
-          if (answer instanceof Source) return Effect.succeed(this.adopt(answer, call))
+          if (answer instanceof Source) return this.adopt(answer, call)
           // Fault injection has put a value in the work's place. It is the stream's one element.
           const standIn = open(call, Stream.succeed(answer))
           this.hold = call.hold()
-          return Effect.map(standIn, (source) => this.adopt(source, call))
+          return Effect.flatMap(standIn, (source) => this.adopt(source, call))
         },
         onFailure: (cause) => {
           // A refusal promises that nothing started, so a resumption that is refused ends as the stream did.
           const refused = last?.started === false && Adapter.isLocalRefusal(Cause.squash(cause))
           const exit = resume && refused ? resume.exit : Exit.failCause(cause)
-          return Effect.andThen(this.close(exit), Effect.asVoid(exit))
+          return Effect.andThen(this.close(exit), exit as Exit.Exit<never, unknown>)
         }
       }
     )
   }
 
-  private adopt(source: Source<A>, attempt: Adapter.Attempt): void {
+  private adopt(source: Source<A>, attempt: Adapter.Attempt): Pull<A, R> {
     const hold = attempt.hold()
     const timer = hold.timer((error) => source.stop(error))
     this.current = { source, attempt, hold, timer }
     timer.limit(Number.POSITIVE_INFINITY)
+    return this.pull
   }
 
   private finish({ attempt, hold }: Current<A>, ending: Exit.Exit<void, unknown>): Pull<A, R> {
@@ -131,6 +140,6 @@ export class Subscription<A, R> {
     }
     if (now - attempt.startedAt >= plan.resetAfter) this.series = {}
     const rest = Stream.suspend(() => resume(Arr.lastNonEmpty(delivered)))
-    return release.pipe(Effect.andThen(this.connect(rest, { attempt, exit: ending })), Effect.andThen(this.pull))
+    return Effect.andThen(release, this.connect(rest, { attempt, exit: ending }))
   }
 }
