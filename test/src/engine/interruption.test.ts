@@ -1,8 +1,9 @@
 // Interrupts a call at every point at which it can yield, and checks that what it held comes back exactly once.
 import { describe, expect } from "@effect/vitest"
-import { Effect, Fiber, type Scope } from "effect"
+import { Effect, Exit, Fiber, type Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { Bulkhead, CircuitBreaker, Deadline, Policy, RateLimiter, Timeout } from "effect-resilience"
+import { Pattern } from "effect-resilience/extend"
 import * as H from "../../support/harness.ts"
 import { watchedScheduler } from "./watchedScheduler.ts"
 
@@ -173,4 +174,30 @@ describe("an interruption at any yield", () => {
     })
     sweep(`leaves nothing held in a whole policy, ${order}`, whole, boom, ok)
   }
+})
+
+describe("an interrupted caller of a timed policy", () => {
+  test("waits for a driver's finalizers, and keeps their defects", function* () {
+    const slowToStop = Pattern.driver({
+      name: "slowToStop",
+      make: () => ({ run: (call, next) => Effect.onInterrupt(next(call), () => delayed(100, Effect.die("broke"))) })
+    })
+    const policy = yield* Policy.make({ name: "p", patterns: [slowToStop()] })
+    const { fiber } = yield* H.start(policy.protect(Effect.never))
+    fiber.interruptUnsafe()
+    yield* H.advance(99)
+    expect(fiber.pollUnsafe()).toBeUndefined()
+    yield* H.advance(1)
+    const exit = yield* Fiber.await(fiber)
+    expect([Exit.hasInterrupts(exit), Exit.hasDies(exit)]).toEqual([true, true])
+  })
+
+  test("lets its call finish, retries and all, while it is uninterruptible", function* () {
+    const policy = yield* Policy.make({ name: "p", idempotent: true, retry: { backoff: H.fixed(100) } })
+    const peer = H.dependency(boom, delayed(100, ok))
+    const { fiber } = yield* H.start(Effect.uninterruptible(policy.protect(peer.call)))
+    fiber.interruptUnsafe()
+    yield* H.advance(200)
+    expect(yield* policy.snapshot).toMatchObject({ attempts: { failed: 1, successful: 1 } })
+  })
 })
