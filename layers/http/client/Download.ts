@@ -147,6 +147,14 @@ export class Download {
     )
   }
 
+  /** The next chunks, for a sole reader that itself abandons the body if it leaves before the end. */
+  get pull(): Effect.Effect<Arr.NonEmptyReadonlyArray<Uint8Array>, Failure | Cause.Done> {
+    return Effect.suspend(() => {
+      this.attach("stream")
+      return this.take()
+    })
+  }
+
   private whole(): Effect.Effect<Uint8Array, Failure> {
     if (this.size > this.maxSize) return Effect.fail(this.tooLarge())
     if (this.ending !== undefined && Exit.isFailure(this.ending)) return Effect.failCause(this.ending.cause)

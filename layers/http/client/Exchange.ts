@@ -13,7 +13,8 @@ import { atTarget } from "./atTarget.ts"
 import { type CallOptions, CurrentCallOptions, type Settings } from "./options.ts"
 import { isOneShot } from "./replayable.ts"
 import * as Rules from "./rules.ts"
-import { type AnyClient, type Sending, Transmission } from "./Transmission.ts"
+import { Transmission } from "./Transmission.ts"
+import type { Sending, Transport } from "./Transport.ts"
 
 type Request = HttpClientRequest.HttpClientRequest
 
@@ -35,7 +36,7 @@ const withDefault = (request: Request, name: string, value: string | undefined):
 
 /** One request on its way through a policy, and what the policy needs to know of HTTP to judge its attempts. */
 export class Exchange implements Adapter.Protocol {
-  private readonly client: AnyClient
+  private readonly transport: Transport
   private readonly settings: Settings
   private readonly perCall: CallOptions | undefined
   /** What the caller has said of repeating it. */
@@ -44,8 +45,8 @@ export class Exchange implements Adapter.Protocol {
   /** With hedging, several run at once. */
   private readonly transmissions: Array<Transmission> = []
 
-  constructor(client: AnyClient, settings: Settings, request: Request, caller: Adapter.AnyFiber) {
-    this.client = client
+  constructor(transport: Transport, settings: Settings, request: Request, caller: Adapter.AnyFiber) {
+    this.transport = transport
     this.settings = settings
     this.perCall = caller.getRef(CurrentCallOptions)
     this.stated = this.perCall?.idempotent ?? settings.idempotent
@@ -96,7 +97,7 @@ export class Exchange implements Adapter.Protocol {
     const addressed = isBalancer(policy) ? atTarget(request, policy.targetOf(attempt)) : request
     const transmission = new Transmission(attempt, addressed, this.settings.idleTimeout)
     this.transmissions.push(transmission)
-    return transmission.send(this.client)
+    return transmission.send(this.transport)
   }
 
   private withAttemptHeaders(attempt: Adapter.Attempt): Request {

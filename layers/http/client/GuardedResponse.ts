@@ -21,7 +21,7 @@ const utf8 = new TextDecoder()
 export class GuardedResponse extends Inspectable.Class implements HttpClientResponse.HttpClientResponse {
   readonly [HttpClientResponse.TypeId]: typeof HttpClientResponse.TypeId = HttpClientResponse.TypeId
   readonly [HttpIncomingMessage.TypeId]: typeof HttpIncomingMessage.TypeId = HttpIncomingMessage.TypeId
-  private readonly source: HttpClientResponse.HttpClientResponse
+  readonly source: HttpClientResponse.HttpClientResponse
   readonly download: Download
 
   constructor(source: HttpClientResponse.HttpClientResponse, download: Download) {

@@ -10,6 +10,7 @@ import * as Adapter from "../../../src/extend/Adapter.ts"
 import type { PolicyOrService } from "../../../src/Policy.ts"
 import { Exchange } from "./Exchange.ts"
 import { type CallOptions, CurrentCallOptions, type Options, type Settings, settingsOf } from "./options.ts"
+import { overClient } from "./Transport.ts"
 
 export { replayable } from "./replayable.ts"
 export type { CallOptions, Options }
@@ -22,14 +23,16 @@ const protect = <E, R, Failure, Needs>(
   settings: Settings
 ): Client<E | Failure, R | Needs> => {
   const plain = client as Client<unknown, unknown>
+  const transport = overClient(plain)
   const resolved = Adapter.resolve(given)
   // The request is prepared once, outside the policy, and only its sending is repeated.
   const resilient = HttpClient.makeWith(
-    Effect.flatMap((request) =>
-      Effect.flatMapEager(resolved, (policy) =>
-        Effect.withFiber((fiber) => new Exchange(plain, settings, request, fiber).run(policy))
-      )
-    ),
+    (prepared) =>
+      Effect.flatMapEager(prepared, (request) =>
+        Effect.flatMapEager(resolved, (policy) =>
+          Effect.withFiber((fiber) => new Exchange(transport, settings, request, fiber).run(policy))
+        )
+      ),
     plain.preprocess
   )
   return resilient as Client<E | Failure, R | Needs>

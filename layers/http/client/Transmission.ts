@@ -3,21 +3,17 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientError from "effect/http/HttpClientError"
 import type { HttpClientRequest } from "effect/http/HttpClientRequest"
 import type { HttpClientResponse } from "effect/http/HttpClientResponse"
-import * as Scope from "effect/Scope"
 import * as Adapter from "../../../src/extend/Adapter.ts"
 import * as Outcome from "../../../src/Outcome.ts"
 import { redactQueries } from "../redactedQueries.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
 import { supervise } from "./supervise.ts"
+import type { Outgoing, Sending, Transport } from "./Transport.ts"
 import { failedToConnect } from "./unsent.ts"
-
-export type AnyClient = HttpClient.HttpClient.With<unknown, unknown>
-export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
 
 /**
  * The node:http transport stops its upload's fiber when the connection closes, and that can be all that it reports.
@@ -40,41 +36,44 @@ const uploadMayOutlastResponse = ({ body, headers }: HttpClientRequest): boolean
  * One attempt at a request. Most end with their whole response in memory, and leave nothing behind. One whose body is
  * still arriving holds its attempt open.
  */
-export class Transmission {
+export class Transmission implements Outgoing {
   readonly attempt: Adapter.Attempt
+  readonly uploadMayOutlastResponse: boolean
+  readonly nextRequest: Effect.Effect<HttpClientRequest> = Effect.sync(() => {
+    this.sends++
+    return this.request
+  })
+  abort: Outgoing["abort"] = undefined
   /** Its error, if that proves that the request never left. */
   unsent: unknown = undefined
   hold: Adapter.Hold | undefined = undefined
   private readonly request: HttpClientRequest
   private readonly idleTimeout: number | undefined
-  /** Closing it aborts a streamed upload. Any other request is aborted by interrupting it, or the read of its body. */
-  private readonly upload: Scope.Closeable | undefined
   private response: HttpClientResponse | undefined = undefined
   private download: Download | undefined = undefined
-  /** How often the client has asked for the request. One that makes retries of its own asks for each. */
   private sends = 0
 
   constructor(attempt: Adapter.Attempt, request: HttpClientRequest, idleTimeout: number | undefined) {
     this.attempt = attempt
     this.request = request
     this.idleTimeout = idleTimeout
-    this.upload = uploadMayOutlastResponse(request) ? Scope.makeUnsafe() : undefined
+    this.uploadMayOutlastResponse = uploadMayOutlastResponse(request)
   }
 
-  send(client: AnyClient): Sending {
-    const { upload } = this
-    const request = Effect.sync(() => {
-      this.sends++
-      return this.request
-    })
-    const sending = upload
-      ? Scope.provide(HttpClient.withScope(client).postprocess(request), upload)
-      : client.postprocess(request)
-    const answered = Effect.matchCauseEffect(Effect.updateContext(sending, redactQueries<unknown>), {
+  /** Call it on the attempt's fiber, as the result is about to run. */
+  send(transport: Transport): Sending {
+    const fiber = Fiber.getCurrent() as Adapter.AnyFiber
+    const { context } = fiber
+    const answered = Effect.matchCauseEffect(transport(this), {
       onSuccess: (response) => (response.status === 101 ? Effect.succeed(response) : this.guard(response)),
       onFailure: (cause) => this.failed(cause)
     })
-    return Effect.onExitPrimitive(answered, (exit) => this.ended(exit))
+    // This is `updateContext` with no frame of its own.
+    fiber.setContext(redactQueries(context))
+    return Effect.onExitPrimitive(answered, (exit) => {
+      fiber.setContext(context)
+      return this.ended(exit)
+    })
   }
 
   /** The call is over, and its caller gets `kept`. */
@@ -114,15 +113,15 @@ export class Transmission {
   }
 
   private ended(exit: Adapter.AnyExit): Effect.Effect<void> | undefined {
-    const { download, upload } = this
-    if (download?.complete) return upload && Scope.close(upload, exit)
-    if (download === undefined || Exit.hasInterrupts(exit)) return this.disconnect(exit)
-    this.hold = this.attempt.hold((exit) => this.disconnect(exit))
+    const { download } = this
+    if (download === undefined || download.complete || Exit.hasInterrupts(exit)) return this.disconnect(exit)
+    this.hold = this.attempt.hold((exit) => this.disconnect(exit) ?? Effect.void)
     return undefined
   }
 
-  private disconnect(exit: Adapter.AnyExit): Effect.Effect<void> {
-    const { download, upload } = this
-    return Effect.andThen(download?.abandon ?? Effect.void, upload ? Scope.close(upload, exit) : Effect.void)
+  private disconnect(exit: Adapter.AnyExit): Effect.Effect<void> | undefined {
+    const { download, abort } = this
+    if (download?.complete) return this.uploadMayOutlastResponse ? abort?.(exit) : undefined
+    return Effect.andThen(download?.abandon ?? Effect.void, abort?.(exit) ?? Effect.void)
   }
 }

@@ -3,7 +3,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { HttpClientError } from "effect/http/HttpClientError"
-import * as Stream from "effect/Stream"
+import * as Pull from "effect/Pull"
 import { Adapter } from "../../../src/extend/index.ts"
 import type { Download } from "../../http/client/Download.ts"
 import type { GuardedResponse } from "../../http/client/GuardedResponse.ts"
@@ -14,15 +14,19 @@ import { plainError, plainValue } from "./plain.ts"
 /** As with `fetch`, a body that is dropped half read is closed when it is collected. */
 const dropped = new FinalizationRegistry<Download>(({ pump }) => pump.interruptUnsafe())
 
+/** Enqueuing takes a chunk's buffer away, and another chunk may be a view of the same one. */
+const withOwnBuffer = (chunk: Uint8Array): Uint8Array<ArrayBuffer> =>
+  chunk.length === chunk.buffer.byteLength ? (chunk as Uint8Array<ArrayBuffer>) : new Uint8Array(chunk)
+
 const streamOf = (download: Download, context: Context.Context<never>, signal?: AbortSignal): ReadableStream => {
-  // It is made at the first read, since until then the client keeps the time limit of a body that nobody reads.
-  let reader: ReadableStreamDefaultReader<Uint8Array> | undefined
-  const read = async (): Promise<Uint8Array<ArrayBuffer> | undefined> => {
-    reader ??= Stream.toReadableStreamWith(download.stream, context).getReader()
+  const run = Effect.runPromiseWith(context)
+  const nextChunks = Pull.catchDone(download.pull, () => Effect.undefined)
+  /** Undefined at the end. */
+  const read = async (): Promise<ReadonlyArray<Uint8Array> | undefined> => {
     try {
       signal?.throwIfAborted()
-      const { value } = await reader.read()
-      return value?.length === 0 ? read() : (value as Uint8Array<ArrayBuffer> | undefined)
+      const chunks = (await run(nextChunks))?.filter(({ length }) => length > 0)
+      return chunks?.length === 0 ? read() : chunks
     } catch (error) {
       throw signal?.aborted ? signal.reason : plainError((error as HttpClientError).reason?.cause ?? error)
     }
@@ -30,13 +34,12 @@ const streamOf = (download: Download, context: Context.Context<never>, signal?: 
   const stream = new ReadableStream({
     type: "bytes",
     pull: async (controller) => {
-      const chunk = await read()
-      // Enqueuing takes the buffer away, and another chunk may be a view of the same one.
-      if (chunk) return controller.enqueue(chunk.length === chunk.buffer.byteLength ? chunk : new Uint8Array(chunk))
+      const chunks = await read()
+      if (chunks) return chunks.map(withOwnBuffer).forEach((chunk) => void controller.enqueue(chunk))
       controller.close()
       controller.byobRequest?.respond(0)
     },
-    cancel: () => Effect.runPromiseWith(context)(download.abandon)
+    cancel: () => run(download.abandon)
   })
   dropped.register(stream, download, download)
   // The stack of the error that ends a download can reach the stream, which would then never be collected.
@@ -47,12 +50,13 @@ const streamOf = (download: Download, context: Context.Context<never>, signal?: 
 
 /** Gives the response, and its clones, what the constructor cannot set. */
 const resemble = (response: Response, native: Response): Response => {
-  const { url, redirected, type, status, ok } = native
-  const clone = (): Response => resemble(Response.prototype.clone.call(response), native)
-  for (const [name, value] of Object.entries({ url, redirected, type, status, ok, clone })) {
+  const define = (name: keyof Response, value: unknown): Response =>
     Object.defineProperty(response, name, { value, configurable: true })
-  }
-  return response
+  define("url", native.url)
+  define("type", native.type)
+  if (native.redirected) define("redirected", true)
+  if (native.status !== response.status) define("status", native.status)
+  return define("clone", (): Response => resemble(Response.prototype.clone.call(response), native))
 }
 
 const wrap = (guarded: GuardedResponse, native: Response, body: Uint8Array | ReadableStream): Response => {
@@ -68,12 +72,12 @@ const wrap = (guarded: GuardedResponse, native: Response, body: Uint8Array | Rea
 /** It gives a function, since the attempt reaches its fiber's result, and a dropped response must be collectable. */
 export const toFetchResponse = (
   guarded: GuardedResponse,
+  context: Context.Context<never>,
   signal?: AbortSignal
-): Effect.Effect<() => Response, unknown> =>
-  Effect.contextWith((context: Context.Context<never>) => {
-    const native = plainValue(guarded) as Response
-    const { download } = guarded
-    if (native.body === null) return Effect.succeed(() => native)
-    if (download.complete) return Effect.map(download.bytes, (bytes) => () => wrap(guarded, native, bytes))
-    return Effect.succeed(() => wrap(guarded, native, streamOf(download, context, signal)))
-  })
+): Effect.Effect<() => Response, unknown> => {
+  const native = plainValue(guarded) as Response
+  const { download } = guarded
+  if (native.body === null) return Effect.succeed(() => native)
+  if (download.complete) return Effect.map(download.bytes, (bytes) => () => wrap(guarded, native, bytes))
+  return Effect.succeed(() => wrap(guarded, native, streamOf(download, context, signal)))
+}

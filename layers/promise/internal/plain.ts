@@ -11,7 +11,7 @@ const inspect = Symbol.for("nodejs.util.inspect.custom")
 
 const hidden = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true })
 
-/** What `fetch` gave, by the error or the response's headers that the client made of it. */
+/** What `fetch` threw, by the error that the client made of it. */
 const originals = new WeakMap<object, unknown>()
 
 export const standsFor = <A extends object>(wrapper: A, original: unknown): A => {
@@ -19,8 +19,14 @@ export const standsFor = <A extends object>(wrapper: A, original: unknown): A =>
   return wrapper
 }
 
+const nativeResponse = Symbol("nativeResponse")
+
+/** Notes what `fetch` gave on the response that was made of it. */
+export const withNative = <A extends object>(response: A, native: Response): A =>
+  Object.assign(response, { [nativeResponse]: native })
+
 export const plainValue = (value: unknown): unknown =>
-  value instanceof GuardedResponse ? (originals.get(value.headers) ?? value) : value
+  value instanceof GuardedResponse && nativeResponse in value.source ? value.source[nativeResponse] : value
 
 /** Those of our errors that ended a call which must not be retried further out. */
 export const spentRetries: WeakSet<object> = new WeakSet()
