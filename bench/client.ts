@@ -22,8 +22,11 @@ const perSecond = async (caller: ChildProcess, millis: number): Promise<number> 
   return (await once(caller, "message"))[0]
 }
 
+// V8 shrinks the heap and drops the compiled code of a process that idles, as each does while the others warm up.
+const execArgv = [...process.execArgv, "--no-memory-reducer"]
+
 const start = async (transport: string, name: string): Promise<ChildProcess> => {
-  const caller = fork(new URL("http/caller.ts", import.meta.url), [transport, name, url])
+  const caller = fork(new URL("http/caller.ts", import.meta.url), [transport, name, url], { execArgv })
   await once(caller, "message")
   await perSecond(caller, warmUpMillis)
   return caller

@@ -9,8 +9,11 @@ const warmUpMillis = 4_000
 const roundMillis = 1_000
 const rounds = 7
 
+// V8 shrinks the heap and drops the compiled code of a process that idles, as each does while the others warm up.
+const execArgv = [...process.execArgv, "--no-memory-reducer"]
+
 const start = async (...args: ReadonlyArray<string>) => {
-  const child = fork(new URL("rpc/peer.ts", import.meta.url), args)
+  const child = fork(new URL("rpc/peer.ts", import.meta.url), args, { execArgv })
   return { child, said: String((await once(child, "message"))[0]) }
 }
 

@@ -27,6 +27,9 @@ type Wrap = (bare: HttpClient.HttpClient, policy: Full["Service"]) => Client
 
 export const clients = {
   Bare: (bare) => bare,
+  "The policy alone, with no adapter": (bare, policy) => ({
+    get: (url) => policy.protect(Effect.tap(bare.get(url), (response) => response.arrayBuffer))
+  }),
   "`withPolicy`": (bare, policy) => ResilientClient.withPolicy(bare, policy),
   "With deadline and correlation headers": (bare, policy) =>
     ResilientClient.withPolicy(bare, policy, { sendDeadline: true })
