@@ -7,7 +7,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import { InvalidPolicy } from "../../src/Errors.ts"
 import { type Field, problem } from "../../src/extend/Options.ts"
 import { text } from "./options.ts"
-import { withAsyncLockWaits } from "./sqliteLocks.ts"
+import { withAsyncWriteWaits } from "./sqliteLocks.ts"
 
 /** PostgreSQL cuts names off at 63 bytes, and those of indexes and the migrations table are made from this one. */
 export const tableName: Field<string> = text(
@@ -25,7 +25,7 @@ export const supportedClient = (
   Effect.gen(function* () {
     const sql = (yield* SqlClient.SqlClient).withoutTransforms()
     if (isPostgres(sql)) return sql
-    if (sql.onDialectOrElse({ sqlite: () => true, orElse: () => false })) return yield* withAsyncLockWaits(sql)
+    if (sql.onDialectOrElse({ sqlite: () => true, orElse: () => false })) return yield* withAsyncWriteWaits(sql)
     return yield* new InvalidPolicy({ policy: name, problems: [problem("driver", sql.driver, "SQLite or PostgreSQL")] })
   })
 

@@ -1,10 +1,18 @@
+import type * as NodeCrypto from "node:crypto"
+
 // Node's own functions are synchronous. WebCrypto's use another thread, which costs more than the rest of a keyed
 // request. They are not imported, since that would keep this entry, which has the HTTP client too, out of browsers.
-const nodeCrypto = () => process.getBuiltinModule("node:crypto")
+let loaded: typeof NodeCrypto | undefined
+const nodeCrypto = (): typeof NodeCrypto => {
+  loaded ??= process.getBuiltinModule("node:crypto")
+  return loaded
+}
 
 /** In hexadecimal. */
-export const sha256 = (labels: ReadonlyArray<string>, body: Uint8Array | string = ""): string =>
-  nodeCrypto().createHash("sha256").update(JSON.stringify(labels)).update(body).digest("hex")
+export const sha256 = (labels: ReadonlyArray<string>, body?: Uint8Array | string): string =>
+  body === undefined
+    ? nodeCrypto().hash("sha256", JSON.stringify(labels))
+    : nodeCrypto().createHash("sha256").update(JSON.stringify(labels)).update(body).digest("hex")
 
 const algorithm = "aes-256-gcm"
 const nonceLength = 12

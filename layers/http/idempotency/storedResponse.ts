@@ -24,6 +24,7 @@ const Stored = Schema.Union([
 
 const readHead = Schema.decodeSync(Schema.fromJsonString(Head))
 const readStored = Schema.decodeSync(Schema.fromJsonString(Stored))
+const utf8 = new TextDecoder()
 const lineFeed = 10
 
 /** Takes a response whose body is in memory. It is encrypted, since its cookies and body may hold credentials. */
@@ -52,7 +53,7 @@ const read = (text: string, secret: string): Response => {
   const bytes = decrypt(secret, stored.encrypted)
   const headEnd = bytes.indexOf(lineFeed)
   const [head, body] = headEnd === -1 ? [bytes] : [bytes.subarray(0, headEnd), bytes.subarray(headEnd + 1)]
-  return toResponse(readHead(new TextDecoder().decode(head)), body)
+  return toResponse(readHead(utf8.decode(head)), body)
 }
 
 /** Text that cannot be read counts as a store that is unavailable: the handler must not run again. */
