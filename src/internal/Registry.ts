@@ -57,7 +57,7 @@ const enrol = <A, B>(
     () => Effect.sync(() => own.delete(party))
   )
 
-const attach = Effect.fnUntraced(function* (
+const attach = /* @__PURE__ */ Effect.fnUntraced(function* (
   extension: Extension,
   member: Member,
   one: Scope.Scope,
@@ -80,13 +80,14 @@ export const CurrentRegistry: Context.Reference<Registry | undefined> = Context.
 export const emitWithoutPolicy = (event: Expired | FellBack, fiber: Fiber.Fiber<unknown, unknown>): void =>
   fiber.getRef(CurrentRegistry)?.eventsWithoutPolicy.emit(event, { fiber, context: fiber.context })
 
-const memoised: Layer.Layer<never> = Layer.sync(CurrentRegistry, () => new Registry())
+// Marked as pure, so that a bundle with only `Deadline` or `Fallback` leaves out the registry and its Layers.
+const memoised: Layer.Layer<never> = /* @__PURE__ */ Layer.sync(CurrentRegistry, () => new Registry())
 
 /**
  * The program's registry. Siblings in `Layer.mergeAll` cannot see each other's services, but they do share the memo
  * map, so asking it for the same Layer gives them the same registry however they are wired.
  */
-export const registry: Effect.Effect<Registry, never, Scope.Scope> = Effect.gen(function* () {
+export const registry: Effect.Effect<Registry, never, Scope.Scope> = /* @__PURE__ */ Effect.gen(function* () {
   const provided = yield* CurrentRegistry
   if (provided) return provided
   const memoMap = Context.getOrUndefined(yield* Effect.context<never>(), Layer.CurrentMemoMap)
@@ -95,4 +96,4 @@ export const registry: Effect.Effect<Registry, never, Scope.Scope> = Effect.gen(
 })
 
 /** Merge it into a Layer that uses `registry`, so that the program above it finds the registry too. */
-export const registryLayer: Layer.Layer<never> = Layer.effect(CurrentRegistry, registry)
+export const registryLayer: Layer.Layer<never> = /* @__PURE__ */ Layer.effect(CurrentRegistry, registry)

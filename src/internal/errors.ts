@@ -14,12 +14,13 @@ export const markLocal = (error: object): void => void localRefusals.add(error)
 
 export const isLocalRefusal = (error: unknown): boolean => localRefusals.has(error as object)
 
-/** `instanceof` throws for a revoked proxy, from which no tag can be read. */
-const isOwnError = (error: unknown): error is ResilienceError => tagOf(error) !== undefined && isResilienceError(error)
+/** All of ours name their policy. That is quicker to ask than `instanceof`, which also throws for a revoked proxy. */
+const isOwnError = (error: unknown): error is ResilienceError =>
+  fieldOf(error, "policy") !== undefined && isResilienceError(error)
 
 export const judgeOwnError: Judge = ({ error, tag }) => {
   if (isLocalRefusal(error)) return { outcome: "ignored", source: tag ?? "a refusal" }
-  if (tag === undefined || !isResilienceError(error)) return undefined
+  if (!isOwnError(error)) return undefined
   return { outcome: isRefusal(error) ? "overloaded" : "transient", source: error._tag }
 }
 
