@@ -13,6 +13,9 @@ import { enter, fail, leave, reachedWork } from "./run.ts"
 import { type TaskAttempt, TaskWork } from "./Task.ts"
 import { finish, runStarted, start } from "./work.ts"
 
+/** Of the engine's steps, only an exit has a tag. `Exit.isExit` serves the whole program, and costs as much as a pattern. */
+const isExit = (step: AnyEffect): step is AnyExit => "_tag" in step
+
 const defectsOf = (exit: AnyExit): Effect.Effect<void> =>
   Exit.isFailure(exit) && Cause.hasDies(exit.cause)
     ? Exit.failCause(Cause.fromReasons(exit.cause.reasons.filter(Cause.isDieReason)))
@@ -104,7 +107,7 @@ export class DirectCall implements TaskAttempt {
 
   private goOn(next: AnyEffect): void {
     this.attempt.endStep(next)
-    if (Exit.isExit(next)) this.exit(next)
+    if (isExit(next)) this.exit(next)
     else this.continueOnFiber(next)
   }
 
