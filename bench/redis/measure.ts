@@ -8,6 +8,7 @@ const setup = row?.contestants[name]
 if (row === undefined || setup === undefined) throw new Error(`No contestant ${name} in row ${index}`)
 
 const calls = row.callers === 1 ? 200 : 5_000
+const warmUpCalls = 30_000
 
 const nanosPerCall = async (workload: Workload, millis: number): Promise<number> => {
   const start = performance.now()
@@ -17,6 +18,8 @@ const nanosPerCall = async (workload: Workload, millis: number): Promise<number>
 }
 
 const { bare, guarded } = await setup(url)()
+// By count and not by time, so that a slower contestant too has met every key, and has been compiled, before it is timed.
+await guarded(warmUpCalls, row.callers)
 process.on("disconnect", () => process.exit())
 process.on("message", async (millis: number) => {
   const nanos = await nanosPerCall(guarded, millis)
