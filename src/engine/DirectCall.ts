@@ -10,7 +10,7 @@ import { TimedWork } from "../internal/time/TimedWork.ts"
 import { Call } from "./Call.ts"
 import type { Pipeline } from "./Frame.ts"
 import { enter, fail, leave, reachedWork } from "./run.ts"
-import { type TaskAttempt, TaskWork } from "./Task.ts"
+import { RunningTask, type TaskAttempt, TaskWork } from "./Task.ts"
 import { finish, runStarted, start } from "./work.ts"
 
 /** Of the engine's steps, only an exit has a tag. `Exit.isExit` serves the whole program, and costs as much as a pattern. */
@@ -91,7 +91,7 @@ export class DirectCall implements TaskAttempt {
     const onEnd = (exit: AnyExit): void => this.goOn(this.workEnded(limit, exit))
     this.limit = limit
     limit.begin(now, call.timeout)
-    if (work instanceof TaskWork) limit.watch({ interruptUnsafe: work.task(this) }, now, onEnd)
+    if (work instanceof TaskWork) limit.watch(new RunningTask(work.task(this)), now, onEnd)
     else limit.fork(work, call.context, now, onEnd)
   }
 

@@ -53,5 +53,14 @@ export class TaskWork extends Effectable.Class<unknown, unknown> {
   }
 }
 
+/** Stands where a child fiber would. A class, not a literal, for the reason given in `Frame`. */
+export class RunningTask {
+  readonly interruptUnsafe: () => void
+
+  constructor(stop: () => void) {
+    this.interruptUnsafe = stop
+  }
+}
+
 /** The task as the work of an ordinary call. */
 export const fromTask = (task: Task): AnyEffect => new TaskWork(task)
