@@ -123,6 +123,11 @@ export class Call implements Contract.Attempt {
     return this.root === this
   }
 
+  /** Whether its own work has started, and not that of a driver's attempt. Only a timed policy always knows. */
+  get hasStarted(): boolean {
+    return !Number.isNaN(this.startedAt)
+  }
+
   countAttempt(): void {
     this.root.started++
   }

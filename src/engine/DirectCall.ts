@@ -21,6 +21,14 @@ const defectsOf = (exit: AnyExit): Effect.Effect<void> =>
     ? Exit.failCause(Cause.fromReasons(exit.cause.reasons.filter(Cause.isDieReason)))
     : Exit.void
 
+/** Lets go of the observer once it has been called, for the reason given in `TimedWork.fork`. */
+const observeBriefly = (fiber: AnyFiber, observer: ((exit: AnyExit) => void) | undefined): void => {
+  fiber.addObserver((exit) => {
+    observer?.(exit)
+    observer = undefined
+  })
+}
+
 export class DirectCall implements TaskAttempt {
   readonly attempt: Call
   /** Undefined once the call has ended. */
@@ -119,7 +127,7 @@ export class DirectCall implements TaskAttempt {
       if (this.interrupted) fiber.interruptUnsafe()
       return next
     })
-    Effect.runForkWith(call.context)(rest, { uninterruptible: true }).addObserver((exit) => this.exit(exit))
+    observeBriefly(Effect.runForkWith(call.context)(rest, { uninterruptible: true }), (exit) => this.exit(exit))
   }
 
   private exit(exit: AnyExit): void {

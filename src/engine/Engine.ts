@@ -56,6 +56,8 @@ export class Engine implements Pipeline, Member {
   /** The standalone instances that it shares, whose `classify` and `expected` also apply. */
   private sharedFrom: ReadonlyArray<RunningPolicy> = []
   private bypassed = false
+  /** Whether the last call went straight to its work. A direct call is the cheaper kind only if it need not wait. */
+  private startedAtOnce = true
 
   constructor(declaration: Declaration, environment: Written, settings: Settings) {
     this.kind = declaration.kind
@@ -70,7 +72,11 @@ export class Engine implements Pipeline, Member {
   /** The result's errors are the work's and those of the patterns. The public modules say which. */
   run<A, E, R>(work: Effect.Effect<A, E, R> | AttemptWork<A, E, R>, options: RunOptions): Effect.Effect<A, E, R> {
     // An adapter's attempt may be held open, and would outlive a direct call's fiber.
-    const direct = this.timed && !(work instanceof AttemptWork) && (options.timeout ?? this.settings.timeout) < Infinity
+    const direct =
+      this.timed &&
+      this.startedAtOnce &&
+      !(work instanceof AttemptWork) &&
+      (options.timeout ?? this.settings.timeout) < Number.POSITIVE_INFINITY
     const running = direct ? this.runDirect(work as AnyEffect, options) : this.runOnCaller(work as AnyEffect, options)
     return running as Effect.Effect<A, E, R>
   }
@@ -78,7 +84,9 @@ export class Engine implements Pipeline, Member {
   private runDirect(work: AnyEffect, options: RunOptions): AnyEffect {
     return Effect.callback((resume) => {
       const caller = Fiber.getCurrent() as AnyFiber
-      return new DirectCall(this, work, options, caller, resume).stop(caller)
+      const call = new DirectCall(this, work, options, caller, resume)
+      this.startedAtOnce = call.attempt.hasStarted
+      return call.stop(caller)
     })
   }
 
@@ -87,7 +95,9 @@ export class Engine implements Pipeline, Member {
       const refusal = this.refuseAtOnce(options)
       if (refusal) return refusal
       const call = new Call(this, work, options, Fiber.getCurrent() as AnyFiber, restore)
-      return call.endStep(enter(call, 0))
+      const next = call.endStep(enter(call, 0))
+      this.startedAtOnce = call.hasStarted
+      return next
     })
   }
 
