@@ -13,16 +13,21 @@ import { describeWithPostgres } from "../../support/postgres.ts"
 const stores = () => Layer.build(Layer.merge(SqlIdempotency.layer(), OutboxStore.layerSql()))
 
 /** A file with the stores' tables, whose write lock another connection holds. */
-const lockedFile = Effect.fnUntraced(function* (busyTimeout: number) {
+const lockedFile = Effect.fnUntraced(function* (busyTimeout: number, disableWAL = false) {
   const filename = join(yield* temporaryFolder, "locked.sqlite")
-  const context = yield* Layer.build(SqliteClient.layer({ filename, busyTimeout }))
+  const context = yield* Layer.build(SqliteClient.layer({ filename, busyTimeout, disableWAL }))
   yield* Effect.provide(Effect.scoped(stores()), context)
   const other = yield* Effect.acquireRelease(
     Effect.sync(() => new DatabaseSync(filename)),
     (database) => Effect.sync(() => database.close())
   )
   other.exec("CREATE TABLE notes (text TEXT); BEGIN IMMEDIATE")
-  return { context, sql: yield* Effect.provide(supportedClient("test"), context), unlock: () => other.exec("COMMIT") }
+  return {
+    context,
+    other,
+    sql: yield* Effect.provide(supportedClient("test"), context),
+    unlock: () => other.exec("COMMIT")
+  }
 })
 
 // The lock is released from this event loop, so a wait that stopped the loop could only fail.
@@ -52,6 +57,16 @@ it.live("a store gives up on SQLite's write lock after the client's busyTimeout"
     const write = sql`INSERT INTO notes VALUES ('late')`
     const errors = yield* Effect.forEach([write, sql.withTransaction(write)], Effect.flip)
     expect(errors.map(({ reason }) => reason._tag)).toEqual(["LockTimeoutError", "LockTimeoutError"])
+  })
+)
+
+it.live("without a write-ahead log, a store's read waits for a writer with the event loop running", () =>
+  Effect.gen(function* () {
+    const { sql, other, unlock } = yield* lockedFile(20_000, true)
+    other.exec("COMMIT; BEGIN EXCLUSIVE")
+    const reading = yield* Effect.forkChild(sql`SELECT 1 FROM sqlite_master LIMIT 1`.values, { startImmediately: true })
+    unlock()
+    expect(yield* Fiber.join(reading)).toEqual([[1]])
   })
 )
 
