@@ -8,6 +8,7 @@ import * as Deadline from "../../../src/Deadline.ts"
 import { DeadlineExceeded } from "../../../src/Errors.ts"
 import { type Report, ReportListener } from "../../../src/extend/Adapter.ts"
 import { addCorrelationId } from "../correlationContext.ts"
+import { newCorrelationId } from "../correlationIds.ts"
 import type { Problem } from "../Problem.ts"
 import { CurrentRetryNote, type RetryNote } from "../spentRetries.ts"
 import { readCorrelationId } from "../WireHeaders.ts"
@@ -58,7 +59,7 @@ export class Exchange implements RetryNote, InFlight, RequestWatcher {
   }
 
   constructor(request: HttpServerRequest, server: ServerState, fiber: Fiber.Fiber<unknown, unknown>) {
-    this.correlationId = readCorrelationId(request.headers) ?? crypto.randomUUID()
+    this.correlationId = readCorrelationId(request.headers) ?? newCorrelationId()
     this.connection = server.lifecycle.connections.of(request)
     this.position = ++this.connection.requests
     this.request = request
