@@ -48,14 +48,13 @@ export class Download {
   reader: "none" | "whole" | "stream" = "none"
   /** Whether the buffer is full, so that it is the caller who is being waited for and not the server. */
   paused = false
-  /** Called when bytes arrive, and when `paused` or `reader` changes. */
-  onProgress: (() => void) | undefined = undefined
   /** It ends with the download, and interrupting it abandons the body. */
   readonly pump: Fiber.Fiber<void, Failure>
   private readonly response: HttpClientResponse
   /** What the reader waits on when the buffer is empty, and the pump when it is full. */
   private arrived: Latch.Latch | undefined = undefined
   private room: Latch.Latch | undefined = undefined
+  private onProgress: (() => void) | undefined = undefined
   private chunks: Array<Uint8Array> = []
   private size = 0
   private readAhead = readAheadBytes
@@ -88,6 +87,15 @@ export class Download {
       this.pump.addObserver(goOn)
       if (this.ending === undefined) this.pump.currentDispatcher.scheduleTask(goOn, 0)
     })
+  }
+
+  /**
+   * Calls `onProgress` now, when bytes arrive, and when `paused` or `reader` changes. It is a method, since V8 puts a
+   * function that is written straight into a property in the old generation, where it keeps its request from dying young.
+   */
+  watchProgress(onProgress: () => void): void {
+    this.onProgress = onProgress
+    onProgress()
   }
 
   /** `release` runs when the download ends, or now if it has, and always before a reader learns of the end. */

@@ -12,7 +12,7 @@ import { redactQueries } from "../redactedQueries.ts"
 import { Download } from "./Download.ts"
 import { GuardedResponse } from "./GuardedResponse.ts"
 import { supervise } from "./supervise.ts"
-import type { Outgoing, Sending, Transport } from "./Transport.ts"
+import type { Abort, Outgoing, Sending, Transport } from "./Transport.ts"
 import { failedToConnect } from "./unsent.ts"
 
 /**
@@ -43,12 +43,12 @@ export class Transmission implements Outgoing {
     this.sends++
     return this.request
   })
-  abort: Outgoing["abort"] = undefined
   /** Its error, if that proves that the request never left. */
   unsent: unknown = undefined
   hold: Adapter.Hold | undefined = undefined
   private readonly request: HttpClientRequest
   private readonly idleTimeout: number | undefined
+  private abort: Abort | undefined = undefined
   private response: HttpClientResponse | undefined = undefined
   private download: Download | undefined = undefined
   private sends = 0
@@ -74,6 +74,10 @@ export class Transmission implements Outgoing {
       fiber.setContext(context)
       return this.ended(exit)
     })
+  }
+
+  abortWith(abort: Abort): void {
+    this.abort = abort
   }
 
   /** The call is over, and its caller gets `kept`. */

@@ -7,13 +7,15 @@ import type * as Adapter from "../../../src/extend/Adapter.ts"
 
 export type Sending = Effect.Effect<HttpClientResponse, unknown, unknown>
 
+export type Abort = (exit: Adapter.AnyExit) => Effect.Effect<void>
+
 /** One attempt, as its transport sees it. */
 export interface Outgoing {
   /** A transport that makes retries of its own runs this for each. */
   readonly nextRequest: Effect.Effect<HttpClientRequest>
   readonly uploadMayOutlastResponse: boolean
-  /** The transport sets this if interrupting the send, or the read of the body, would leave the request running. */
-  abort: ((exit: Adapter.AnyExit) => Effect.Effect<void>) | undefined
+  /** For a request that would run on after an interruption of its sending, or of the read of its body. */
+  abortWith(abort: Abort): void
 }
 
 /** Sends the request of one attempt. */
@@ -24,7 +26,7 @@ export const overClient = (client: HttpClient.HttpClient.With<unknown, unknown>)
   return (outgoing) => {
     if (!outgoing.uploadMayOutlastResponse) return client.postprocess(outgoing.nextRequest)
     const upload = Scope.makeUnsafe()
-    outgoing.abort = (exit) => Scope.close(upload, exit)
+    outgoing.abortWith((exit) => Scope.close(upload, exit))
     return Scope.provide(scoped.postprocess(outgoing.nextRequest), upload)
   }
 }

@@ -33,11 +33,10 @@ export const supervise = (
   if (idleTimeout === undefined && Math.min(attempt.timeout, attempt.policy.settings.deadline) < none) {
     timer.limit(attempt.timeout, attempt.startedAt)
   } else {
-    download.onProgress = () => {
+    download.watchProgress(() => {
       if (download.reader === "none") timer.limit(idleTimeout ?? unreadMillis)
       else timer.limit(download.paused ? none : (idleTimeout ?? none))
-    }
-    download.onProgress()
+    })
   }
   // A body may outlive its policy, but one that nobody reads must not hold up the program's exit.
   const stopWatching = attempt.policy.events.onClose(() => {

@@ -1,5 +1,5 @@
-// `fetch` as the transport of the resilient client. It is no `HttpClient`, since one of those keeps each response in weak
-// maps, and then the collector copies all that a native response holds, which costs as much as the request.
+// `fetch` as the transport of the resilient client. An `HttpClient` would parse the URL again, and track each response in
+// weak maps.
 import type { AsyncResource } from "node:async_hooks"
 import * as Effect from "effect/Effect"
 import * as HttpClientError from "effect/http/HttpClientError"
@@ -28,7 +28,7 @@ export const overFetch =
     Effect.flatMap(outgoing.nextRequest, (request) =>
       Effect.callback((resume) => {
         const controller = new AbortController()
-        outgoing.abort = () => Effect.sync(() => controller.abort())
+        outgoing.abortWith(() => Effect.sync(() => controller.abort()))
         const start = async (): Promise<void> => {
           try {
             const init = { ...given.init, headers: request.headers, signal: controller.signal }
