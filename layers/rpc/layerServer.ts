@@ -17,7 +17,6 @@ import * as Options from "../../src/extend/Options.ts"
 import * as Priority from "../../src/Priority.ts"
 import * as Tenant from "../../src/Tenant.ts"
 import { addCorrelationId, Id } from "../http/correlationContext.ts"
-import { newCorrelationId } from "../http/correlationIds.ts"
 import { clientKey } from "../http/server/clientAddress.ts"
 import * as WireHeaders from "../http/WireHeaders.ts"
 import { CallerShares } from "../internal/CallerShares.ts"
@@ -134,7 +133,7 @@ export const layerServer = (options: ServerOptions = {}): Layer.Layer<Guard, Inv
           let call = Deadline.within(guarded, millis)
           if (priority !== "normal") call = Priority.set(call, priority)
           if (tenant !== undefined) call = Tenant.set(call, tenant)
-          const id = WireHeaders.readCorrelationId(headers) ?? fiber.getRef(Id) ?? newCorrelationId()
+          const id = WireHeaders.readCorrelationId(headers) ?? fiber.getRef(Id) ?? crypto.randomUUID()
           // The fiber is this call's alone, so there is nothing to restore.
           fiber.setContext(Context.add(addCorrelationId(fiber.context, id), Adapter.ReportListener, served.onReport))
           return Effect.catchCause(call, (cause) => Effect.failCause(served.answer(cause)))
