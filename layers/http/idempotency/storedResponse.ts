@@ -22,8 +22,7 @@ const Stored = Schema.Union([
   Schema.Struct({ version: Schema.Literal(2), encrypted: Schema.String })
 ])
 
-const readHead = Schema.decodeSync(Schema.fromJsonString(Head))
-const readStored = Schema.decodeSync(Schema.fromJsonString(Stored))
+const readStored = Schema.decodeUnknownSync(Stored)
 const utf8 = new TextDecoder()
 const lineFeed = 10
 
@@ -48,12 +47,13 @@ const toResponse = ({ status, statusText, headers, cookies }: typeof Head.Type, 
 }
 
 const read = (text: string, secret: string): Response => {
-  const stored = readStored(text)
+  const stored = readStored(JSON.parse(text))
   if (stored.version === 1) return toResponse(stored, stored.body)
   const bytes = decrypt(secret, stored.encrypted)
   const headEnd = bytes.indexOf(lineFeed)
   const [head, body] = headEnd === -1 ? [bytes] : [bytes.subarray(0, headEnd), bytes.subarray(headEnd + 1)]
-  return toResponse(readHead(utf8.decode(head)), body)
+  // Decrypting has proved that `encode` wrote it.
+  return toResponse(JSON.parse(utf8.decode(head)), body)
 }
 
 /** Text that cannot be read counts as a store that is unavailable: the handler must not run again. */
