@@ -13,6 +13,7 @@ const connections = 50
 const titles: Partial<Record<Variant, string>> = {
   bare: "HttpRouter.serve",
   stamped: "The same, setting one header to a new id",
+  stampedWithQuota: "The same, and five fixed RateLimit headers",
   resilient: "ResilientServer.serve",
   limited: "The same, with a rate limit by address"
 }

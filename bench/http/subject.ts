@@ -36,9 +36,25 @@ const Stamp = HttpRouter.middleware(
   )
 )
 
+const quotaHeaders = {
+  "ratelimit-policy": '"requests";q=1000000;w=1',
+  ratelimit: '"requests";r=999999;t=1',
+  "ratelimit-limit": "1000000",
+  "ratelimit-remaining": "999999",
+  "ratelimit-reset": "1"
+}
+const StampQuota = HttpRouter.middleware(
+  Effect.map((response: HttpServerResponse.HttpServerResponse) => {
+    const stamped = HttpServerResponse.setHeader(response, "x-correlation-id", crypto.randomUUID())
+    Object.assign(stamped.headers, quotaHeaders)
+    return stamped
+  })
+)
+
 const variants = {
   bare: HttpRouter.serve(Routes, router),
   stamped: HttpRouter.serve(Layer.provide(Routes, Stamp.layer), router),
+  stampedWithQuota: HttpRouter.serve(Layer.provide(Routes, StampQuota.layer), router),
   resilient: ResilientServer.serve(Routes, { router }),
   adaptive: ResilientServer.serve(Routes, {
     router,
