@@ -34,19 +34,21 @@ export const runOrRefuse = <E, R>(
 
 /** One request's passage through a bulkhead. Its permit outlives the handler, until `release`. */
 export class Admission {
+  private readonly request: HttpServerRequest | undefined
   private onRelease: (() => void) | undefined = undefined
   private released = false
   private hold: Adapter.Hold | undefined = undefined
 
   /** One that lasts as long as its request: until the body has been sent, or the client has left. */
   static untilSent(): Effect.Effect<Admission, never, Scope.Scope> {
-    return Effect.withFiber((fiber) => {
-      const request = Context.getOrUndefined(fiber.context, HttpServerRequest)
-      return Effect.acquireRelease(
-        Effect.sync(() => new Admission()),
-        (admission) => (request ? admission.releaseAfter(request) : admission.release())
-      )
-    })
+    return Effect.acquireRelease(
+      Effect.withFiberSucceed(({ context }) => new Admission(Context.getOrUndefined(context, HttpServerRequest))),
+      (admission) => admission.releaseAfterHandler()
+    )
+  }
+
+  constructor(request: HttpServerRequest | undefined) {
+    this.request = request
   }
 
   /** `runOrRefuse`, keeping the permit. */
@@ -63,18 +65,15 @@ export class Admission {
     return runOrRefuse(bulkhead, start, options, describe)
   }
 
-  /** `run`, in the bulkhead or its reserve. */
+  /** `run`, in the bulkhead or its reserve. The request counts towards its caller's share from now until `release`. */
   runShared<E, R>(
     shares: CallerShares,
     handler: (attempt: Adapter.Attempt) => Handler<E, R>,
     describe?: (refusal: ResilienceError) => Problem
   ): Handler<E, R> {
-    return Effect.withFiber(({ context }) => {
-      const request = Context.getOrUndefined(context, HttpServerRequest)
-      return shares.admit(request ? clientKey(request) : "", (bulkhead, leave) => {
-        this.onRelease = leave
-        return this.run(bulkhead, handler, describe)
-      })
+    return shares.admit(this.request ? clientKey(this.request) : "", (bulkhead, leave) => {
+      this.onRelease = leave
+      return this.run(bulkhead, handler, describe)
     })
   }
 
@@ -88,7 +87,7 @@ export class Admission {
   }
 
   /** `release`, for a request that is over. A handler that has outlived it keeps the permit until it ends. */
-  releaseAfter(request: HttpServerRequest): Effect.Effect<void> {
-    return afterHandler(request, () => this.release())
+  releaseAfterHandler(): Effect.Effect<void> {
+    return this.request ? afterHandler(this.request, () => this.release()) : this.release()
   }
 }

@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { SocketAddress } from "effect/net/NetAddress"
 import type * as Scope from "effect/Scope"
-import { fieldOf } from "../../../src/extend/Adapter.ts"
 import { addressKey } from "./clientAddress.ts"
 import { findNodeServer, type NodeServer, type NodeSocket } from "./findNodeServer.ts"
 
@@ -32,7 +31,7 @@ const idleCheckMillis = 1_000
 const nextPoll = Effect.promise(() => new Promise((resolve) => setTimeout(resolve, 10)))
 
 const socketOf = (request: HttpServerRequest): NodeSocket | undefined =>
-  fieldOf(request.source, "socket") as NodeSocket | undefined
+  (request.source as { readonly socket?: NodeSocket }).socket
 
 /** Completes when the client has closed its connection. */
 export const clientGone = (request: HttpServerRequest): Effect.Effect<void> =>

@@ -39,7 +39,7 @@ export class Exchange implements RetryNote, InFlight, RequestWatcher {
   spent = false
   index = 0
   /** Holds the server-wide guard's permit. */
-  readonly admission: Admission = new Admission()
+  readonly admission: Admission
   private readonly request: HttpServerRequest
   private readonly connection: Connection
   /** Its number among the requests of its connection. */
@@ -63,6 +63,7 @@ export class Exchange implements RetryNote, InFlight, RequestWatcher {
     this.connection = server.lifecycle.connections.of(request)
     this.position = ++this.connection.requests
     this.request = request
+    this.admission = new Admission(request)
     this.server = server
     this.fiber = fiber
     this.scope = Context.getUnsafe(fiber.context, Scope.Scope)
@@ -100,7 +101,7 @@ export class Exchange implements RetryNote, InFlight, RequestWatcher {
       this.upload?.stop()
       if (this.bufferedBytes > 0) this.server.bodies.remove(clientKey(this.request), this.bufferedBytes)
       this.server.lifecycle.leave(this)
-      return this.admission.releaseAfter(this.request)
+      return this.admission.releaseAfterHandler()
     })
   }
 

@@ -51,15 +51,16 @@ export const finish = (
     return Effect.succeed(withServerHeaders(response, exchange))
   }
   let limited = limitWrites(response, limits, exchange.scope)
+  const isTooLarge = Number.isFinite(limits.maxBytes) && limits.maxBytes < (lengthOf(response) ?? 0)
+  if (limited === undefined && !isTooLarge) return Effect.succeed(withServerHeaders(response, exchange))
   if (limited && request.headers.upgrade !== undefined) limited = Effect.tap(limited, endWithClient(request, exchange))
   limited ??= Effect.succeed(response)
   // `limited` runs even for a body that is refused, since it also arranges for a file to be closed.
-  const sent =
-    limits.maxBytes < (lengthOf(response) ?? 0)
-      ? limited.pipe(
-          Effect.andThen(Effect.logError(tooLarge(limits).message)),
-          Effect.andThen(Problem.respond(problems.responseTooLarge))
-        )
-      : limited
+  const sent = isTooLarge
+    ? limited.pipe(
+        Effect.andThen(Effect.logError(tooLarge(limits).message)),
+        Effect.andThen(Problem.respond(problems.responseTooLarge))
+      )
+    : limited
   return Effect.mapEager(sent, (response) => withServerHeaders(response, exchange))
 }
