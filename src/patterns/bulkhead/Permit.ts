@@ -71,6 +71,7 @@ export class Permit extends Lender implements Flight {
   charged = 0
   limit: AdaptiveLimit | undefined = undefined
   sampled = true
+  concurrency = 0
   cohort: Flight["cohort"] = undefined
   place: Flight["place"] = undefined
 

@@ -1,24 +1,32 @@
-/** How often calls come. */
+/** The rate is taken over this many latencies, and the calm rate over this many such spans, or calls if that is more. */
+const rateLatencies = 4
+const calmSpans = 4
+const calmCalls = 100
+
+/** How fast calls come, per millisecond. */
 export class Arrivals {
-  /** The mean time between calls: lately, and while all was well. */
-  gap = 0
-  calmGap = 0
+  rate = 0
+  /** While the dependency showed no sign of a queue. */
+  calmRate = 0
   private count = 0
   private lastAt = 0
 
-  /** From 0 to 1, and unlike other clients': the golden ratio scatters times that are close together. */
-  get phase(): number {
-    return (this.lastAt * 0.618) % 1
+  /** By how much traffic has grown. The latest call counts, so a rise takes longer to surprise a client with few. */
+  get surge(): number {
+    return this.calmRate > 0 ? this.rate / this.calmRate : 1
   }
 
-  /** The mean spans about two round trips at this concurrency. */
-  add(now: number, concurrency: number): void {
-    const span = Math.min(this.count++, 15 + 2 * concurrency)
-    if (span > 0) this.gap += (now - this.lastAt - this.gap) / span
+  begin(now: number, rate: number): void {
     this.lastAt = now
+    this.rate = this.calmRate = rate
   }
 
-  noteCalm(span: number): void {
-    this.calmGap += (this.gap - this.calmGap) / span
+  add(now: number, latency: number, calm: boolean): void {
+    const span = rateLatencies * latency
+    const before = this.rate * Math.exp((this.lastAt - now) / span)
+    this.rate = before + 1 / span
+    this.lastAt = now
+    if (!calm) return
+    this.calmRate += (before - this.calmRate) / Math.min(++this.count, calmCalls + calmSpans * span * this.calmRate)
   }
 }

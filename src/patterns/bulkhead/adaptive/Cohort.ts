@@ -3,8 +3,8 @@ export type Sample = "success" | "timeout" | "overloaded" | "other"
 
 /** Attempts that have run this many times as long as the cohort's answers took are not waited for. */
 const laggardsAfter = 3.3
-/** Nor are the last fifth. */
-const laggardShare = 0.2
+/** Nor are the last tenth. */
+const laggardShare = 0.1
 
 /** Attempts that are judged together, by when they were sent. The quick ones end first, and alone would mislead. */
 export class Cohort {
@@ -12,10 +12,8 @@ export class Cohort {
   sent = 0
   answered = 0
   timeouts = 0
-  lastSentAt = 0
   private logSum = 0
-  /** Of those still running. */
-  private sentAtSum = 0
+  private lastSentAt = 0
 
   /** The geometric mean of the answers so far. */
   get latency(): number {
@@ -28,13 +26,11 @@ export class Cohort {
 
   join(sentAt: number): this {
     this.sent++
-    this.sentAtSum += sentAt
     this.lastSentAt = sentAt
     return this
   }
 
-  end(sample: Sample, sentAt: number, latency: number): void {
-    this.sentAtSum -= sentAt
+  end(sample: Sample, latency: number): void {
     if (sample === "timeout") this.timeouts++
     else if (sample !== "success") this.sent--
     else {
@@ -49,11 +45,10 @@ export class Cohort {
     return this.running <= laggardShare * this.sent || now - this.lastSentAt > longest
   }
 
-  /** The latency of them all, if those still running take half an answer's time more. */
+  /** The latency of them all, if those still running take an answer's time more than the newest has had. */
   estimate(now: number): number {
-    const { running, latency } = this
-    if (running === 0) return latency
-    const guess = Math.max(latency, now - this.sentAtSum / running + latency / 2)
-    return latency * (guess / latency) ** (running / (running + this.answered))
+    const { running, answered } = this
+    const guess = now - this.lastSentAt + (this.latency || 0)
+    return Math.exp((this.logSum + running * Math.log(Math.max(1, guess))) / (answered + running))
   }
 }

@@ -1,130 +1,138 @@
+// The experiment: let the dependency's queue drain, then time some attempts at a gentle pace.
 import { Cohort } from "./Cohort.ts"
+import type { Latency } from "./Latency.ts"
 
 /** Clocks are only roughly right, so each part of a dip lasts this much longer. */
-export const skewMillis = 35
-/** Probes go at this share of the throughput before the dip, so they cannot build a queue. */
-const probeRate = 0.8
+const skewMillis = 35
+/** Probes keep to these shares of the throughput and of the concurrency before the dip, so they cannot build a queue. */
+const probeRate = 0.9
+const probeConcurrency = 0.7
 /** A scheduled dip probes for this many latencies. */
-const probeFor = 2
-/** The queue has drained once all but this share of the attempts that were in flight have been answered. */
-const undrained = 0.25
-/** While nothing is answered, sending slows to this share of what it was. */
+const probeFor = 2.5
+/** An unscheduled one sends this share of a round trip's attempts, or this many for each unit of variance if that is more. */
+const probeShare = 0.5
+const probesPerVariance = 10
+const leastProbes = 2
+const mostProbes = 30
+/** The queue has drained once this share of the attempts that were in flight have been answered. */
+const drained = 0.75
+/** While nothing is answered, the wait between attempts doubles, until sending is down to this share of what it was. */
 const trickle = 0.012
 /** After timeouts, this share of the concurrency is tried: the dependency may still be busy with abandoned work. */
-const afterTimeouts = 0.25
-
+const afterTimeouts = 0.33
 /** This many timeouts, and no answer, are an outage. */
-const silentAfter = 3
+const outageAfter = 3
 
-/**
- * A dip costs about two latencies' work, so scheduled ones are some 50 apart. A timeout bounds a latency that a queue has
- * inflated. Clients that disagree on the period still meet, since powers of two nest.
- */
-export const dipPeriod = (baseline: number, latency: number, timeout: number): number =>
-  2 ** Math.ceil(Math.log2(Math.max(2_000, 12 * baseline, Math.min(2 * timeout, 34 * latency))))
+const never = Number.POSITIVE_INFINITY
 
-export interface DipStart {
-  readonly from: number
-  /** The attempts that were in flight. */
-  readonly before: Cohort
+/** How many attempts were in flight before a dip, and how long they took. */
+export interface Load {
   readonly concurrency: number
-  /** The latency at that concurrency, as far as it is known. */
   readonly latency: number
-  readonly target: number
-  readonly timeout: number
-  /** How many probes an alarm needs. A scheduled dip has no such bound: it ends by the clock, as other clients' do. */
-  readonly size: number
 }
 
-/** The experiment: stop sending until the dependency's queue has drained, then time some attempts at a gentle pace. */
-export class Dip {
-  readonly start: DipStart
-  concurrency: number
-  latency: number
-  timedOut = false
-  /** Until the queue has drained, these only find out whether anything is answered. */
-  probes: Cohort = new Cohort()
-  /** It sets the pace until then, and may go on after that to wait for its probes. */
-  until: number = Number.POSITIVE_INFINITY
-  private drained = false
-  private gap = 0
-  private pauseEnd: number
+/** How an unscheduled dip begins. It sends only a trickle, until attempts are being answered. */
+export class Pause {
+  readonly until: number = never
+  readonly limit: number = never
   private nextAt: number
+  private readonly cohort = new Cohort()
+  private gap = 0
+  private readonly from: number
+  private readonly load: Load
+  private readonly before: Cohort
+  private readonly known: Latency
 
-  constructor(start: DipStart) {
-    this.start = start
-    this.concurrency = start.concurrency
-    this.latency = start.latency
-    this.nextAt = this.pauseEnd = start.from + Math.min(start.latency, start.timeout) + skewMillis
+  constructor(from: number, load: Load, before: Cohort, known: Latency) {
+    this.from = from
+    this.load = load
+    this.before = before
+    this.known = known
+    this.nextAt = from + Math.min(load.latency, known.timeout) + skewMillis
   }
 
-  get isAlarm(): boolean {
-    return Number.isFinite(this.start.size)
-  }
-
-  /** Once attempts have timed out with none answered, a call need only wait to see how the next one fares. */
+  /** In an outage, a call need only wait to see how the next attempt fares. */
   get patience(): number | undefined {
-    const { before, target } = this.start
-    const silent = !this.drained && before.answered === 0 && before.timeouts + this.probes.timeouts >= silentAfter
-    return silent ? this.gap + 2 * target : undefined
+    const { before } = this
+    const isOutage = before.answered === 0 && before.timeouts + this.cohort.timeouts >= outageAfter
+    return isOutage ? this.gap + 2 * this.known.target : undefined
   }
 
-  /** A call that is `urgent` waits out the pause, and may then go a latency ahead of its turn. */
-  admitsAt(urgent: boolean): number {
-    const early = urgent && this.drained ? Math.max(this.pauseEnd, this.nextAt - this.latency) : this.nextAt
-    return Math.min(early, this.until)
+  turn(): number {
+    return this.nextAt
   }
 
-  /** Returns the cohort that the attempt has joined, if any. */
-  send(now: number): Cohort | undefined {
-    const { from, target, timeout } = this.start
-    if (!this.drained) this.gap = Math.min(timeout / 2, target / this.concurrency / trickle, 2 * (now - from))
-    // Timers are coarser than a fast pace, which must be able to catch up.
-    this.nextAt = Math.max(this.nextAt, now - 2) + this.gap
-    return this.drained && this.probes.sent >= this.size ? undefined : this.probes.join(now)
+  send(now: number): Cohort {
+    const { timeout, target } = this.known
+    this.gap = Math.min(timeout, target / this.load.concurrency / trickle, now - this.from)
+    this.nextAt = now + this.gap
+    return this.cohort.join(now)
   }
 
   /** A quick failure shows nothing either way, so it must not put off the next attempt for long. */
   failed(now: number): void {
-    if (!this.drained) this.nextAt = Math.min(this.nextAt, now + this.start.target)
+    this.nextAt = Math.min(this.nextAt, now + this.known.target)
   }
 
-  /** Moves on, and says whether the probes are ready to be judged. `phase`, from 0 to 1, keeps clients out of step. */
-  advance(now: number, phase: number): boolean {
-    if (!this.drained && this.hasDrained) this.beginProbes(now, phase)
-    const { probes } = this
-    if (!this.drained || (now < this.until && probes.sent < this.size)) return false
-    return probes.isComplete(now, this.latency)
+  /** The next step, once the queue has drained. */
+  next(now: number): Probes | undefined {
+    const { before, cohort, load } = this
+    if (cohort.answered === 0 && before.answered < Math.max(1, drained * before.sent)) return undefined
+    const timedOut = before.timeouts > (1 - drained) * before.sent || cohort.timeouts > 0
+    const latency = before.latency || cohort.latency
+    const concurrency = timedOut ? afterTimeouts * load.concurrency : load.concurrency
+    // After an outage, a few answers are enough: every call is waiting on them.
+    const most = timedOut ? outageAfter : mostProbes
+    const count = Math.min(
+      most,
+      Math.max(leastProbes, probeShare * concurrency, probesPerVariance * this.known.spread ** 2)
+    )
+    return new Probes(now, Math.max(now - skewMillis, this.from + latency), { concurrency, latency }, Math.round(count))
+  }
+}
+
+/** The attempts that a dip times: `count` of them or, for a scheduled one, as many as fit in its time. */
+export class Probes {
+  readonly load: Load
+  readonly cohort: Cohort = new Cohort()
+  readonly isScheduled: boolean
+  /** The dip sets the pace until then, and may go on after that to wait for answers. */
+  readonly until: number
+  private nextAt: number
+  private readonly from: number
+  private readonly gap: number
+  private readonly count: number
+
+  constructor(now: number, from: number, load: Load, count: number = never) {
+    this.load = load
+    this.count = count
+    this.isScheduled = count === never
+    this.from = from + skewMillis
+    this.until = this.isScheduled ? this.from + probeFor * load.latency + skewMillis : never
+    this.gap = load.latency / load.concurrency / probeRate
+    // The golden ratio scatters times that are close together, which keeps clients out of step.
+    const phase = (now * 0.618) % 1
+    this.nextAt =
+      Math.max(now, this.from) + phase * Math.min(this.gap, load.latency * (this.isScheduled ? probeFor : 0.5))
   }
 
-  /** After an outage, a few answers are enough: every call is waiting on them. */
-  private get size(): number {
-    return this.timedOut && this.isAlarm ? Math.min(this.start.size, silentAfter) : this.start.size
+  get limit(): number {
+    return Math.max(1, probeConcurrency * this.load.concurrency)
   }
 
-  private get hasDrained(): boolean {
-    const { before } = this.start
-    if (this.probes.answered > 0) return true
-    if (!this.isAlarm) return before.running <= undrained * before.sent
-    return before.answered > 0 && before.answered >= (1 - undrained) * before.sent
+  /** A call that is `urgent` waits for the queue to drain, and may then go a latency ahead of its turn. */
+  turn(urgent: boolean): number {
+    return urgent ? Math.max(this.from, this.nextAt - this.load.latency) : this.nextAt
   }
 
-  private beginProbes(now: number, phase: number): void {
-    const { before, from, timeout } = this.start
-    const { isAlarm, probes } = this
-    if (isAlarm) this.latency = before.latency || probes.latency
-    this.timedOut = before.timeouts > undrained * before.sent || probes.timeouts > 0
-    if (this.timedOut) this.concurrency *= afterTimeouts
-    // The earliest of them were sent before the queue was long, so the time that it took to drain may say more.
-    const latency =
-      before.answered > 0 && !this.timedOut
-        ? Math.max(this.latency, before.latency, Math.min(now - before.lastSentAt, 3 * before.latency))
-        : this.latency
-    if (isAlarm) this.pauseEnd = from + latency + skewMillis
-    this.drained = true
-    this.probes = new Cohort()
-    this.gap = Math.min(this.timedOut ? latency : timeout / 2, latency / this.concurrency / probeRate)
-    this.nextAt = Math.max(now, this.pauseEnd) + phase * Math.min(this.gap, this.latency * (isAlarm ? 0.5 : probeFor))
-    if (!isAlarm) this.until = this.pauseEnd + probeFor * this.latency + skewMillis
+  /** Returns the cohort, if the attempt has joined it. */
+  send(now: number): Cohort | undefined {
+    // Timers are coarser than a fast pace, which must be able to catch up.
+    this.nextAt = Math.max(this.nextAt, now - 2) + this.gap
+    return this.cohort.sent < this.count ? this.cohort.join(now) : undefined
+  }
+
+  isOver(now: number): boolean {
+    return (now >= this.until || this.cohort.sent >= this.count) && this.cohort.isComplete(now, this.load.latency)
   }
 }

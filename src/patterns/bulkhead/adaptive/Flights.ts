@@ -6,83 +6,59 @@ export interface Flight {
   readonly since: number
   /** Whether its latency is of the kind that the limit follows. */
   readonly sampled: boolean
+  /** How many were in flight once it had been sent. */
+  concurrency: number
   cohort: Cohort | undefined
   place: ListNode<Flight> | undefined
 }
 
-/** This many attempts with no prompt answer are a sign, and more where attempts are often lost anyway. */
-const suspiciousRun = 2.8
-const lossMemory = 20
-/** Once this share are being lost, so is any timeout that was overtaken. */
-const often = 0.15
+/** This many attempts with no reply are a silence. */
+const silentRun = 4
+/** A timer may fire this much early. */
 const rounding = 0.01
 
-/** The attempts that count against the limit. A queue delays them all, so one that others overtake is merely lost. */
+const never = Number.POSITIVE_INFINITY
+
+/** The attempts that count against the limit. A queue delays them all, so a timeout that others overtook is merely lost. */
 export class Flights {
-  /** The mean number in flight. */
-  usual = 0
-  /** Since when a suspicious run of attempts has had no prompt answer. */
-  unansweredSince: number = Number.POSITIVE_INFINITY
+  /** Since when a run of attempts has had no reply. */
+  silentSince: number = never
   private readonly line = new LinkedList<Flight>()
   private unanswered = 0
-  /** When the latest attempt that has had a prompt answer was sent. */
-  private promptSentAt = Number.NEGATIVE_INFINITY
-  private lostShare = 0
+  private latestAnswered = Number.NEGATIVE_INFINITY
 
   get size(): number {
     return this.line.size
   }
 
-  get oftenLost(): boolean {
-    return this.lostShare > often
+  /** When the oldest stops counting, or attempts that hang would take the whole limit. In a silence, it must be overtaken. */
+  nextExpiry(lifetime: number): number {
+    const since = this.line.first?.since ?? never
+    return this.silentSince === never || since < this.latestAnswered ? since + lifetime : never
   }
 
-  get oldestSince(): number {
-    return this.line.first?.since ?? Number.NEGATIVE_INFINITY
-  }
-
-  /** As sending stops, the slowest answers come last, and that is no rise in latency. */
-  get falling(): boolean {
-    return this.size < 0.9 * this.usual
-  }
-
-  /** `usual` spans about two round trips, unless traffic is only starting. */
-  average(starting: boolean): void {
-    this.usual += (this.size - this.usual) / (starting ? 1 : 4 + 2 * Math.min(this.usual, this.size))
-  }
-
-  /** Those sent by `expired` stop counting, or attempts that hang would take the whole limit. */
-  add(flight: Flight, expired: number): void {
-    for (let old = this.line.first; old && old.since <= expired + rounding; old = this.line.first) this.remove(old)
+  add(flight: Flight, lifetime: number): void {
+    while (this.nextExpiry(lifetime) <= flight.since + rounding) this.remove(this.line.first as Flight)
     flight.place = this.line.join(flight)
-    this.suspect(++this.unanswered, flight.since)
+    this.expectReply(++this.unanswered, flight.since)
   }
 
-  /** Starts the clock on these attempts, if there are enough of them. A prompt answer stops it. */
-  suspect(attempts: number, now: number): void {
-    if (this.unansweredSince <= now || attempts < suspiciousRun) return
-    if (attempts >= suspiciousRun / Math.max(0.1, 1 - this.lostShare) ** 1.7) this.unansweredSince = now
+  /** Starts the clock on these attempts, if there are enough of them. Any reply stops it. */
+  expectReply(attempts: number, now: number): void {
+    if (attempts >= silentRun) this.silentSince = Math.min(this.silentSince, now)
   }
 
-  /** Returns whether it was lost: `veryLate`, though a later attempt was prompt. */
-  end(flight: Flight, sample: Sample, prompt: boolean, veryLate: boolean): boolean {
-    const overtaken = flight.since < this.promptSentAt
+  /** Returns whether it says how long the dependency takes. */
+  end(flight: Flight, sample: Sample): boolean {
     this.remove(flight)
-    if (prompt) {
-      this.promptSentAt = Math.max(this.promptSentAt, flight.since)
-      this.clearSuspicion()
-    }
-    const lost = overtaken && (veryLate || (sample === "timeout" && this.oftenLost))
-    if (sample === "success" || sample === "timeout") this.lostShare += (Number(lost) - this.lostShare) / lossMemory
-    else if (!overtaken && this.unanswered > 0 && --this.unanswered < suspiciousRun) {
-      this.unansweredSince = Number.POSITIVE_INFINITY
-    }
-    return lost
+    if (sample !== "timeout") this.endSilence()
+    if (sample === "success") this.latestAnswered = Math.max(this.latestAnswered, flight.since)
+    return flight.sampled && (sample === "success" || (sample === "timeout" && flight.since >= this.latestAnswered))
   }
 
-  clearSuspicion(): void {
+  endSilence(): void {
     this.unanswered = 0
-    this.unansweredSince = Number.POSITIVE_INFINITY
+    this.silentSince = never
   }
 
   toCohort(): Cohort {

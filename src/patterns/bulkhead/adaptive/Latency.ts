@@ -1,119 +1,93 @@
-// Latencies are skewed, so every mean here is geometric, and a margin is a difference of logarithms.
+// Latencies are skewed, so every mean here is geometric, and a spread is a difference of logarithms.
 
-/** Less than this is no difference, however many attempts show it. */
-const tolerance = 0.15
-/** How far above the baseline the target is, in spreads: always, and while the baseline rests on one attempt. */
-const targetSpreads = 0.42
-const doubtSpreads = 0.75
-/** In attempts. A dip's evidence is kept for longer where latencies vary more. */
-const spreadMemory = 20
-const calmMemory = 100
-const dipMemory = 26
-/** Between dips, the baseline gives way by at most this, or clients could outbid each other for ever. */
-const maxConceded = 2
+/** The target is this far above the baseline, and further by this many standard errors of the baseline. */
+const headroom = 0.15
+const doubt = 1.25
 /** Latency may rise gently with load, long before the dependency is full. So small a share of the timeout is no queue. */
 const negligibleShare = 0.025
+const negligibleRise = 0.5
 const jitterMillis = 25
 /** The target stays under this share of the timeout. */
 const timeoutShare = 0.4
-/** Answers this many times quicker than the baseline are another kind of call, such as a cache's, unless so many in a row are. */
-const quickness = 20
-const quickRun = 20
+/** `recent` is high once it is above the target by this many of its standard errors. */
+const highErrors = 0.8
+/** Above this multiple of the baseline, answers may have queued, and the baseline does not follow them. */
+const calmRise = 1.3
+/** In attempts. */
+const spreadMemory = 20
+const leastMemory = 6
+const calmMemory = 100
+const answersPerVariance = 6
 
-/** Whether one latency is higher than another by more than chance, which is the `margin`. */
-export const exceeds = (latency: number, other: number, margin: number): boolean =>
-  latency > other * margin * (1 + tolerance)
-
-/** What is known of the dependency's latency, in milliseconds. */
+/** What is known of the dependency's latency, in milliseconds. Until something is, each figure is the timeout. */
 export class Latency {
   /** With no queue. */
   baseline: number
-  /** What the limit aims for: the baseline, and just enough queue to keep the workers busy. */
-  target = 0
+  /** What the limit aims for: the baseline, and enough queue to keep the workers busy. */
+  target: number
   recent: number
-  previous: number
   timeout: number
   /** The typical difference between one answer and the next. Unlike a variance, a sudden change does not inflate it. */
   spread = 0.5
-  private weight: number
+  /** How many attempts the baseline rests on. */
+  weight = 0
+  /** Only a measurement takes the baseline above this, so a queue that grows slowly is never taken for normal. */
+  private ceiling = 0
+  private latestSpread = 0.5
+  private quietSpread = 0.5
+  private previous = 0
   private compared = 0
-  private conceded = 1
-  private quickAnswers = 0
 
-  constructor(baseline: number, attempts: number, timeout: number) {
-    this.timeout = timeout
-    this.baseline = this.recent = this.previous = baseline
-    this.weight = attempts
-    this.learn(baseline, 0, attempts)
+  constructor(timeout: number) {
+    this.timeout = this.baseline = this.target = this.recent = timeout
+  }
+
+  /** The target, unless that is so near the timeout that slow answers would be lost. */
+  get safeTarget(): number {
+    return Math.min(this.target, Math.max((1 + 2 * headroom) * this.baseline, timeoutShare * this.timeout))
   }
 
   /** The factor by which the mean of this many attempts may be off, at this many standard errors. */
-  margin(attempts: number, errors: number): number {
+  margin(attempts: number, errors: number = 1): number {
     return Math.exp((errors * this.spread) / Math.sqrt(attempts))
   }
 
-  /** The target, unless the margin would take it so near the timeout that slow answers are lost. */
-  get safeTarget(): number {
-    return Math.min(this.target, Math.max((1 + tolerance) * this.baseline, timeoutShare * this.timeout))
-  }
-
-  /** How many answers `recent` is the mean of: half a round trip's, and more where they vary much. */
+  /** How many answers `recent` is the mean of: a round trip's, and more where they vary much. */
   span(concurrency: number): number {
-    return 2 + 5 * this.spread ** 2 + concurrency / 2
+    return 2 + answersPerVariance * this.spread ** 2 + concurrency
   }
 
-  isAbove(threshold: number, concurrency: number): boolean {
-    return this.recent > threshold && this.recent > threshold * this.margin(this.span(concurrency), 1.25)
+  isHigh(concurrency: number): boolean {
+    return this.recent > this.target && this.recent > this.target * this.margin(this.span(concurrency), highErrors)
   }
 
-  isOtherKind(latency: number): boolean {
-    this.quickAnswers = this.baseline > 2 && latency * quickness < this.baseline ? this.quickAnswers + 1 : 0
-    return this.quickAnswers > 0 && this.quickAnswers < quickRun
-  }
-
-  answered(latency: number): void {
-    const difference = Math.min(3, Math.abs(Math.log(latency / this.previous)))
-    this.spread += (difference - this.spread) / Math.min(spreadMemory, 3 + this.compared++)
+  /** A queue makes latencies alike, which would hide how little a few probes show. So `queued` answers only add spread. */
+  compare(latency: number, queued: boolean): void {
+    const difference = this.previous === 0 ? this.spread : Math.min(3, Math.abs(Math.log(latency / this.previous)))
+    const memory = Math.min(spreadMemory, 2 + this.compared++)
+    this.latestSpread += (difference - this.latestSpread) / memory
+    if (!queued) this.quietSpread = this.spread + (difference - this.spread) / memory
+    this.spread = queued ? Math.max(this.latestSpread, this.quietSpread) : this.quietSpread
     this.previous = latency
   }
 
-  follow(latency: number, concurrency: number): void {
+  /** While all is `calm`, the baseline follows too, over some 20 round trips. */
+  follow(latency: number, concurrency: number, calm: boolean): void {
     this.recent *= (latency / this.recent) ** (1 / this.span(concurrency))
+    if (!calm || this.recent > this.baseline * calmRise * this.margin(this.span(concurrency))) return
+    this.weight = Math.min(this.weight + 1, calmMemory + 20 * concurrency)
+    this.rebase(Math.min(this.ceiling, this.baseline * (latency / this.baseline) ** (1 / (this.weight + leastMemory))))
   }
 
-  /** An answer while nothing suggests a queue. It takes some 20 round trips to count, so a queue that grows is noticed. */
-  learnSlowly(latency: number, concurrency: number): void {
-    this.learn(latency, 1, calmMemory + 20 * concurrency)
+  measured(latency: number, attempts: number): void {
+    this.weight = attempts
+    this.ceiling = (1 + headroom) * latency * this.margin(attempts, 2)
+    this.rebase(latency)
   }
 
-  /** Moves the baseline up, until the target is the latency that there is. Returns false if it may go no further. */
-  concede(concurrency: number): boolean {
-    if (this.conceded > maxConceded) return false
-    const rise = Math.max(1, this.recent / this.target) ** (1 / this.span(concurrency))
-    this.baseline *= rise
-    this.target *= rise
-    this.conceded *= rise
-    return true
-  }
-
-  /** A dip's result. Returns whether it differs so much that it has replaced the baseline. */
-  measured(latency: number, attempts: number, maxRaise: number): boolean {
-    const margin = this.margin(1 / (1 / attempts + 1 / this.weight), 2)
-    const changed = exceeds(latency, this.baseline, margin) || exceeds(this.baseline, latency, margin)
-    this.learn(
-      Math.min(latency, maxRaise * this.baseline),
-      attempts,
-      changed ? 0 : Math.max(2, dipMemory * this.spread ** 2)
-    )
-    this.conceded = 1
-    return changed
-  }
-
-  private learn(latency: number, attempts: number, memory: number): void {
-    this.weight = Math.min(memory, this.weight) + attempts
-    this.baseline *= (latency / this.baseline) ** (attempts / this.weight)
-    const spreads = targetSpreads + doubtSpreads / Math.sqrt(this.weight)
-    const negligible = Math.min(negligibleShare * this.timeout, this.baseline + jitterMillis)
-    this.target = Math.max(this.baseline + negligible, this.baseline * Math.exp(tolerance + spreads * this.spread))
+  private rebase(baseline: number): void {
+    const negligible = Math.min(negligibleShare * this.timeout, negligibleRise * baseline + jitterMillis)
+    this.baseline = baseline
+    this.target = Math.max(baseline + negligible, baseline * (1 + headroom) * this.margin(this.weight, doubt))
   }
 }

@@ -1,49 +1,63 @@
-/** The queue is checked this often, in latencies. */
-const checkEvery = 4.5
-/** A limit that has grown by this much since the last check may yet catch up. */
-const stillGrowing = 1.15
-/** Shedding ends once fewer calls than this share are being lost. */
-const leastLoss = 0.07
+import type { Load } from "./Dip.ts"
+import type { Latency } from "./Latency.ts"
 
-/** Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait. */
+/** The evidence is the log-likelihood that a dip lowers the latency by this logarithm, and not by nothing. */
+const effect = 0.25
+const convincing = 2
+const mostEvidence = 6
+const leastSpread = 0.2
+/** A backlog is hopeless if it would take this share of a timeout to send, and calls come this much faster than they go. */
+const backlogShare = 0.8
+const excess = 1.5
+/** Shedding ends once fewer calls than this share are being lost. It remembers this many round trips' losses. */
+const leastLoss = 0.025
+const lossRounds = 4
+
+/**
+ * Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait, and only
+ * scheduled dips can show it: a restriction that they do not support is about to be lifted.
+ */
 export class Shedding {
+  private evidence = 0
   /** Each lost call adds one, and each that is sent takes away `leastLoss`. */
   private losses = 0
-  private checkedAt = 0
-  private queued = 0
-  private limit = 0
-  private grew = false
 
   get active(): boolean {
-    return this.losses > 0
+    return this.losses > 0 && this.evidence > 0
   }
 
-  /** A call has left the queue unserved. */
-  lost(limit: number, calls = 1): void {
-    this.losses = Math.min(5 + limit, this.losses + calls)
+  weigh(load: Load, measured: number, probes: number, latency: Latency): void {
+    const variance = Math.max(leastSpread, latency.spread) ** 2 * (1 / probes + 1 / latency.span(load.concurrency))
+    const added = (effect * (Math.log(load.latency / measured) - effect / 2)) / variance
+    this.evidence = Math.min(mostEvidence, Math.max(0, this.evidence + added))
+  }
+
+  /** Starts before any call is lost, if the dependency's own queue would soon be timing calls out. */
+  forecast(queued: number, arrivalRate: number, window: number, { recent, timeout }: Latency): void {
+    const throughput = window / recent
+    const hopeless = queued > backlogShare * timeout * throughput && arrivalRate > excess * throughput
+    if (hopeless && this.evidence > convincing) this.start(window)
+  }
+
+  start(window: number): void {
+    this.evidence = Math.max(this.evidence, convincing)
+    this.lost(window, Number.POSITIVE_INFINITY)
+  }
+
+  /** Calls have left the queue unserved. */
+  lost(window: number, calls: number): void {
+    this.losses = Math.min(lossRounds * (5 + window), this.losses + calls)
   }
 
   sent(): void {
     this.losses = Math.max(0, this.losses - leastLoss)
   }
 
-  /** A queue that has grown twice running, under a limit that has not, will not drain. A burst grows only once. */
-  check(now: number, queued: number, limit: number, latency: number): void {
-    if (now - this.checkedAt <= checkEvery * latency) return
-    const grew = queued > this.queued + 0.8 * Math.sqrt(limit + 1) && limit < stillGrowing * this.limit + 0.4
-    if (grew && this.grew) this.lost(limit, Number.POSITIVE_INFINITY)
-    this.watchFrom(now, queued, limit)
-    this.grew = grew
-  }
-
-  watchFrom(now: number, queued: number, limit: number): void {
-    this.checkedAt = now
-    this.queued = queued
-    this.limit = limit
-    this.grew = false
-  }
-
   stop(): void {
     this.losses = 0
+  }
+
+  reset(): void {
+    this.losses = this.evidence = 0
   }
 }

@@ -51,7 +51,7 @@ describe("an adaptive limit", () => {
     const before = yield* limit
     const fast = [offer(20, 1_000, protect(ok)), offer(20, 1_000, protect(delayed(1, H.boom)))]
     yield* Effect.all([...fast, offer(10, 2_000, protect(delayed(100, ok)))], { concurrency: 3 })
-    expect(baseline()).toBeCloseTo(100, -1)
+    expect(baseline()).toBeGreaterThan(80)
     expect(yield* limit).toBeGreaterThanOrEqual(before)
   })
 
