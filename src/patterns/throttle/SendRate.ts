@@ -6,20 +6,21 @@ const leastAttempts = 30
 /** Attempts that are always allowed in a window. They keep a quiet client unthrottled, and probe for recovery. */
 const allowance = 8
 /** A quota is filled by sending just above it. Workers with no queue idle between arrivals, so a 503 widens the margin. */
-const busyMargin = 2.25
+const busyMargin = 2
 /** Each client also adds this many standard deviations of its count, which evens out the shares of several. */
 const evening = 0.35
-/** Throttling starts only if it would send at most this share, a standard error allowed for. */
+/** Throttling starts only at every second window. Clients then start together, on shares that owe less to chance. */
+const startEvery = 2
+/** And only if it would send at most this share. */
 const worthwhile = 0.75
-/** Further cuts that come to this much, though older ones fade, show that cutting does not help. */
-const futile = 0.55
-const remembered = 0.8
-/** Another client may have been late to throttle, so the rate is held for this many such rounds first. */
-const toleratedDoubts = 3
-/** Nor does it help with a share of acceptances that has not risen by this much. */
-const leastGain = 1.15
+/** Throttling ends once the share accepted is likelier to be unchanged than to have risen as hoped, or by this much. */
+const mostRise = 0.18
+/** The evidence is the logarithm of that likelihood. Its bound lets a change in the dependency be noticed. */
+const mostEvidence = 8
+/** The usual share accepted is a mean over this many rounds. */
+const shareMemory = 3
 /** With no refusal in this many attempts, or in more than a window's worth, the dependency has room again. */
-const cleanRun = 20
+const cleanRun = 16
 /** This many 503s in a row, in the order of sending, are an outage. A quota's window often gives as many 429s. */
 const outageRun = 50
 
@@ -45,9 +46,10 @@ export class SendRate extends KeyedState {
   private batchFrom = 0
   private batchSent = 0
   private batchBusy = 0
-  private shareUnthrottled = 1
-  private cuts = 1
-  private doubts = 0
+  private usualShare = 1
+  /** What the share accepted will be at this rate, if load causes the refusals. */
+  private hopedShare = 1
+  private evidence = 0
   private normalShare = 1
   private failedExperiments = 0
   private retestAt = 0
@@ -80,6 +82,7 @@ export class SendRate extends KeyedState {
   }
 
   accepted(sentAt: number, window: number): void {
+    this.round.accepted++
     if (this.allRefusedAt !== undefined && sentAt < this.allRefusedAt) return
     const run = Math.max(cleanRun, 1.3 * this.rate * window)
     if (this.allRefusedAt === undefined && ++this.acceptedInARow <= run) return
@@ -102,7 +105,8 @@ export class SendRate extends KeyedState {
     const timeOfDay = clock.currentTimeMillisUnsafe()
     const first = this.judgeAt === 0
     this.judgeAt = now + window - (timeOfDay % window)
-    if (first || (!partial && round.sent < leastAttempts)) return
+    const waiting = this.rate === Number.POSITIVE_INFINITY && Math.floor(timeOfDay / window) % startEvery !== 0
+    if (first || (!partial && (waiting || round.sent < leastAttempts))) return
     this.round = new Round(now)
     this.partial = false
     // More were sent than admitted if a guard further in has been emptying its queue.
@@ -111,45 +115,51 @@ export class SendRate extends KeyedState {
 
   private judge(round: Round, now: number, timeOfDay: number, { factor, window }: ThrottleSettings): void {
     if (now >= this.retestAt) this.normalShare = 1
-    const share = Math.max(0, 1 - round.refused / round.sent)
+    const share = 1 - round.refused / Math.max(round.sent, round.refused + round.accepted)
     const passed = round.admitted / (now - round.from)
     const margin = (factor - 1) * (2 * round.busy > round.refused ? busyMargin : 1)
     const change = (share * (1 + margin)) / this.normalShare
     const ratio = change + evening * Math.sqrt(share / (passed * window || 1))
     const wanted = Math.max(allowance / window, passed * ratio)
     this.heldShare = round.held / (round.held + round.admitted || 1)
-    const throttling = this.rate < Number.POSITIVE_INFINITY
-    this.cuts = throttling ? Math.min(1, this.cuts ** remembered * ratio) : 1
     if (share === 0) this.refusingAll(now, window)
-    else if (!throttling) {
-      const cut = wanted * (1 + Math.sqrt((1 - share) / (share * round.sent))) <= worthwhile * passed
-      this.shareUnthrottled = share
-      this.doubts = 0
+    else if (this.rate === Number.POSITIVE_INFINITY) {
+      // A round that is poor by chance would make the next, throttled, look like a gain. So its share is taken as high as
+      // chance allows, unless the round before bears it out.
+      const error = Math.sqrt((share * (1 - share)) / round.sent)
+      const likelyShare = Math.min(share + error, Math.max(share, this.usualShare))
+      const cut = wanted * likelyShare <= worthwhile * passed * share
+      this.usualShare = cut ? likelyShare : share
+      this.evidence = 0
       if (cut) this.rate = wanted
       this.partial = cut
-    } else if (share < leastGain * this.shareUnthrottled) this.giveUp(share, now, timeOfDay, window)
-    else if (this.cuts < futile) {
-      this.cuts = 1
-      if (++this.doubts > toleratedDoubts) this.giveUp(share, now, timeOfDay, window)
-    } else {
-      this.rate = wanted
-      if (change >= 1) this.failedExperiments = this.doubts = 0
-      if (change >= 1 && round.held === 0) this.lift()
-    }
+    } else if (!this.isHelping(round.sent, share)) this.giveUp(now, timeOfDay, window)
+    else if (change >= 1 && round.held === 0) this.lift()
+    else this.rate = wanted
+    this.hopedShare = (share * passed) / wanted
+  }
+
+  private isHelping(attempts: number, share: number): boolean {
+    const { usualShare: usual } = this
+    const hoped = Math.min(this.hopedShare, usual + mostRise, 0.95)
+    const each = hoped > usual ? share * Math.log(hoped / usual) + (1 - share) * Math.log((1 - hoped) / (1 - usual)) : 0
+    this.evidence = Math.min(mostEvidence, this.evidence + attempts * each)
+    this.usualShare += (share - usual) / shareMemory
+    if (this.evidence === mostEvidence) this.failedExperiments = 0
+    return this.evidence >= 0
   }
 
   /** Each experiment costs calls, so they grow rarer: from every 32 windows to every 512. */
-  private giveUp(share: number, now: number, timeOfDay: number, window: number): void {
+  private giveUp(now: number, timeOfDay: number, window: number): void {
     const period = window * 2 ** Math.min(9, 5 + this.failedExperiments++)
     this.retestAt = now + 1.5 * period - ((timeOfDay + period / 2) % period)
-    this.normalShare = Math.min(share, (share + this.shareUnthrottled) / 2)
+    this.normalShare = this.usualShare
     this.lift()
   }
 
   private refusingAll(now: number, window: number): void {
     this.allRefusedAt ??= now
     this.rate = allowance / window
-    this.cuts = 1
   }
 
   private lift(): void {
@@ -166,6 +176,7 @@ class Round {
   admitted = 0
   /** Fewer than were admitted, while a guard further in holds calls back. */
   sent = 0
+  accepted = 0
   refused = 0
   /** The refusals that were 503s. */
   busy = 0

@@ -26,7 +26,7 @@ const expiresAfter = 4
 /** A slower dependency gives less throughput. Above this share of it, slow probes are more likely other clients' queue. */
 const heldThroughput = 0.6
 /** After a slowdown, sending resumes at this share of the rate before it. */
-const resumeShare = 0.6
+const resumeShare = 0.7
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
 const catchUp = 1.2
 /** Congestion lapses once no call has had to wait for this many periods. */

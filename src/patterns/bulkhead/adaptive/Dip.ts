@@ -6,7 +6,7 @@ import type { Latency } from "./Latency.ts"
 const skewMillis = 35
 /** Probes keep to these shares of the throughput and of the concurrency before the dip, so they cannot build a queue. */
 const probeRate = 0.9
-const probeConcurrency = 0.7
+const probeConcurrency = 0.8
 /** A scheduled dip probes for this many latencies. */
 const probeFor = 2.5
 /** An unscheduled one sends this share of a round trip's attempts, or this many for each unit of variance if that is more. */
