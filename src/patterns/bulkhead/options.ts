@@ -34,6 +34,7 @@ export interface AdaptiveSettings {
   readonly maxLimit: number
   /** The policy's, or what stands in for it. */
   readonly timeout: number
+  readonly timed: boolean
   /** Whether calls may wait. */
   readonly queues: boolean
 }
@@ -54,13 +55,11 @@ const assumedTimeout = 2_500
 
 const adaptiveSettings = (
   { minLimit, initialLimit, maxLimit }: Options.SettingsOf<typeof fields>,
-  timeout: number,
-  queues: boolean
+  timing: Pick<AdaptiveSettings, "timeout" | "timed" | "queues">
 ): AdaptiveSettings => {
   const max = maxLimit ?? Math.max(10_000, minLimit, initialLimit ?? 0)
   return {
-    timeout,
-    queues,
+    ...timing,
     minLimit,
     maxLimit: max,
     initialLimit: initialLimit ?? Math.min(max, Math.max(minLimit, 1_000))
@@ -77,11 +76,12 @@ export const options: Options.Section<BulkheadOptions, BulkheadSettings> = Optio
   settings: (given, policy) => {
     const { maxConcurrent } = given
     const isAdaptive = maxConcurrent === "adaptive"
-    const timeout = Number.isFinite(policy.timeout) ? policy.timeout : assumedTimeout
+    const timed = Number.isFinite(policy.timeout)
+    const timeout = timed ? policy.timeout : assumedTimeout
     // An adaptive limit holds calls back while it measures, which takes a few answers of up to a timeout each.
     const maxWait = given.maxWait ?? (isAdaptive ? 2 * timeout : 0)
     const maxQueue = given.maxQueue ?? (isAdaptive ? 10_000 : 100)
-    const adaptive = isAdaptive ? adaptiveSettings(given, timeout, maxWait > 0 && maxQueue > 0) : undefined
+    const adaptive = isAdaptive ? adaptiveSettings(given, { timeout, timed, queues: maxWait > 0 && maxQueue > 0 }) : undefined
     return {
       maxConcurrent: adaptive?.maxLimit ?? (maxConcurrent as number),
       adaptive,

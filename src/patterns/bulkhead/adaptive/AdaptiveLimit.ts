@@ -142,7 +142,7 @@ export class AdaptiveLimit {
     if (this.first || this.dip) return
     flights.expectReply(flights.size, now)
     if (waited > latency.baseline || shedding.active) this.limitedAt = now
-    shedding.forecast(queued, this.arrivals.rate, this.window, latency)
+    if (this.congested) shedding.forecast({ queued, waited }, this.arrivals, this.window, latency, this.settings.timed)
     this.checkRestriction(now)
   }
 

@@ -1,3 +1,4 @@
+import type { Arrivals } from "./Arrivals.ts"
 import type { Load } from "./Dip.ts"
 import type { Latency } from "./Latency.ts"
 
@@ -9,9 +10,17 @@ const leastSpread = 0.2
 /** A backlog is hopeless if it would take this share of a timeout to send, and calls come this much faster than they go. */
 const backlogShare = 0.8
 const excess = 1.5
+/** With no timeout, as on a server, the callers' patience is unknown. It is enough that it has lasted this many latencies. */
+const lastingFor = 8
 /** Shedding ends once fewer calls than this share are being lost. It remembers this many round trips' losses. */
 const leastLoss = 0.025
 const lossRounds = 4
+
+export interface Backlog {
+  readonly queued: number
+  /** By the oldest call. */
+  readonly waited: number
+}
 
 /**
  * Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait, and only
@@ -32,11 +41,15 @@ export class Shedding {
     this.evidence = Math.min(mostEvidence, Math.max(0, this.evidence + added))
   }
 
-  /** Starts before any call is lost, if the dependency's own queue would soon be timing calls out. */
-  forecast(queued: number, arrivalRate: number, window: number, { recent, timeout }: Latency): void {
-    const throughput = window / recent
-    const hopeless = queued > backlogShare * timeout * throughput && arrivalRate > excess * throughput
-    if (hopeless && this.evidence > convincing) this.start(window)
+  /** Starts before any call is lost, if calls come too fast and the backlog would soon be timing them out anyway. */
+  forecast({ queued, waited }: Backlog, arrivals: Arrivals, window: number, latency: Latency, timed: boolean): void {
+    const throughput = window / latency.recent
+    if (arrivals.rate <= excess * throughput) return
+    const convinced = this.evidence > convincing
+    const hopeless = timed
+      ? convinced && queued > backlogShare * latency.timeout * throughput
+      : (convinced || arrivals.surge > excess) && waited > lastingFor * latency.target
+    if (hopeless) this.start(window)
   }
 
   start(window: number): void {
