@@ -8,4 +8,7 @@ resilience:
       maxWait: 100ms
       # Above the guard's floor: when this process is short of CPU, the guard should shed, and not this limit.
       minLimit: 100
+    circuitBreaker:
+      # Every call that is let through to a hung service waits out the timeout. This one is short, so probes are enough.
+      trickle: 0
     expected: []

@@ -81,7 +81,9 @@ export const options: Options.Section<BulkheadOptions, BulkheadSettings> = Optio
     // An adaptive limit holds calls back while it measures, which takes a few answers of up to a timeout each.
     const maxWait = given.maxWait ?? (isAdaptive ? 2 * timeout : 0)
     const maxQueue = given.maxQueue ?? (isAdaptive ? 10_000 : 100)
-    const adaptive = isAdaptive ? adaptiveSettings(given, { timeout, timed, queues: maxWait > 0 && maxQueue > 0 }) : undefined
+    const adaptive = isAdaptive
+      ? adaptiveSettings(given, { timeout, timed, queues: maxWait > 0 && maxQueue > 0 })
+      : undefined
     return {
       maxConcurrent: adaptive?.maxLimit ?? (maxConcurrent as number),
       adaptive,

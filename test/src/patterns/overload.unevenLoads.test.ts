@@ -32,6 +32,41 @@ describe("Policy.adaptive", () => {
     run(1_000, { dependency: roomy(50, { hangs: 0.6 }), load: { rate: 200 } })
   )
 
+  for (const seed of [1, 2, 3]) {
+    const quick = { rate: 8 }
+    succeeds(
+      `refuses nothing when a client with few calls in flight starts making slow ones (seed ${seed})`,
+      0.999,
+      run(10_000, { dependency: roomy(50), load: [quick, { rate: 16, slowdown: 20, from: 10_000 }] }, seed)
+    )
+    succeeds(
+      `holds back little when half of the attempts get 429, whatever the load (seed ${seed})`,
+      0.55,
+      run(1_000, { dependency: roomy(50, { failures: { rate: 0.5, status: 429 } }), load: { rate: 60 } }, seed)
+    )
+  }
+
+  succeeds(
+    "refuses nothing in a mild overload that a bare timeout would ride out",
+    0.999,
+    run(10_000, {
+      dependency: { workers: 10, latency: { mean: 100 } },
+      load: [{ rate: 50 }, { rate: 80, from: 10_000, until: 20_000 }]
+    })
+  )
+
+  it.effect("sheds a surge within a second where there is no timeout to wait for", () =>
+    Effect.map(
+      Simulator.run(Policy.make({ name: "p", timeout: false, bulkhead: { maxConcurrent: "adaptive" } }), {
+        warmUp: 6_000,
+        duration: 7_000,
+        dependency: { workers: 20, latency: { mean: 20 } },
+        load: [{ rate: 500 }, { rate: 2_500, from: 5_000 }]
+      }),
+      ({ goodput, latency }) => expect([goodput > 0.9, latency.p99 < 250]).toEqual([true, true])
+    )
+  )
+
   it.effect(
     "keeps the high priority of two clients that overload one pool",
     () =>
