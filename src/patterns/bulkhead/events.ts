@@ -1,7 +1,7 @@
 import type { Event } from "../../extend/Pattern.ts"
 
 export type LimitReason =
-  /** It follows what is in use, or calls are waiting and the latency is normal. */
+  /** It follows what is in use, or calls are waiting and the latency is below the target. */
   | "Demand"
   /** The latency has risen with the concurrency. */
   | "Latency"

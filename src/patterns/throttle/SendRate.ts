@@ -21,6 +21,8 @@ const mostEvidence = 8
 const shareMemory = 3
 /** With no refusal in this many attempts, or in more than a window's worth, the dependency has room again. */
 const cleanRun = 16
+/** After this many windows with no call, the rate says nothing of the dependency. */
+const staleAfter = 10
 /** This many 503s in a row, in the order of sending, are an outage. A quota's window often gives as many 429s. */
 const outageRun = 50
 
@@ -86,8 +88,7 @@ export class SendRate extends KeyedState {
     if (this.allRefusedAt !== undefined && sentAt < this.allRefusedAt) return
     const run = Math.max(cleanRun, 1.3 * this.rate * window)
     if (this.allRefusedAt === undefined && ++this.acceptedInARow <= run) return
-    this.lift()
-    this.partial = true
+    this.restart()
   }
 
   refused(busy: boolean, sentAt: number): void {
@@ -100,8 +101,9 @@ export class SendRate extends KeyedState {
   /** Rounds end at whole windows of the time of day, so that the clients of one dependency experiment together. */
   advance(now: number, clock: { currentTimeMillisUnsafe(): number }, settings: ThrottleSettings): void {
     if (now < this.judgeAt) return
-    const { round, partial } = this
     const { window } = settings
+    if (this.rate < Number.POSITIVE_INFINITY && now - this.judgeAt > staleAfter * window) this.restart()
+    const { round, partial } = this
     const timeOfDay = clock.currentTimeMillisUnsafe()
     const first = this.judgeAt === 0
     this.judgeAt = now + window - (timeOfDay % window)
@@ -160,6 +162,11 @@ export class SendRate extends KeyedState {
   private refusingAll(now: number, window: number): void {
     this.allRefusedAt ??= now
     this.rate = allowance / window
+  }
+
+  private restart(): void {
+    this.lift()
+    this.partial = true
   }
 
   private lift(): void {

@@ -25,7 +25,7 @@ const tenantRefusals = 3
 /** Refused tenants remembered for each key. At `maxKeys` apiece, the bound would be its square. */
 const tenantsPerKey = 32
 
-/** Sends at most `factor` times what the dependency accepts. A key has no state until the dependency first refuses it. */
+/** Sends about `factor` times what the dependency accepts. A key has no state until the dependency first refuses it. */
 export class Throttle implements Guard, Permit {
   private readonly self: Self<ThrottleSettings>
   private refused = 0

@@ -17,7 +17,7 @@ const maxGain = 2
 const strainedGain = 0.7
 const fairShare = 0.6
 /** Any less, and answers would be too rare to raise it again. */
-const leastWindow = 0.04
+const leastWindow = 0.15
 /** A priority that outranks waiting calls may use twice the window, and this many more. */
 const urgentRoom = 2.5
 /** In multiples of the expected latency: no reply is a silence, and an attempt stops counting. */
@@ -31,6 +31,8 @@ const resumeShare = 0.7
 const catchUp = 1.2
 /** Congestion lapses once no call has had to wait for this many periods. */
 const lapse = 1.5
+/** After this many timeouts with no call, a dip that was under way is abandoned. */
+const staleAfter = 3
 /** The first baseline is the latency of this many attempts. */
 const firstAttempts = 4
 
@@ -41,7 +43,7 @@ const clamp = (value: number, low: number, high: number): number => Math.min(hig
 /**
  * Finds how many calls a dependency can work on at once. A restriction stays only while an experiment shows that it helps.
  *
- * Once latency passes a target just above the baseline, each answer sets
+ * Once latency passes a target just above the baseline, each answer sets, within bounds,
  *
  *     window = inUse × target ÷ latency + fairShare × √inUse
  *
@@ -78,7 +80,7 @@ export class AdaptiveLimit {
   constructor(settings: AdaptiveSettings) {
     this.settings = settings
     this.window = settings.initialLimit
-    this.latency = new Latency(settings.timeout)
+    this.latency = new Latency(settings)
   }
 
   get limit(): number {
@@ -101,22 +103,27 @@ export class AdaptiveLimit {
   }
 
   arrived(now: number, clock: Clock.Clock): void {
+    const { arrivals, latency } = this
     this.schedule.clock = clock
-    if (!this.first) this.arrivals.add(now, this.latency.target, !this.congested)
+    if (this.first) return
+    if (now - arrivals.lastAt > staleAfter * latency.timeout) this.relax()
+    arrivals.add(now, latency.target, !this.congested)
   }
 
   /** When the next attempt may start. One that is `urgent` outranks others that wait, and is given room above them. */
   admitsAt(now: number, urgent: boolean, queued: boolean): number {
     this.advance(now)
+    if (queued) this.checkRestriction(now)
     const { window, dip, flights } = this
-    if (dip && now < dip.until) {
-      const hasRoom = urgent || flights.size < dip.limit
-      return Math.min(dip.until, Math.max(dip.turn(urgent), hasRoom ? always : flights.nextExpiry(this.lifetime)))
-    }
-    if (flights.size >= Math.max(1, urgent ? 2 * window + urgentRoom : Math.round(window))) {
-      return Math.max(this.paceAt, flights.nextExpiry(this.lifetime))
-    }
-    return urgent || (window >= 1 && !queued) ? always : this.paceAt
+    // Where calls cannot wait, a pause would refuse a caller who is adding no load.
+    if (flights.size === 0 && !this.settings.queues) return always
+    const dipping = dip !== undefined && now < dip.until
+    const turn = dipping ? dip.turn(urgent) : urgent || (window >= 1 && !queued) ? always : this.paceAt
+    const limit = dipping ? (urgent ? never : dip.limit) : urgent ? 2 * window + urgentRoom : Math.round(window)
+    // No answer may ever come, so the caller is also told when to look again.
+    const room = flights.size < Math.max(1, limit) ? always : flights.nextExpiry(this.lifetime)
+    const retry = Math.min(dipping ? dip.until : never, queued ? this.silentAt + 1 : never)
+    return Math.min(retry, Math.max(turn, room))
   }
 
   start(flight: Flight): void {
@@ -142,7 +149,9 @@ export class AdaptiveLimit {
     if (this.first || this.dip) return
     flights.expectReply(flights.size, now)
     if (waited > latency.baseline || shedding.active) this.limitedAt = now
-    if (this.congested) shedding.forecast({ queued, waited }, this.arrivals, this.window, latency, this.settings.timed)
+    // Nothing has shown a need for the limit yet, so it must be wide enough to send the backlog in time.
+    if (!this.congested) this.set(Math.max(this.window, (queued * latency.target) / this.settings.timeout), "Demand")
+    else shedding.forecast({ queued, waited }, this.arrivals, this.window, latency)
     this.checkRestriction(now)
   }
 
@@ -169,15 +178,15 @@ export class AdaptiveLimit {
       if (!this.congested && (strained || latency.isHigh(this.inUse))) this.congest(now, this.arrivals.calmRate, true)
       if (strained && waiting) this.shedding.start(this.window)
       // A process with one thread has nothing to gain from leaving it idle.
-      this.steer(strained && this.window > 2)
+      this.steer(waiting, strained && this.window > 2)
     }
     this.advance(now)
-    if ((waiting || sample === "timeout") && !this.first && !this.dip) this.checkRestriction(now)
+    if (waiting || sample === "timeout") this.checkRestriction(now)
   }
 
   tune(settings: AdaptiveSettings): void {
     this.settings = settings
-    this.latency.timeout = settings.timeout
+    this.latency.settings = settings
     this.set(this.first ? settings.initialLimit : this.window, "Reloaded")
   }
 
@@ -192,19 +201,19 @@ export class AdaptiveLimit {
     this.first = undefined
     latency.recent = latency.baseline
     this.arrivals.begin(now, this.inUse / latency.baseline)
-    this.steer(false)
+    this.steer(false, false)
   }
 
-  private steer(strained: boolean): void {
+  private steer(waiting: boolean, strained: boolean): void {
     const { inUse, latency } = this
     if (this.congested) {
       const gain = Math.min(strained ? strainedGain : maxGain, latency.safeTarget / latency.recent)
       const reason = strained ? "EventLoopDelay" : gain < 1 ? "Latency" : "Demand"
-      this.set(gain * inUse + fairShare * Math.sqrt(Math.max(1, inUse)), reason)
+      this.set(gain * inUse + fairShare * Math.min(inUse, Math.sqrt(inUse)), reason)
     } else {
       const wanted = calmGain * (inUse + Math.max(calmSlack, Math.sqrt(inUse) - 1))
       // Where calls cannot wait, a limit that followed the traffic down would refuse them when it came back.
-      this.set(Math.max(wanted, this.settings.queues ? 0 : this.window), "Demand")
+      this.set(Math.max(wanted, this.settings.queues && !waiting ? 0 : this.window), "Demand")
     }
   }
 
@@ -217,11 +226,17 @@ export class AdaptiveLimit {
 
   /** Calls are being held back. Starts a dip now if nothing is answered, or if a rise in latency is still unexplained. */
   private checkRestriction(now: number): void {
-    const { recent, target, timeout } = this.latency
-    const silence = now - this.flights.silentSince
-    const untested = this.congested && !this.tested
-    if (silence > Math.min(timeout, silentAfter * this.expected)) this.pause(now, Math.max(recent, silence))
+    const { recent, target } = this.latency
+    const untested = this.congested && !this.tested && !this.dip
+    if (now >= this.silentAt) this.pause(now, Math.max(recent, now - this.flights.silentSince))
     else if (untested && recent > Math.max(1, this.arrivals.surge) * target) this.pause(now, recent)
+  }
+
+  private relax(): void {
+    this.congested = this.tested = false
+    this.dip = undefined
+    this.shedding.reset()
+    this.flights.endSilence()
   }
 
   private pause(now: number, latency: number): void {
@@ -235,10 +250,8 @@ export class AdaptiveLimit {
     if (dip instanceof Pause) this.dip = dip.next(now) ?? dip
     else if (dip?.isOver(now)) this.conclude(dip, now)
     else if (dip || !this.congested || now < schedule.at - latency.recent) return
-    else if (now - this.limitedAt > lapse * schedule.period) {
-      this.congested = this.tested = false
-      this.shedding.reset()
-    } else if (now > schedule.at + latency.recent) schedule.next(now, latency, false)
+    else if (now - this.limitedAt > lapse * schedule.period) this.relax()
+    else if (now > schedule.at + latency.recent) schedule.next(now, latency, false)
     else {
       this.dip = new Probes(now, schedule.at, { concurrency: this.inUse, latency: latency.recent })
       this.reason = "Measuring"
@@ -280,11 +293,17 @@ export class AdaptiveLimit {
     this.shedding.stop()
     this.flights.endSilence()
     this.congest(now, load.concurrency / load.latency, false)
-    this.steer(false)
+    this.steer(false, false)
   }
 
   private get expected(): number {
-    return Math.max(this.latency.target, this.latency.recent)
+    return Math.max(this.latency.target, this.latency.recent, this.dip?.load.latency ?? 0)
+  }
+
+  /** When a pause is due, if nothing is answered by then. */
+  private get silentAt(): number {
+    if (this.first || this.dip instanceof Pause) return never
+    return this.flights.silentSince + Math.min(this.latency.timeout, silentAfter * this.expected)
   }
 
   private get lifetime(): number {

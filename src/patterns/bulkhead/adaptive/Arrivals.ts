@@ -8,10 +8,10 @@ export class Arrivals {
   rate = 0
   /** While the dependency showed no sign of a queue. */
   calmRate = 0
+  lastAt = 0
   private count = 0
-  private lastAt = 0
 
-  /** By how much traffic has grown. The latest call counts, so a rise takes longer to surprise a client with few. */
+  /** By how much traffic has grown. It errs high for a client with few calls, whose latency is as uncertain. */
   get surge(): number {
     return this.calmRate > 0 ? this.rate / this.calmRate : 1
   }

@@ -14,6 +14,10 @@ const probeShare = 0.5
 const probesPerVariance = 10
 const leastProbes = 2
 const mostProbes = 30
+/** After an outage, a few answers are enough: every call is waiting on them. */
+const probesAfterTimeouts = 3
+/** A call that is urgent may go this many latencies ahead of its turn. */
+const urgentLead = 2
 /** The queue has drained once this share of the attempts that were in flight have been answered. */
 const drained = 0.75
 /** While nothing is answered, the wait between attempts doubles, until sending is down to this share of what it was. */
@@ -33,13 +37,13 @@ export interface Load {
 
 /** How an unscheduled dip begins. It sends only a trickle, until attempts are being answered. */
 export class Pause {
+  readonly load: Load
   readonly until: number = never
   readonly limit: number = never
   private nextAt: number
   private readonly cohort = new Cohort()
   private gap = 0
   private readonly from: number
-  private readonly load: Load
   private readonly before: Cohort
   private readonly known: Latency
 
@@ -81,8 +85,7 @@ export class Pause {
     const timedOut = before.timeouts > (1 - drained) * before.sent || cohort.timeouts > 0
     const latency = before.latency || cohort.latency
     const concurrency = timedOut ? afterTimeouts * load.concurrency : load.concurrency
-    // After an outage, a few answers are enough: every call is waiting on them.
-    const most = timedOut ? outageAfter : mostProbes
+    const most = timedOut ? probesAfterTimeouts : mostProbes
     const count = Math.min(
       most,
       Math.max(leastProbes, probeShare * concurrency, probesPerVariance * this.known.spread ** 2)
@@ -120,9 +123,9 @@ export class Probes {
     return Math.max(1, probeConcurrency * this.load.concurrency)
   }
 
-  /** A call that is `urgent` waits for the queue to drain, and may then go a latency ahead of its turn. */
+  /** A call that is `urgent` waits only for the queue to drain, unless there are many such. */
   turn(urgent: boolean): number {
-    return urgent ? Math.max(this.from, this.nextAt - this.load.latency) : this.nextAt
+    return urgent ? Math.max(this.from, this.nextAt - urgentLead * this.load.latency) : this.nextAt
   }
 
   /** Returns the cohort, if the attempt has joined it. */

@@ -1,4 +1,5 @@
 // Latencies are skewed, so every mean here is geometric, and a spread is a difference of logarithms.
+import type { AdaptiveSettings } from "../options.ts"
 
 /** The target is this far above the baseline, and further by this many standard errors of the baseline. */
 const headroom = 0.15
@@ -9,6 +10,8 @@ const negligibleRise = 0.5
 const jitterMillis = 25
 /** The target stays under this share of the timeout. */
 const timeoutShare = 0.4
+/** In baselines, where none is set. */
+const leastTimeout = 10
 /** `recent` is high once it is above the target by this many of its standard errors. */
 const highErrors = 0.8
 /** Above this multiple of the baseline, answers may have queued, and the baseline does not follow them. */
@@ -19,14 +22,14 @@ const leastMemory = 6
 const calmMemory = 100
 const answersPerVariance = 6
 
-/** What is known of the dependency's latency, in milliseconds. Until something is, each figure is the timeout. */
+/** What is known of the dependency's latency, in milliseconds. Until something is, it is taken to be the timeout. */
 export class Latency {
   /** With no queue. */
   baseline: number
   /** What the limit aims for: the baseline, and enough queue to keep the workers busy. */
   target: number
   recent: number
-  timeout: number
+  settings: Pick<AdaptiveSettings, "timeout" | "timed">
   /** The typical difference between one answer and the next. Unlike a variance, a sudden change does not inflate it. */
   spread = 0.5
   /** How many attempts the baseline rests on. */
@@ -38,8 +41,15 @@ export class Latency {
   private previous = 0
   private compared = 0
 
-  constructor(timeout: number) {
-    this.timeout = this.baseline = this.target = this.recent = timeout
+  constructor(settings: AdaptiveSettings) {
+    this.settings = settings
+    this.baseline = this.target = this.recent = settings.timeout
+  }
+
+  /** With none set, what stands in for it must leave room for a slow dependency. */
+  get timeout(): number {
+    const { timeout, timed } = this.settings
+    return timed || this.weight === 0 ? timeout : Math.max(timeout, leastTimeout * this.baseline)
   }
 
   /** The target, unless that is so near the timeout that slow answers would be lost. */
@@ -86,8 +96,8 @@ export class Latency {
   }
 
   private rebase(baseline: number): void {
-    const negligible = Math.min(negligibleShare * this.timeout, negligibleRise * baseline + jitterMillis)
     this.baseline = baseline
+    const negligible = Math.min(negligibleShare * this.timeout, negligibleRise * baseline + jitterMillis)
     this.target = Math.max(baseline + negligible, baseline * (1 + headroom) * this.margin(this.weight, doubt))
   }
 }

@@ -23,8 +23,8 @@ export interface Backlog {
 }
 
 /**
- * Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait, and only
- * scheduled dips can show it: a restriction that they do not support is about to be lifted.
+ * Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait. It stops
+ * when scheduled dips do not support the restriction, which is then about to be lifted.
  */
 export class Shedding {
   private evidence = 0
@@ -42,11 +42,11 @@ export class Shedding {
   }
 
   /** Starts before any call is lost, if calls come too fast and the backlog would soon be timing them out anyway. */
-  forecast({ queued, waited }: Backlog, arrivals: Arrivals, window: number, latency: Latency, timed: boolean): void {
+  forecast({ queued, waited }: Backlog, arrivals: Arrivals, window: number, latency: Latency): void {
     const throughput = window / latency.recent
     if (arrivals.rate <= excess * throughput) return
     const convinced = this.evidence > convincing
-    const hopeless = timed
+    const hopeless = latency.settings.timed
       ? convinced && queued > backlogShare * latency.timeout * throughput
       : (convinced || arrivals.surge > excess) && waited > lastingFor * latency.target
     if (hopeless) this.start(window)

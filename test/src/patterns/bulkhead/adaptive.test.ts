@@ -150,6 +150,45 @@ describe("an adaptive limit", () => {
     }
   )
 
+  for (const [timeout, latency, burst] of [
+    [2_000, 500, 200],
+    [Infinity, 8_000, 10]
+  ] as const) {
+    simulated(`sends a burst of ${burst} calls of ${latency} ms in time, after a lone caller`, function* () {
+      const { protect } = yield* adaptive({}, timeout)
+      const call = protect(delayed(latency, ok))
+      yield* Effect.replicateEffect(call, 10)
+      expect(yield* Effect.replicateEffect(call, burst, { concurrency: burst })).toHaveLength(burst)
+    })
+  }
+
+  simulated("notices with no further arrival that the start of a burst has hung, and sends the rest", function* () {
+    const { protect } = yield* adaptive({}, 10_000)
+    yield* offer(20, 3_000, protect(delayed(50, ok)))
+    const peer = H.dependency(...H.repeated(8, Effect.never), delayed(50, ok))
+    const calls = yield* startMany(100, protect(peer.call))
+    yield* Effect.sleep(30_000)
+    expect(H.reasons(calls)).toEqual({ TimedOut: 8, ok: 92 })
+  })
+
+  simulated("recovers when its probes hang, and nothing times them out", function* () {
+    const { policy, protect, limit } = yield* adaptive({}, Infinity)
+    const state = engineOf(policy).find(pattern)?.states.unkeyed.adaptive
+    const slower = Effect.suspend(() => (state?.dip?.constructor.name === "Probes" ? Effect.never : delayed(300, ok)))
+    yield* offer(5, 2_000, protect(delayed(50, ok)))
+    yield* H.launch(offer(5, 3_000, protect(slower)))
+    yield* Effect.sleep(3_000)
+    expect(yield* limit).toBe(1)
+    yield* offer(20, 10_000, protect(delayed(50, ok)))
+    expect(H.tally(yield* offer(20, 1_000, protect(delayed(50, ok))))).toEqual({ ok: 50 })
+  })
+
+  simulated("never refuses a lone caller, though it has no queue and the dependency slows", function* () {
+    const { protect } = yield* adaptive({ maxWait: 0 })
+    yield* Effect.replicateEffect(protect(delayed(50, ok)), 100)
+    expect(yield* Effect.replicateEffect(protect(delayed(400, ok)), 100)).toHaveLength(100)
+  })
+
   simulated("is not shrunk by callers who cancel", function* () {
     const { policy, protect } = yield* adaptive({ initialLimit: 50 })
     yield* offer(1, 200, Effect.timeout(protect(Effect.never), 5))

@@ -63,6 +63,13 @@ describe("the throttle", () => {
     expect(tally(yield* offer(10, 1_000, policy.protect(ok)))).toEqual({ ok: 100 })
   })
 
+  simulated("holds nothing back after an idle minute", function* () {
+    const policy = yield* throttled()
+    expect(yield* offer(10, 5_000, policy.protect(status(429)))).toContain("Throttled")
+    yield* Effect.sleep(60_000)
+    expect(tally(yield* offer(1, 100, policy.protect(H.delayed(50, ok))))).toEqual({ ok: 100 })
+  })
+
   simulated("refuses the lowest priority first, and each key apart", function* () {
     const policy = yield* throttled()
     const work = yield* quota
