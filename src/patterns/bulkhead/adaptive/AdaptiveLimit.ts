@@ -25,6 +25,8 @@ const silentAfter = 3.2
 const expiresAfter = 4
 /** A slower dependency gives less throughput. Above this share of it, slow probes are more likely other clients' queue. */
 const heldThroughput = 0.6
+/** The old baseline then counts for this many probes. */
+const doubtfulProbes = 4
 /** After a slowdown, sending resumes at this share of the rate before it. */
 const resumeShare = 0.7
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
@@ -277,8 +279,9 @@ export class AdaptiveLimit {
   private review(load: Load, measured: number, probes: number): void {
     const { latency } = this
     const throughput = load.concurrency / load.latency
-    const most = throughput > heldThroughput * this.throughput ? latency.baseline * latency.margin(probes) : never
-    latency.measured(Math.min(measured, most), probes)
+    const doubtful = measured > latency.baseline && throughput > heldThroughput * this.throughput
+    const weight = doubtful ? probes / (probes + doubtfulProbes) : 1
+    latency.measured(latency.baseline * (measured / latency.baseline) ** weight, probes)
     this.shedding.weigh(load, measured, probes, latency)
     this.throughput = throughput
   }
