@@ -164,7 +164,12 @@ export class Bulkhead implements Guard, BulkheadGroup {
     const tenant = entered ?? fairQueue.enter(call)
     this.shedStale(state, tenant, call)
     if (fairQueue.waiting.size >= this.settings.maxQueue) {
-      const displaced = displacedWaiter(fairQueue.waiting, call.rank, tenant.backlogs[call.rank])
+      const displaced = displacedWaiter(
+        fairQueue.waiting,
+        call.rank,
+        tenant.backlogs[call.rank],
+        state.usualLatency === undefined ? undefined : state.adaptive
+      )
       if (displaced === undefined) return refuse(tenant, "QueueFull")
       displaced.refuse("Shed")
     }

@@ -20,9 +20,10 @@ const fairShare = 0.6
 const leastWindow = 0.15
 /** A priority that outranks waiting calls may use twice the window, and this many more. */
 const urgentRoom = 2.5
-/** In multiples of the expected latency: no reply is a silence, and an attempt stops counting. */
+/** In multiples of the expected latency: no reply is a silence, an attempt stops counting, and its answer is late. */
 const silentAfter = 3.2
 const expiresAfter = 4
+const lateAfter = 8
 /** A slower dependency gives less throughput. Above this share of it, slow probes are more likely other clients' queue. */
 const heldThroughput = 0.6
 /** The old baseline then counts for this many probes. */
@@ -147,9 +148,8 @@ export class AdaptiveLimit {
 
   /** A call must wait, behind `queued` others of which the oldest has `waited`. */
   delayed(now: number, waited: number, queued: number): void {
-    const { flights, latency, shedding } = this
+    const { latency, shedding } = this
     if (this.first || this.dip) return
-    flights.expectReply(flights.size, now)
     if (waited > latency.baseline || shedding.active) this.limitedAt = now
     // Nothing has shown a need for the limit yet, so it must be wide enough to send the backlog in time.
     if (!this.congested) this.set(Math.max(this.window, (queued * latency.target) / this.settings.timeout), "Demand")
@@ -168,9 +168,9 @@ export class AdaptiveLimit {
     const { cohort } = flight
     // Less than a millisecond is the platform's noise, and one very quick answer must not drag a mean far down.
     const elapsed = Math.max(1, now - flight.since, this.baseline / 4)
-    const timed = this.flights.end(flight, sample)
+    const timed = this.flights.end(flight, sample, elapsed > lateAfter * this.expected)
     cohort?.end(sample, elapsed)
-    if (sample === "success" && timed) latency.compare(elapsed, this.congested && !cohort)
+    if (sample === "success" && flight.sampled) latency.compare(elapsed, this.congested && !cohort)
     if (sample === "overloaded") this.refusedAt = now
     if (dip instanceof Pause && sample !== "success" && sample !== "timeout") dip.failed(now)
     if (first) this.begin(first, now, sample === "timeout" ? elapsed : undefined)
@@ -230,6 +230,7 @@ export class AdaptiveLimit {
   private checkRestriction(now: number): void {
     const { recent, target } = this.latency
     const untested = this.congested && !this.tested && !this.dip
+    this.flights.expectReply(this.flights.size, now)
     if (now >= this.silentAt) this.pause(now, Math.max(recent, now - this.flights.silentSince))
     else if (untested && recent > Math.max(1, this.arrivals.surge) * target) this.pause(now, recent)
   }

@@ -19,7 +19,7 @@ const rounding = 0.01
 
 const never = Number.POSITIVE_INFINITY
 
-/** The attempts that count against the limit. A queue delays them all, so a timeout that others overtook is merely lost. */
+/** The attempts that count against the limit. A queue delays them all, so a slow one that others overtook is merely lost. */
 export class Flights {
   /** Since when a run of attempts has had no reply. */
   silentSince: number = never
@@ -31,10 +31,11 @@ export class Flights {
     return this.line.size
   }
 
-  /** When the oldest stops counting, or attempts that hang would take the whole limit. In a silence, it must be overtaken. */
+  /** When the oldest stops counting, or attempts that hang would take the whole limit. It must be overtaken, unless it is one of too few to start a silence. */
   nextExpiry(lifetime: number): number {
     const since = this.line.first?.since ?? never
-    return this.silentSince === never || since < this.latestAnswered ? since + lifetime : never
+    const tooFew = this.size < silentRun && this.silentSince === never
+    return tooFew || since < this.latestAnswered ? since + lifetime : never
   }
 
   add(flight: Flight, lifetime: number): void {
@@ -48,12 +49,13 @@ export class Flights {
     if (attempts >= silentRun) this.silentSince = Math.min(this.silentSince, now)
   }
 
-  /** Returns whether it says how long the dependency takes. */
-  end(flight: Flight, sample: Sample): boolean {
+  /** Returns whether it says how long the dependency takes now. One that is `late` and was overtaken does not. */
+  end(flight: Flight, sample: Sample, late: boolean): boolean {
+    const lost = flight.since < this.latestAnswered && (late || sample === "timeout")
     this.remove(flight)
     if (sample !== "timeout") this.endSilence()
     if (sample === "success") this.latestAnswered = Math.max(this.latestAnswered, flight.since)
-    return flight.sampled && (sample === "success" || (sample === "timeout" && flight.since >= this.latestAnswered))
+    return flight.sampled && !lost && (sample === "success" || sample === "timeout")
   }
 
   endSilence(): void {
