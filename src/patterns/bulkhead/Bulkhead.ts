@@ -164,12 +164,8 @@ export class Bulkhead implements Guard, BulkheadGroup {
     const tenant = entered ?? fairQueue.enter(call)
     this.shedStale(state, tenant, call)
     if (fairQueue.waiting.size >= this.settings.maxQueue) {
-      const displaced = displacedWaiter(
-        fairQueue.waiting,
-        call.rank,
-        tenant.backlogs[call.rank],
-        state.usualLatency === undefined ? undefined : state.adaptive
-      )
+      const congested = this.settings.queue === "adaptive" && state.adaptive?.wary === true
+      const displaced = displacedWaiter(fairQueue.waiting, call.rank, tenant.backlogs[call.rank], congested)
       if (displaced === undefined) return refuse(tenant, "QueueFull")
       displaced.refuse("Shed")
     }

@@ -24,9 +24,6 @@ const isLasting = (backlog: Backlog, now: number, latency: number): boolean =>
 const isHopeless = (backlog: Backlog, now: number, latency: number, adaptive: AdaptiveLimit | undefined): boolean =>
   adaptive ? adaptive.patience !== undefined : isLasting(backlog, now, latency)
 
-const isOverrun = (backlog: Backlog, adaptive: AdaptiveLimit | undefined): boolean =>
-  adaptive?.wary === true && backlog.growing
-
 /** The newest caller is the likeliest to be still waiting for its answer. */
 export const pickWaiter = (
   backlog: Backlog,
@@ -34,7 +31,7 @@ export const pickWaiter = (
   latency: number,
   adaptive: AdaptiveLimit | undefined
 ): Queued => {
-  const newest = isHopeless(backlog, now, latency, adaptive) || isOverrun(backlog, adaptive)
+  const newest = isHopeless(backlog, now, latency, adaptive) || (adaptive?.wary === true && backlog.growing)
   return (newest ? backlog.waiters.last : backlog.waiters.first) as Queued
 }
 
@@ -59,15 +56,15 @@ export const staleWaiter = (
   return now - oldest.since > allowed ? oldest : undefined
 }
 
-/** Who gives way to a newcomer in a full queue: a lower priority, a tenant with more of it, or one that would be served last. */
+/** Who gives way to a newcomer in a full queue: a lower priority, a tenant with more of it, or, if `congested`, the oldest. */
 export const displacedWaiter = (
   queue: WaitQueue,
   rank: number,
   own: Backlog | undefined,
-  adaptive: AdaptiveLimit | undefined
+  congested: boolean
 ): Queued | undefined => {
   const other = queue.mostExpendable
   if (other === undefined || other.rank < rank) return undefined
   if (other.rank > rank || other.waiters.size > (own?.waiters.size ?? 0) + 1) return other.waiters.last
-  return own && isOverrun(own, adaptive) ? own.waiters.first : undefined
+  return congested ? own?.waiters.first : undefined
 }

@@ -47,6 +47,11 @@ describe("Policy.adaptive", () => {
   }
 
   succeeds(
+    "refuses nothing when traffic triples with slower calls, and there is room for them",
+    0.999,
+    run(7_000, { clients: 3, dependency: roomy(180), load: [{ rate: 130 }, { rate: 250, slowdown: 4, from: 10_000 }] })
+  )
+  succeeds(
     "refuses nothing in a mild overload that a bare timeout would ride out",
     0.999,
     run(10_000, {
