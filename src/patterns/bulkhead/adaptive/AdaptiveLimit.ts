@@ -28,6 +28,9 @@ const lateAfter = 8
 const heldThroughput = 0.6
 /** The old baseline then counts for this many probes. */
 const doubtfulProbes = 4
+/** With fewer probes, a client knows too little of the latency before a dip to see a change of this size during it. */
+const enoughProbes = 8
+const changedBy = 1.15
 /** After a slowdown, sending resumes at this share of the rate before it. */
 const resumeShare = 0.7
 /** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
@@ -279,6 +282,9 @@ export class AdaptiveLimit {
   /** After a scheduled dip. */
   private review(load: Load, measured: number, probes: number): void {
     const { latency } = this
+    // Probes that are clearly slower than the load which they replaced show only that the dependency changed meanwhile.
+    this.tested = probes < enoughProbes || measured < changedBy * load.latency * latency.margin(probes, 2)
+    if (!this.tested) return
     const throughput = load.concurrency / load.latency
     const doubtful = measured > latency.baseline && throughput > heldThroughput * this.throughput
     const weight = doubtful ? probes / (probes + doubtfulProbes) : 1
