@@ -7,8 +7,8 @@ const periodLatencies = 15
 const periodTimeouts = 2
 const leastBaselines = 8
 const leastPeriod = 2_000
-/** In latencies: time for the pause that comes before the probes. */
-const notice = 1.5
+/** In latencies. With more, clients that notice trouble a moment apart would often choose different times. */
+const notice = 0.5
 
 /** When the next dip is: at a time of day that is a multiple of a power of two. Clients that disagree on it still meet. */
 export class Schedule {
