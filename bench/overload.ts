@@ -11,7 +11,7 @@ const { values } = parseArgs({
   options: {
     distribution: { type: "string", default: "lognormal" },
     seeds: { type: "string", default: "101-103" },
-    pools: { type: "string", default: "20x50,20x500,100x200" },
+    pools: { type: "string", default: "20x50,20x200,20x500,100x200" },
     bare: { type: "boolean", default: false },
     only: { type: "string", default: "" }
   }
