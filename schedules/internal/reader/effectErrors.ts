@@ -1,6 +1,6 @@
 // Judges Effect's own errors. Most are in unstable modules, which this entry must not load, so they are known by tag.
 import type { Clues } from "./clues.ts"
-import { fieldOf, tagOf } from "./fields.ts"
+import { fieldAt, fieldOf, tagOf } from "./fields.ts"
 import { type Judge, type Outcome, outcomesByName, verdictOf } from "./Reading.ts"
 
 const unbuiltRequests = outcomesByName({ ignored: "EncodeError InvalidUrlError" })
@@ -55,6 +55,6 @@ export const judgeEffectError: Judge = ({ error, tag, reason }) => {
 
 /** The `httpApiStatus` of an error's Schema class, which every `HttpApiError` has. */
 export const annotatedStatusOf = ({ errorClass }: Clues): number | undefined => {
-  const status = fieldOf(fieldOf(fieldOf(errorClass, "ast"), "annotations"), "httpApiStatus")
+  const status = fieldAt(errorClass, "ast", "annotations", "httpApiStatus")
   return typeof status === "number" && status >= 400 ? status : undefined
 }

@@ -156,7 +156,7 @@ export class AdaptiveLimit {
     if (waited > latency.baseline || shedding.active) this.limitedAt = now
     // Nothing has shown a need for the limit yet, so it must be wide enough to send the backlog in time.
     if (!this.congested) this.set(Math.max(this.window, (queued * latency.target) / this.settings.timeout), "Demand")
-    else shedding.forecast({ queued, waited }, this.arrivals, this.window, latency)
+    else shedding.forecast(queued, waited, this.arrivals, this.window, latency)
     this.checkRestriction(now)
   }
 

@@ -120,7 +120,7 @@ export class Probes {
   }
 
   get limit(): number {
-    return Math.max(1, probeConcurrency * this.load.concurrency)
+    return probeConcurrency * this.load.concurrency
   }
 
   /** A call that is `urgent` waits only for the queue to drain, unless there are many such. */

@@ -31,7 +31,10 @@ export class Flights {
     return this.line.size
   }
 
-  /** When the oldest stops counting, or attempts that hang would take the whole limit. It must be overtaken, unless it is one of too few to start a silence. */
+  /**
+   * When the oldest stops counting, or attempts that hang would take the whole limit. It must have been overtaken, unless
+   * it is one of too few to start a silence.
+   */
   nextExpiry(lifetime: number): number {
     const since = this.line.first?.since ?? never
     const tooFew = this.size < silentRun && this.silentSince === never

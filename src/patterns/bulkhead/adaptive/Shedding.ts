@@ -16,12 +16,6 @@ const lastingFor = 8
 const leastLoss = 0.025
 const lossRounds = 4
 
-export interface Backlog {
-  readonly queued: number
-  /** By the oldest call. */
-  readonly waited: number
-}
-
 /**
  * Whether calls are going to be lost anyway. Only then is it better to lose them at once than to let them wait. It stops
  * when scheduled dips do not support the restriction, which is then about to be lifted.
@@ -42,7 +36,7 @@ export class Shedding {
   }
 
   /** Starts before any call is lost, if calls come too fast and the backlog would soon be timing them out anyway. */
-  forecast({ queued, waited }: Backlog, arrivals: Arrivals, window: number, latency: Latency): void {
+  forecast(queued: number, waited: number, arrivals: Arrivals, window: number, latency: Latency): void {
     const throughput = window / latency.recent
     if (arrivals.rate <= excess * throughput) return
     const convinced = this.evidence > convincing
