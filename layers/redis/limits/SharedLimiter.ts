@@ -141,9 +141,11 @@ export class SharedLimiter extends Limiter<SharedMeter> {
     })
   }
 
+  /** Whether the last refusal is recent enough to refuse others by. One made during an outage is not Redis's word. */
   private isTrusted(state: State, now: number): boolean {
-    for (const meter of state.meters) if (now >= meter.trustedUntil) return false
-    return this.common.meters.every((meter) => now < meter.trustedUntil)
+    const since = Math.max(now - refusalHoldsMillis, this.store.markedUpAt)
+    for (const meter of state.meters) if (meter.refusedAt <= since) return false
+    return this.common.meters.every((meter) => meter.refusedAt > since)
   }
 
   /** The room of a waiter from the queue is set aside in `meters`, so that the next is not sent after the same room. */
@@ -236,7 +238,7 @@ export class SharedLimiter extends Limiter<SharedMeter> {
   /** Calls from the queue go back to its head. New ones are judged by what is now known. */
   private sendBack(state: State, denied: ReadonlyArray<Waiter>, now: number, refused: Refused): void {
     for (const waiter of denied) withdraw(waiter)
-    for (const meter of this.metersOf(state)) if (!meter.hasAdjustments) meter.trustedUntil = now + refusalHoldsMillis
+    for (const meter of this.metersOf(state)) if (!meter.hasAdjustments) meter.refusedAt = now
     for (const waiter of denied.filter(({ waitsUntil }) => waitsUntil !== undefined).reverse()) {
       waiter.racesLost++
       this.queue.add(waiter, true)

@@ -27,8 +27,8 @@ export class SharedMeter implements Meter {
   readonly redisKey: string
   /** What waiters that have left the queue are asking Redis for. */
   private requested: CostTotal | undefined = undefined
-  /** Until when Redis's last refusal is recent enough to refuse others by. */
-  trustedUntil = 0
+  /** When a call last found no room, unless room has been given back since. */
+  refusedAt: number = Number.NEGATIVE_INFINITY
   private read: Moment = neverRead
   private readonly store: SharedStore
   private value = ""
@@ -56,7 +56,7 @@ export class SharedMeter implements Meter {
     this.unsent ??= new Map()
     const [sum, earliest] = this.unsent.get(group) ?? [0, chargedAt]
     this.unsent.set(group, [sum + difference, Math.min(earliest, chargedAt)])
-    this.trustedUntil = 0
+    this.refusedAt = Number.NEGATIVE_INFINITY
   }
 
   countRequested(cost: Cost, sign: 1 | -1): void {

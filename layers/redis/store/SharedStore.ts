@@ -47,6 +47,7 @@ export class SharedStore {
   /** Open while Redis is away. */
   readonly whileDown: Latch.Latch = Latch.makeUnsafe(true)
   up = false
+  markedUpAt: number = Number.NEGATIVE_INFINITY
   lastFailure: unknown = undefined
   /** A key of the command that failed last. In a cluster, it is the node of this key that has to come back. */
   lastFailedKey: string | undefined = undefined
@@ -88,6 +89,7 @@ export class SharedStore {
 
   markUp(): void {
     this.up = true
+    this.markedUpAt = this.now()
     this.whileDown.closeUnsafe()
   }
 

@@ -91,11 +91,10 @@ export const monitor: (
       continue
     }
     store.markUp()
-    const since = store.now()
     if (reported) yield* Effect.logInfo("RedisSharing: Redis is back, and sharing has resumed.")
     reported = false
     yield* Effect.andThen(afterTry, whileUp(store))
     yield* reportLoss(describeFailure(store.lastFailure))
-    if (store.now() - since >= times.steady) pause = 0
+    if (store.now() - store.markedUpAt >= times.steady) pause = 0
   }
 })

@@ -199,6 +199,27 @@ describeWithRedis("sharing while Redis is away", (redis) => {
       })
     )
 
+    it.live("does not hold a refusal that it made alone against the first call after Redis is back", () =>
+      Effect.gen(function* () {
+        let broken = false
+        const client = tampering(redis(), (send) =>
+          broken ? Effect.fail(new Redis.RedisError({ cause: "reset" })) : send
+        )
+        const { limiter, status } = yield* start({ client, timeout: "10 seconds" })
+        broken = true
+        expect(yield* admitted(limiter.protect, 100)).toBe(25)
+        broken = false
+        // Refusals go on until the last moment of the outage.
+        yield* eventually(
+          Effect.andThen(
+            admitted(limiter.protect, 1),
+            Effect.map(status, (now) => now.sharing)
+          )
+        )
+        expect(yield* admitted(limiter.protect, 50)).toBe(50)
+      })
+    )
+
     it.live("stays away from a Redis that is slow, and tries it with no caller's time", () =>
       Effect.gen(function* () {
         let delay = 0
