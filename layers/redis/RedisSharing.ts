@@ -10,7 +10,7 @@ import { InvalidPolicy } from "../../src/Errors.ts"
 import * as Extension from "../../src/extend/Extension.ts"
 import { pollBreakers } from "./breakers/poll.ts"
 import { readRevisions, updateBreaker } from "./breakers/script.ts"
-import { longestStartMillis } from "./connection/service.ts"
+import { longestStartMillis, waitAtStart } from "./connection/start.ts"
 import { chargeLimits } from "./limits/script.ts"
 import { SharedPatterns } from "./SharedPatterns.ts"
 import { readSettings, type WhenAway } from "./settings.ts"
@@ -54,9 +54,6 @@ export class Sharing extends Context.Service<Sharing, { readonly status: Effect.
 /** Whether this replica is sharing now, and its counters. Metrics and the dashboard show the same. */
 export const status: Effect.Effect<Status, never, Sharing> = Sharing.use((sharing) => sharing.status)
 
-/** The wait at the start passes in steps, so that the time which it takes to load a client's code uses up only one. */
-const startSteps = 10
-
 /** Unlike a subscription, polling needs no second connection, and cannot miss what changed while this replica was away. */
 const untilNextPoll = Effect.flatMap(Random.nextBetween(400, 500), Effect.sleep)
 
@@ -89,8 +86,7 @@ const make = Effect.fnUntraced(function* <R>(options: Options<R>) {
   const member = { kind: "Redis", name: "redis", read }
   yield* (yield* Extension.registry).join(member)
   yield* Extension.forEachPolicy((policy) => patterns.join(policy))
-  const step = Math.max(longestStartMillis, settings.timeout) / startSteps
-  yield* Effect.replicateEffect(Effect.timeoutOption(Deferred.await(tried), step), startSteps)
+  yield* waitAtStart(Deferred.await(tried), Math.max(longestStartMillis, settings.timeout))
   return Context.make(Redis.Redis, holder.redis).pipe(Context.add(Sharing, { status: Effect.sync(read) }))
 })
 

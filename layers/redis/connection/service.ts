@@ -7,6 +7,7 @@ import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { type Client, openClient, type Target } from "./client.ts"
 import { describeFailure, evalWith, redisError } from "./commands.ts"
+import { longestStartMillis, waitAtStart } from "./start.ts"
 import type { Address } from "./url.ts"
 
 type Service = Redis.Redis["Service"]
@@ -16,9 +17,6 @@ export const ReconnectsItself: Context.Reference<boolean> = Context.Reference(
   "effect-resilience/RedisConnection/ReconnectsItself",
   { defaultValue: () => false }
 )
-
-/** How long a program waits at its start for a Redis that does not answer. */
-export const longestStartMillis = 1_000
 
 /** Keeps a cluster with a dead node from being asked for its layout without a pause. */
 const shortestClientLifeMillis = 500
@@ -102,7 +100,7 @@ export const makeService: (target: Target) => Effect.Effect<Service, never, Scop
       })
     })
 
-    yield* Effect.timeoutOption(firstTry.await, longestStartMillis)
+    yield* waitAtStart(firstTry.await, longestStartMillis)
     const reserve = Effect.map(redis.reserve, ({ send }) => ({ send, eval: evalWith(send) }))
     return { ...redis, eval: evalWith(send), reserve }
   }

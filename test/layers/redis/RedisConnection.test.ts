@@ -1,9 +1,10 @@
 import { execFile } from "node:child_process"
 import { inspect, promisify } from "node:util"
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Layer, Logger, Queue, Redacted } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Logger, Queue, Redacted } from "effect"
 import { Redis } from "effect/persistence"
 import { RedisConnection, RedisSharing } from "effect-resilience/layers/redis"
+import { waitAtStart } from "../../../layers/redis/connection/start.ts"
 import { describeWithRedis } from "../../support/redis.ts"
 import { startProxy } from "./proxy.ts"
 import { command, eventually, whileDown, whileHung, withOwnRedis } from "./support.ts"
@@ -48,6 +49,16 @@ it("loads without the package redis, and names it when a connection is built", a
   const flags = ["--conditions=effect-resilience-source", "--input-type=module", "--eval", program]
   expect((await promisify(execFile)(process.execPath, flags)).stdout).toContain("npm install redis")
 })
+
+it.live("does not let one long turn of the event loop use up the wait at the start", () =>
+  Effect.gen(function* () {
+    const connected = yield* Latch.make()
+    const loadCode = Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150))
+    yield* Effect.forkChild(Effect.andThen(loadCode, Effect.delay(connected.open, 1)))
+    yield* waitAtStart(connected.await, 100)
+    expect(connected.isOpen()).toBe(true)
+  })
+)
 
 describeWithRedis("RedisConnection.layer", (redis) => {
   withOwnRedis("starts while Redis is down, connects later, and never sends what failed meanwhile", (own) =>

@@ -46,7 +46,11 @@ export const startReplica = Effect.fnUntraced(function* (
   const context = yield* Layer.buildWithMemoMap(Layer.provideMerge(layer, logger), Layer.makeMemoMapUnsafe(), scope)
   const { status } = Context.get(context, RedisSharing.Sharing)
   const becomes = (sharing: boolean) => eventually(Effect.map(status, (now) => now.sharing === sharing))
-  if (connected) yield* becomes(true)
+  if (connected) {
+    yield* becomes(true)
+    // A machine under load can be slow to connect, which is no part of any test.
+    logs.length = 0
+  }
   return {
     run: Effect.provideContext(context),
     status,
