@@ -67,7 +67,7 @@ export class ProbeLimiter {
         granted = result === "done" || result === undefined
         return granted ? inner : again
       }),
-      observe: (result: Result) => leases.end(lease, granted ? this.tallyOf(result) : undefined)
+      observe: (result: Result) => leases.end(lease, granted ? this.tallyOf(circuit, result) : undefined)
     }
     return permit
   }
@@ -87,9 +87,11 @@ export class ProbeLimiter {
     })
   }
 
-  private tallyOf({ outcome, elapsed }: Result): ProbeResults | undefined {
+  private tallyOf(circuit: Circuit, { call, outcome, elapsed }: Result): ProbeResults | undefined {
     const slowAfter = this.breaker.settings.slowCall?.after ?? Number.POSITIVE_INFINITY
-    if (outcome === "ignored") return undefined
-    return { calls: 1, failed: Number(isFailure(outcome)), slow: Number(elapsed > slowAfter) }
+    const failed = isFailure(outcome)
+    const slow = elapsed > slowAfter
+    if (outcome === "ignored" || ((failed || slow) && circuit.blamesTenant(call))) return undefined
+    return { calls: 1, failed: Number(failed), slow: Number(slow) }
   }
 }

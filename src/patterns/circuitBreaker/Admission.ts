@@ -29,8 +29,6 @@ const hangFloorMillis = 1_000
 const hangFactor = 4
 /** A quota that refuses every call for longer than this counts as an outage. */
 const quotaPeriodMillis = 2_000
-/** When this many tenants fail with no success between them, the fault is the dependency's and not their own. */
-const tenantsInOutage = 5
 
 /** A call that a circuit has let through. Its outcome counts only in the state that admitted it. */
 export class Admission implements Permit {
@@ -160,11 +158,7 @@ export class Admission implements Permit {
   private isExcused(result: Result): boolean {
     const { circuit } = this
     const { call } = result
-    if (call.tenant !== undefined && circuit.subject.tenant === undefined && this.state._tag !== "MetricsOnly") {
-      circuit.failingTenants ??= new Set()
-      if (circuit.failingTenants.size < tenantsInOutage) circuit.failingTenants.add(call.tenant)
-      if (circuit.failingTenants.size < tenantsInOutage) return true
-    }
+    if (this.state._tag !== "MetricsOnly" && circuit.blamesTenant(call)) return true
     if (this.isProbe || !isOverQuota(result)) return false
     circuit.overQuotaSince ??= call.now()
     return call.now() - circuit.overQuotaSince < quotaPeriodMillis

@@ -1,3 +1,4 @@
+import * as Effect from "effect/Effect"
 import { CircuitOpen } from "../../Errors.ts"
 import {
   type Call,
@@ -62,10 +63,12 @@ export class Breaker implements Guard, Admitter {
     const refusing = !circuit.admits(call) ? circuit : own?.admits(call) === false ? own : undefined
     if (!nested && refusing === undefined)
       return new Admission(this, circuit, call, own && new Admission(this, own, call))
-    if (!nested && refusing?.trickles()) return this.trickle(circuit, own)
+    if (!nested && refusing?.trickles(call)) return this.trickle(circuit, own)
     circuits.release(circuit)
     if (own) circuits.release(own)
-    return nested ? undefined : this.refusal(refusing as Circuit, call)
+    if (nested || refusing === undefined) return undefined
+    if (call.speculative || !refusing.letsWait()) return this.refusal(refusing, call)
+    return { ready: Effect.as(refusing.nextChange().await, this) }
   }
 
   count({ outcome, started, abandoned, elapsed }: Result): void {

@@ -35,6 +35,11 @@ interface Recovery {
 const abandonedAfterMillis = 600_000
 /** How long a success exempts a tenant from the open breaker. In a real outage, each such tenant costs a failed call. */
 const recentSuccessMillis = 10_000
+/** When this many tenants fail with no success between them, the fault is the dependency's and not their own. */
+const tenantsInOutage = 5
+/** This long with no call is a lull, in which the dependency may have recovered. */
+const lullMillis = 400
+const maxWaitingForProbes = 10_000
 
 /** The breaker of one key or tenant: the state machine in a `Ref`, and the transitions between its states. */
 export class Circuit extends KeyedState {
@@ -53,6 +58,9 @@ export class Circuit extends KeyedState {
   succeededAt = Number.NaN
   private closedAt = Number.NaN
   private trickled = 0
+  /** When a call last found it tripped, and how many more may wait for the latest probe. */
+  private calledAt = Number.NEGATIVE_INFINITY
+  private mayWait = 0
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -86,18 +94,36 @@ export class Circuit extends KeyedState {
     return this.state._tag === "Closed" && call.now() - this.succeededAt < recentSuccessMillis
   }
 
+  /** Notes a call that went badly, and says whether the fault is taken for its tenant's own. Asking twice is safe. */
+  blamesTenant({ tenant }: Call): boolean {
+    if (tenant === undefined || this.subject.tenant !== undefined) return false
+    this.failingTenants ??= new Set()
+    if (this.failingTenants.size < tenantsInOutage) this.failingTenants.add(tenant)
+    return this.failingTenants.size < tenantsInOutage
+  }
+
   /** For a call that it `admits`. Unless it is closed, the call takes a probe slot. */
   admit(call: Call): void {
     this.running++
+    if (!Machine.isTripped(this.state)) return
+    const afterLull = call.now() - this.calledAt > lullMillis
+    this.calledAt = call.now()
+    this.mayWait = afterLull && this.group.self.settings.trickle > 0 ? maxWaitingForProbes : 0
     if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
     this.changeProbes(1)
   }
 
   /** For a call that it does not admit: whether that is one of the share which goes through all the same. */
-  trickles(): boolean {
+  trickles(call: Call): boolean {
     if (!Machine.isTripped(this.state)) return false
+    this.calledAt = call.now()
     this.trickled = (this.trickled % 1) + this.group.self.settings.trickle
     return this.trickled >= 1
+  }
+
+  /** For a call that it does not admit: whether that waits for the probes. Old failures are no reason to refuse a burst. */
+  letsWait(): boolean {
+    return this.state._tag === "HalfOpen" && this.mayWait-- > 0
   }
 
   changeProbes(by: number): void {

@@ -41,7 +41,10 @@ const fields = {
   ),
   /** Trial calls to admit after the wait. Default: 3. */
   probes: Options.withDefault(Options.whole(1), 3),
-  /** While open, this share of calls goes through all the same, and the first to succeed closes it. Default: 0. */
+  /**
+   * While open, this share of calls goes through all the same, and the first to succeed closes it. Above 0, calls that
+   * come after a lull also wait for the probes instead of being refused. Default: 0.
+   */
   trickle: Options.withDefault(Options.fraction("from 0"), 0),
   /** How long it stays open each time. Default: 5 s, doubling to 30 s until it closes, ±20%. */
   openFor: Options.sectionOr(

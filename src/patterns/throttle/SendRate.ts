@@ -21,8 +21,6 @@ const mostEvidence = 8
 const shareMemory = 3
 /** With no refusal in this many attempts, or in more than a window's worth, the dependency has room again. */
 const cleanRun = 16
-/** After this many windows with no call, the rate says nothing of the dependency. */
-const staleAfter = 10
 /** This many 503s in a row, in the order of sending, are an outage. A quota's window often gives as many 429s. */
 const outageRun = 50
 
@@ -102,7 +100,8 @@ export class SendRate extends KeyedState {
   advance(now: number, clock: { currentTimeMillisUnsafe(): number }, settings: ThrottleSettings): void {
     if (now < this.judgeAt) return
     const { window } = settings
-    if (this.rate < Number.POSITIVE_INFINITY && now - this.judgeAt > staleAfter * window) this.restart()
+    // After a whole window with no call, the rate says nothing of the dependency.
+    if (this.rate < Number.POSITIVE_INFINITY && now - this.judgeAt > window) this.restart()
     const { round, partial } = this
     const timeOfDay = clock.currentTimeMillisUnsafe()
     const first = this.judgeAt === 0

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { Redis } from "effect/persistence"
-import type { CircuitBreaker } from "effect-resilience"
+import { type CircuitBreaker, Tenant } from "effect-resilience"
 import { describeWithRedis } from "../../support/redis.ts"
 import { fail, reach, startBreakers, startProbe } from "./circuits.ts"
 import { command, eventually, type ReplicaOptions, tampering } from "./support.ts"
@@ -41,6 +41,19 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
           const { verdict } = yield* record
           expect(verdict.openUntil - verdict.at).toBe(150 * 2 ** round)
         }
+      })
+    )
+
+    it.live("does not fail a round for everyone because one tenant's probe failed", () =>
+      Effect.gen(function* () {
+        const { breakers, record } = yield* fleetOf(2, { openFor: 150 }, { quorum: 1 })
+        yield* fail(breakers[0])
+        yield* reach("HalfOpen", breakers)
+        yield* (yield* Tenant.set(startProbe(breakers[0]), "broken")).fail
+        const healthy = yield* Tenant.set(startProbe(breakers[1]), "healthy")
+        expect((yield* record).verdict.round).toBe(0)
+        yield* healthy.pass
+        yield* reach("Closed", breakers)
       })
     )
 

@@ -1,6 +1,6 @@
 import { describe, expect } from "@effect/vitest"
 import { Effect } from "effect"
-import { Policy } from "effect-resilience"
+import { Deadline, Policy } from "effect-resilience"
 import * as H from "../../../support/harness.ts"
 
 const { offer, ok, simulated, status, tally } = H
@@ -30,5 +30,48 @@ describe("an open breaker with a trickle", () => {
     const policy = yield* opened
     yield* policy.circuitBreaker.forceOpen
     expect(tally(yield* offer(10, 200, policy.protect(ok)))).toEqual({ CircuitOpen: 20 })
+  })
+})
+
+describe("Policy.adaptive, after an outage and then a lull", () => {
+  const afterOutage = Effect.fnUntraced(function* (code: number, lull: number) {
+    const policy = yield* Policy.make({ ...Policy.adaptive, name: "p", idempotent: true, timeout: 1_000 })
+    expect(yield* offer(5, 5_000, policy.protect(status(code)))).toContain("CircuitOpen")
+    yield* Effect.sleep(lull)
+    return policy
+  })
+  const burst = (call: Effect.Effect<unknown, unknown>) =>
+    Effect.map(Effect.replicateEffect(H.resultOf(call), 500, { concurrency: "unbounded" }), tally)
+
+  for (const code of [500, 503]) {
+    for (const lull of [2_500, 3_600_000]) {
+      simulated(`refuses none of a burst ${lull} ms after the last ${code}`, function* () {
+        const policy = yield* afterOutage(code, lull)
+        expect(yield* burst(policy.protect(H.delayed(50, ok)))).toEqual({ ok: 500 })
+      })
+    }
+  }
+
+  simulated("still keeps a burst from a dependency that is down", function* () {
+    const policy = yield* afterOutage(500, 2_500)
+    const peer = H.dependency(H.delayed(50, status(500)))
+    expect((yield* burst(policy.protect(peer.call))).CircuitOpen).toBeGreaterThan(475)
+    expect(peer.starts.length).toBeLessThan(25)
+  })
+
+  simulated("ends the wait for a probe at the caller's deadline", function* () {
+    const policy = yield* afterOutage(500, 2_500)
+    yield* H.launch(policy.protect(Effect.never))
+    const [took, result] = yield* Effect.timed(H.resultOf(Deadline.within(policy.protect(Effect.never), 100)))
+    expect([H.millis(took), result]).toEqual([100, "DeadlineExceeded"])
+  })
+
+  simulated("makes no call wait while calls keep coming", function* () {
+    const policy = yield* afterOutage(500, 0)
+    const refusedLate = Effect.map(
+      Effect.timed(H.resultOf(policy.protect(Effect.never))),
+      ([took, result]) => result === "CircuitOpen" && H.millis(took) !== 0
+    )
+    expect(tally(yield* offer(10, 5_000, refusedLate))).toEqual({ false: 500 })
   })
 })

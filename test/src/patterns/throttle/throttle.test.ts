@@ -63,10 +63,10 @@ describe("the throttle", () => {
     expect(tally(yield* offer(10, 1_000, policy.protect(ok)))).toEqual({ ok: 100 })
   })
 
-  simulated("holds nothing back after an idle minute", function* () {
+  simulated("holds nothing back after two idle seconds", function* () {
     const policy = yield* throttled()
     expect(yield* offer(10, 5_000, policy.protect(status(429)))).toContain("Throttled")
-    yield* Effect.sleep(60_000)
+    yield* Effect.sleep(2_100)
     expect(tally(yield* offer(1, 100, policy.protect(H.delayed(50, ok))))).toEqual({ ok: 100 })
   })
 
