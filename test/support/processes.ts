@@ -1,12 +1,21 @@
 import { type SpawnOptions, spawn } from "node:child_process"
+import { randomInt } from "node:crypto"
 import { once } from "node:events"
-import { type AddressInfo, createServer } from "node:net"
+import { createServer } from "node:net"
 
-/** A loopback port that was free a moment ago. */
-export const freePort = async () => {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address() as AddressInfo
+/**
+ * A loopback port that was free a moment ago. It is below those that the kernel hands out, so no other test's socket
+ * takes it while its server is starting, or is down on purpose.
+ */
+export const freePort = async (tries = 10): Promise<number> => {
+  const port = randomInt(20_000, 32_768)
+  const server = createServer()
+  try {
+    await once(server.listen(port, "127.0.0.1"), "listening")
+  } catch (error) {
+    if (tries === 1) throw error
+    return freePort(tries - 1)
+  }
   await once(server.close(), "close")
   return port
 }
