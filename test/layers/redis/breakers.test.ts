@@ -191,7 +191,7 @@ describeWithRedis("shared circuit breakers", (redis) => {
 
   it.live("works alone while Redis is down, and then tells it what happened meanwhile", () =>
     Effect.gen(function* () {
-      const { breakers, replicas } = yield* fleetOf(2, {}, { quorum: 1, timeout: 300 })
+      const { breakers, replicas } = yield* fleetOf(2, {}, { quorum: 1 })
       const [a, b] = breakers
       const meanwhile = Effect.gen(function* () {
         for (const replica of replicas) yield* replica.becomes(false)

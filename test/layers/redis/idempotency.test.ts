@@ -106,7 +106,7 @@ describeWithRedis("idempotency keys in Redis", (redis) => {
   it.live("fails closed while Redis is down, and works again when it is back", () =>
     Effect.gen(function* () {
       const charge = counting()
-      const post = yield* replica(charge.handler, { storeTimeout: 500 })
+      const post = yield* replica(charge.handler, patient)
       yield* Effect.promise(redis().kill)
       expect([(yield* post("down")).status, charge.runs]).toEqual([503, 0])
       yield* Effect.promise(redis().restart)

@@ -18,6 +18,8 @@ import {
 } from "./support.ts"
 
 const hourly = { name: "sms", limit: 100, per: "1 hour" } as const
+/** Only for tests that wait it out, since a busy machine can meet it by accident. */
+const hasty = { timeout: 500 }
 const remaining = (limiter: RateLimiter.Controls) => Effect.map(limiter.quotas(), ([quota]) => quota.remaining)
 
 describeWithRedis("sharing while Redis is away", (redis) => {
@@ -27,22 +29,19 @@ describeWithRedis("sharing while Redis is away", (redis) => {
     limit: RateLimiter.Options = hourly,
     up = true
   ) {
-    const replica = yield* startReplica(
-      server,
-      { prefix: newPrefix(), expectedReplicas: 4, timeout: 500, ...options },
-      up
-    )
+    const replica = yield* startReplica(server, { prefix: newPrefix(), expectedReplicas: 4, ...options }, up)
     return { ...replica, limiter: yield* replica.run(RateLimiter.make(limit)) }
   })
   const start = (options: ReplicaOptions, limit?: RateLimiter.Options) => startOn(redis(), options, limit)
 
   withOwnRedis("keeps to a share of what was left while Redis hangs, and charges none of it afterwards", (own) =>
     Effect.gen(function* () {
-      const { limiter, becomes, status, logs } = yield* startOn(own, {})
+      const { limiter, becomes, status, logs } = yield* startOn(own, hasty)
       yield* admitted(limiter.protect, 20)
       const hung = Effect.gen(function* () {
         expect(yield* admitted(limiter.protect, 100)).toBe(20)
-        expect(yield* status).toMatchObject({ sharing: false, failures: 1, localDecisions: 100 })
+        // The calls went in one command, and a health check may have been out beside it.
+        expect(yield* status).toMatchObject({ sharing: false, failures: expect.toBeOneOf([1, 2]), localDecisions: 100 })
         // Redis is marked as down: nothing is sent for a call.
         const { commands } = yield* status
         expect(yield* remaining(limiter)).toBe(0)
@@ -60,7 +59,8 @@ describeWithRedis("sharing while Redis is away", (redis) => {
 
   withOwnRedis("lets every call through, or refuses them with an error of its own, if told to", (own) =>
     Effect.gen(function* () {
-      const [allow, deny] = [yield* startOn(own, { whenAway: "allow" }), yield* startOn(own, { whenAway: "deny" })]
+      const allow = yield* startOn(own, { ...hasty, whenAway: "allow" })
+      const deny = yield* startOn(own, { ...hasty, whenAway: "deny" })
       const both = Effect.all([admitted(allow.limiter.protect, 300), refusal(deny.limiter.protect)], { concurrency: 2 })
       expect(yield* whileHung(own, both)).toMatchObject([300, { _tag: "RateLimited", reason: "StoreUnavailable" }])
       yield* deny.becomes(true)
@@ -91,7 +91,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
 
   withOwnRedis("starts while Redis hangs", (own) =>
     Effect.gen(function* () {
-      const hung = Effect.tap(startOn(own, {}, hourly, false), ({ limiter }) => limiter.protect(Effect.void))
+      const hung = Effect.tap(startOn(own, hasty, hourly, false), ({ limiter }) => limiter.protect(Effect.void))
       const { becomes, limiter } = yield* whileHung(own, hung)
       yield* becomes(true)
       expect(yield* remaining(limiter)).toBe(100)
@@ -205,7 +205,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
         const client = tampering(redis(), (send) =>
           broken ? Effect.fail(new Redis.RedisError({ cause: "reset" })) : send
         )
-        const { limiter, status } = yield* start({ client, timeout: "10 seconds" })
+        const { limiter, status } = yield* start({ client })
         broken = true
         expect(yield* admitted(limiter.protect, 100)).toBe(25)
         broken = false
@@ -246,7 +246,7 @@ describeWithRedis("sharing while Redis is away", (redis) => {
           tampering(redis(), (send) => (silent ? Effect.never : send)),
           () => reconnect
         )
-        const { limiter, becomes } = yield* start({ client })
+        const { limiter, becomes } = yield* start({ ...hasty, client })
         silent = true
         yield* limiter.protect(Effect.void)
         yield* becomes(true)

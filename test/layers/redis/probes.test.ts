@@ -122,8 +122,9 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
         yield* fail(breakers[0])
         yield* reach("HalfOpen", breakers)
         const late = yield* startProbe(breakers[0])
-        const callThenState = Effect.andThen(Effect.ignore(breakers[1].protect(Effect.void)), breakers[1].state)
-        yield* eventually(Effect.map(callThenState, (state) => state === "Closed"))
+        // One replica's own state says too little: the other's timeout may reach Redis first, and open both again.
+        const callThenRecord = Effect.andThen(Effect.ignore(breakers[1].protect(Effect.void)), record)
+        yield* eventually(Effect.map(callThenRecord, ({ verdict }) => verdict.openUntil === undefined))
         yield* reach("Closed", breakers)
         const closed = yield* record
         yield* late.fail

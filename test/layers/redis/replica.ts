@@ -16,7 +16,7 @@ const roles = {
   }),
   /** Opens the breaker, takes the only probe slot, and never gives it back. */
   probe: Effect.gen(function* () {
-    const options = { window: { consecutive: 1 }, probes: 1, openFor: 1, probeTimeout: "1 hour" } as const
+    const options = { window: { consecutive: 1 }, probes: 1, openFor: 500, probeTimeout: "1 hour" } as const
     const breaker = yield* CircuitBreaker.make({ name: "risk", ...options })
     yield* Effect.ignore(breaker.protect(Effect.fail("down")))
     // Commands keep their order, so the fleet's verdict has come back by the time that this has.

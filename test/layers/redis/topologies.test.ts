@@ -17,6 +17,7 @@ import { admitted, command, eventually, newPrefix, startReplica, whileHung, with
 /** Their keys hash to the first, second and third node of the cluster. */
 const limiterNames = ["b", "c", "a"]
 const keys = (label: string) => Array.from({ length: 12 }, (_, index) => `${label}${index}`)
+const untilAnswering = eventually(Effect.isSuccess(Redis.Redis.use(({ send }) => send("PING"))))
 
 /** Two replicas of one service. The idempotency store has a connection of its own, as in its example. */
 const startService = Effect.fnUntraced(function* (url: string, timeout = 10_000) {
@@ -27,14 +28,7 @@ const startService = Effect.fnUntraced(function* (url: string, timeout = 10_000)
     const sharing = yield* startReplica({ url }, { client, prefix, timeout })
     const limiter = (name: string) => sharing.run(RateLimiter.make({ name, limit: 10, per: "1 hour" }))
     const store = yield* Layer.build(Layer.provideMerge(RedisIdempotency.layer({ prefix }), Layer.fresh(client)))
-    yield* eventually(
-      Effect.isSuccess(
-        Effect.provide(
-          Redis.Redis.use(({ send }) => send("PING")),
-          store
-        )
-      )
-    )
+    yield* Effect.provide(untilAnswering, store)
     return {
       ...sharing,
       limiters: yield* Effect.forEach(limiterNames, limiter),
@@ -104,7 +98,10 @@ describeWith("redis-server", "each kind of Redis", () => {
       it.live("keeps no idempotency keys while any one node may evict", () =>
         Effect.gen(function* () {
           const connection = RedisConnection.layer({ url: cluster.nodes[0].url, timeout: patient.storeTimeout })
-          const start = Effect.scoped(Layer.build(Layer.provide(RedisIdempotency.layer(), connection)))
+          const connected = Effect.provide(yield* Layer.build(connection))
+          // A store that has no connection yet starts without its check.
+          yield* connected(untilAnswering)
+          const start = connected(Effect.scoped(Layer.build(RedisIdempotency.layer())))
           for (const node of cluster.nodes) {
             yield* command(node, "CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
             expect((yield* Effect.flip(start)).message).toContain("allkeys-lru")
@@ -118,6 +115,7 @@ describeWith("redis-server", "each kind of Redis", () => {
         Effect.gen(function* () {
           const { a } = yield* startService(cluster.nodes[0].url, 500)
           const hung = Effect.gen(function* () {
+            a.logs.length = 0
             yield* a.limiters[1].protect(Effect.void)
             yield* Effect.sleep(1_000)
             expect(a.logs.filter((line) => line.includes("has resumed"))).toEqual([])
