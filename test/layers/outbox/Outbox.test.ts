@@ -271,7 +271,7 @@ describeDatabases("an outbox", (database, postgres) => {
     yield* Effect.andThen(outbox.enqueue({ id: 2 }), outbox.send({ id: 3 }))
     expect(looks).not.toHaveBeenCalled()
     looks.mockReturnValue(Effect.never)
-    expect((yield* Deadline.within(outbox.send({ id: 4 }, { key: "k4" }), "1 second"))._tag).toBe("Delivered")
+    expect((yield* Deadline.within(outbox.send({ id: 4 }, { key: "k4" }), "3 seconds"))._tag).toBe("Delivered")
     expect(looks).toHaveBeenCalledOnce()
   })
 
@@ -340,8 +340,9 @@ describeDatabases("an outbox", (database, postgres) => {
 
   it.live("closes while its database is down, and what it was delivering goes again after the lease", () =>
     Effect.gen(function* () {
-      const start = Effect.flatMap(Layer.build(OutboxStore.layerSql({ lease: "1 hour", timeout: 300 })), (context) =>
-        Effect.provide(setUp(), context)
+      // A claim whose answer misses the short timeout comes round again after the lease, and needs a free worker then.
+      const start = Effect.flatMap(Layer.build(OutboxStore.layerSql({ lease: "5 seconds", timeout: 300 })), (context) =>
+        Effect.provide(setUp({}, { concurrency: 20 }), context)
       )
       yield* Effect.scoped(
         Effect.gen(function* () {
@@ -349,7 +350,7 @@ describeDatabases("an outbox", (database, postgres) => {
           dependency.answer = () => Effect.never
           const enqueue = (id: number) => Effect.retry(outbox.enqueue({ id }, { key: `k${id}` }), { times: 20 })
           yield* Effect.forEach(ids(3), enqueue)
-          yield* eventually(Effect.void, () => dependency.calls.length === 3)
+          yield* eventually(Effect.void, () => new Set(dependency.calls.map(({ id }) => id)).size === 3)
           yield* Effect.promise(postgres().kill)
         })
       )

@@ -37,14 +37,19 @@ describeDatabases("an outbox whose account is refused", (database) => {
   })
 
   test("under Policy.batch, stores instead of waiting, and spends no attempt on a 429", function* () {
-    const { outbox, receiver, drained } = yield* outboxTo(status(429, { "retry-after-ms": "150" }), {
-      policy: { ...Policy.batch, timeout: 400 },
-      maxAttempts: 1
-    })
+    let [calls, answer] = [0, { status: 429, headers: { "retry-after-ms": "150" } } as ResponseInit]
+    // It answers with no socket, since an attempt that met the short timeout would be spent.
+    const post = () =>
+      Effect.sync(() => {
+        calls++
+        return new Response(null, answer)
+      })
+    const policy = { ...Policy.batch, timeout: 400 }
+    const { outbox, drained } = yield* outboxTo(status(200), { post, policy, maxAttempts: 1 })
     expect((yield* outbox.send(1))._tag).toBe("Accepted")
-    const before = receiver.posts.length
-    yield* until(() => receiver.posts.length > before + 1)
-    receiver.answer = status(200)
+    const before = calls
+    yield* until(() => calls > before + 1)
+    answer = { status: 200, headers: {} }
     expect((yield* drained).deadLetters).toBe(0)
   })
 })

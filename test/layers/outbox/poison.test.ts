@@ -17,8 +17,11 @@ describeDatabases("an outbox with a breaker", (database) => {
     yield* policy.circuitBreaker?.forceOpen ?? Effect.void
     yield* enqueue(ids(poison + 150))
     yield* policy.circuitBreaker?.reset ?? Effect.void
-    expect((yield* drained).deadLetters).toBe(poison)
-    expect(receiver.posts.filter((id) => id >= poison)).toHaveLength(150)
+    const good = () => receiver.posts.filter((id) => id >= poison && id < 1_000)
+    yield* until(() => good().length >= 150)
+    // One slow failure lets all the good messages go first. Only later successes then show that the rest are to blame.
+    yield* eventually(Effect.andThen(outbox.send(1_000), outbox.stats), ({ deadLetters }) => deadLetters >= poison)
+    expect([(yield* drained).deadLetters, good().length]).toEqual([poison, 150])
     expect((yield* outbox.send(1_000))._tag).toBe("Delivered")
   })
 

@@ -1,8 +1,8 @@
 import { NodeHttpClient } from "@effect/platform-node"
-import { describe, expect } from "@effect/vitest"
+import { describe, expect, vi } from "@effect/vitest"
 import axios from "axios"
 import { Effect, Layer, Logger } from "effect"
-import { HttpClient, type HttpClientResponse } from "effect/http"
+import { HttpClient, HttpClientRequest, HttpClientResponse } from "effect/http"
 import { SqlClient } from "effect/sql"
 import type { Outbox } from "effect-resilience/layers/outbox"
 import got from "got"
@@ -84,8 +84,13 @@ test("a redirect is no delivery even if `deliver` keeps the response to itself",
 })
 
 test("a caller gets Delivered although the body outlasts the policy's timeout", function* () {
-  const { outbox, receiver } = yield* outboxTo((response) => response.write("{"), { policy: { timeout: 900 } })
-  expect([(yield* outbox.send(1))._tag, (yield* outbox.stats).depth, receiver.posts]).toEqual(["Delivered", 0, [1]])
+  // The headers need no socket, so only the body can meet the timeout.
+  const endless = vi.fn((url: string) =>
+    Effect.succeed(HttpClientResponse.fromWeb(HttpClientRequest.post(url), new Response(new ReadableStream())))
+  )
+  const { outbox } = yield* outboxTo(status(200), { post: endless, policy: { timeout: 500 } })
+  expect([(yield* outbox.send(1))._tag, (yield* outbox.stats).depth]).toEqual(["Delivered", 0])
+  expect(endless).toHaveBeenCalledOnce()
 })
 
 describe.each(Object.entries(streaming).slice(0, 3))("with %s", (_, post) => {
