@@ -56,13 +56,20 @@ describe("the lab", () => {
   it("falls back to manual review, reports the open breaker and stays ready", async () => {
     const events = (await fetch(`${lab.url}/events`)).body?.pipeThrough(new TextDecoderStream()) ?? []
     risk.behave({ status: 500 })
-    const decisions = await Promise.all(Array.from({ length: 60 }, () => json("/cases/7/decision")))
-    expect(new Set(decisions.map(({ decision }) => decision))).toEqual(new Set(["manual-review"]))
     let seen = ""
-    for await (const chunk of events) {
-      seen += chunk
-      if (seen.includes('"Open"')) break
+    const watch = async () => {
+      for await (const chunk of events) {
+        seen += chunk
+        if (seen.includes('"Open"')) break
+      }
     }
+    const watching = watch()
+    // Each round stays under the guard's floor, so that a busy machine sheds none of it.
+    for (let round = 0; round < 100 && !seen.includes('"Open"'); round++) {
+      const decisions = await Promise.all(Array.from({ length: 30 }, () => json("/cases/7/decision")))
+      expect(new Set(decisions.map(({ decision }) => decision))).toEqual(new Set(["manual-review"]))
+    }
+    await watching
     expect(seen).toContain('event: risk\ndata: {"breaker":"Closed"}')
     expect(seen).toContain('event: risk\ndata: {"breaker":"Open"}')
     expect((await fetch(`${lab.url}/health/ready`)).status).toBe(200)

@@ -222,17 +222,21 @@ describe.each(protocols)("over %s", (protocol) => {
 
 it.live("an HTTP server answers 502 or 504 for a failed RPC", () =>
   Effect.gen(function* () {
-    const { client, crash } = yield* shop("http", (run) => (run === 1 ? broken : Effect.never), { deadline: 20 })
-    const handler = Effect.as(client.Ask(one), HttpServerResponse.empty())
+    const [failing, hung] = [
+      yield* shop("http", () => broken),
+      yield* shop("http", () => Effect.never, { deadline: 20 })
+    ]
+    const ask = ({ client }: typeof hung) => Effect.as(client.Ask(one), HttpServerResponse.empty())
     const { send } = yield* inMemory(
       HttpRouter.addAll([
-        HttpRouter.route("GET", "/piped", ResilientServer.answerErrors(handler)),
-        HttpRouter.route("GET", "/plain", handler)
+        HttpRouter.route("GET", "/piped", ResilientServer.answerErrors(ask(failing))),
+        HttpRouter.route("GET", "/hung", ResilientServer.answerErrors(ask(hung))),
+        HttpRouter.route("GET", "/plain", ask(failing))
       ])
     )
     const status = (path: string) => Effect.map(send(path), ({ status }) => status)
-    expect([yield* status("/piped"), yield* status("/piped")]).toEqual([502, 504])
-    yield* crash
+    expect([yield* status("/piped"), yield* status("/hung")]).toEqual([502, 504])
+    yield* failing.crash
     expect([yield* status("/piped"), yield* status("/plain")]).toEqual([502, 502])
   }).pipe(Effect.provide(captureLogs().layer))
 )

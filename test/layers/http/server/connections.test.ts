@@ -6,6 +6,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { HttpRouter, type HttpServerRequest, HttpServerResponse } from "effect/http"
 import { Shutdown } from "effect-resilience/layers/http"
+import { untilDone } from "../client/peer.ts"
 import { get, ok, onSocket, settle, until } from "./support.ts"
 
 const shutdown = { pause: 0, grace: "1 minute" } as const
@@ -27,14 +28,16 @@ describe("connections at shutdown", () => {
     })
   )
 
-  it.live("run no request behind a response that closes them", () =>
+  it.effect("run no request behind a response that closes them", () =>
     Effect.gen(function* () {
       let ran = 0
       const handler = Effect.sync(() => ran++).pipe(Effect.as(ok))
-      const { raw, close } = yield* onSocket(HttpRouter.add("GET", "/", handler), { shutdown: { pause: "1 second" } })
+      const { raw, close } = yield* onSocket(HttpRouter.add("GET", "/", handler), {
+        shutdown: { ...shutdown, pause: "1 second" }
+      })
       const closing = yield* begin(close)
       const answered = yield* statuses(yield* raw(get("/").repeat(3)))
-      yield* Fiber.join(closing)
+      yield* untilDone(Fiber.join(closing))
       expect(ran).toBe(answered?.filter((status) => status === "200").length)
     })
   )

@@ -75,15 +75,17 @@ describe("a body that is read whole", () => {
 describe.concurrent("an upload", () => {
   const form = "Content-Type: multipart/form-data; boundary=b\r\n"
 
-  it.live.each([{ deadline: "100 millis" }, { deadline: false, readIdleTimeout: "100 millis" }] as const)(
+  // The deadline must leave a handler the time to start reading, and a form first needs a temporary folder.
+  it.live.each([{ deadline: "1500 millis" }, { deadline: false, readIdleTimeout: "100 millis" }] as const)(
     "that stalls gets 408 under %j, however it is read",
     (options) =>
       Effect.gen(function* () {
         const { raw } = yield* onSocket(routes, options)
-        for (const path of ["/whole", "/streamed", "/form", "/parts"]) {
+        const stallAt = Effect.fnUntraced(function* (path: string) {
           const answer = yield* received(yield* raw(partialPost(path, 10, form)))
           expect(answer, path).toMatch(/^HTTP\/1.1 408.*connection: close.*request-timeout/is)
-        }
+        })
+        yield* Effect.forEach(["/whole", "/streamed", "/form", "/parts"], stallAt, { concurrency: "unbounded" })
       })
   )
 
@@ -106,6 +108,8 @@ describe.concurrent("an upload", () => {
   it.live("that is steady has its route's deadline, whatever Node's requestTimeout", () =>
     Effect.gen(function* () {
       const node = createServer({ requestTimeout: 400, connectionsCheckingInterval: 20 })
+      // Node lowers this to `requestTimeout`, and a busy machine can take as long to read the headers.
+      node.headersTimeout = 0
       const options = { deadline: "300 millis", routes: { "POST /whole": { deadline: "10 minutes" } } } as const
       const { raw } = yield* onSocket(routes, options, { node })
       const client = yield* raw(partialPost("/whole", 10, "Connection: close\r\n"))
