@@ -282,8 +282,13 @@ function onPostgres(postgres: () => PostgresServer) {
     function* () {
       const policy = yield* makePolicy()
       const locked = [Latch.makeUnsafe(), Latch.makeUnsafe()] as const
-      const cross = (own: 0 | 1, other: 0 | 1) =>
-        transaction(Effect.all([add(own + 1), locked[own].open, locked[other].await, add(other + 1)]), policy)
+      const committed = Latch.makeUnsafe()
+      const cross = (own: 0 | 1, other: 0 | 1) => {
+        const steps = Effect.all([add(own + 1), locked[own].open, locked[other].await, add(other + 1)])
+        // A victim that is back before the survivor has woken takes its row again, and they deadlock once more.
+        const { body } = counted((run) => (run === 1 ? steps : Effect.andThen(committed.await, steps)))
+        return Effect.andThen(transaction(body, policy), committed.open)
+      }
       yield* Effect.all([cross(0, 1), cross(1, 0)], { concurrency: 2 })
       expect([yield* count(1), yield* count(2), (yield* policy.snapshot).retry?.retries]).toEqual([2, 2, 1])
     },
@@ -317,13 +322,14 @@ function onPostgres(postgres: () => PostgresServer) {
   )
 
   test("PostgreSQL ends a slow statement by itself, and a wait for a lock as a conflict", function* () {
-    const policy = yield* makePolicy({ timeout: 200, retry: { ...retry, maxAttempts: 2 } })
+    // The lock's limit comes first only if PostgreSQL reaches the lock within a tenth of this timeout.
+    const policy = yield* makePolicy({ timeout: 1_500, retry: { ...retry, maxAttempts: 2 } })
     const holder = yield* pausedAfter(add(), (yield* SqlClient.SqlClient).withTransaction)
     const waiter = counted(() => add())
     expect(yield* Effect.flip(transaction(waiter.body, policy))).toMatchObject({ reason: { _tag: "LockTimeoutError" } })
     expect([waiter.runs, yield* failedCalls(policy)]).toEqual([2, 0])
     yield* holder.finish
-    const slow = yield* Effect.flip(transaction(run("SELECT pg_sleep(20)"), policy))
+    const slow = yield* Effect.flip(transaction(run("SELECT pg_sleep(20)"), yield* makePolicy({ timeout: 200 })))
     expect(slow).toMatchObject({ reason: { _tag: "StatementTimeoutError" } })
   })
 
