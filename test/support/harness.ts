@@ -148,6 +148,10 @@ export const offer = Effect.fnUntraced(function* (
   return yield* Fiber.joinAll(fibers)
 })
 
+/** Makes the call this many times at once, and gives the results. */
+export const burstOf = (calls: number, call: Effect.Effect<unknown, unknown>) =>
+  Effect.replicateEffect(resultOf(call), calls, { concurrency: "unbounded" })
+
 /** Has this many callers each make the call again and again, for `during` ms. */
 export const keepBusy = (callers: number, during: number, call: Effect.Effect<unknown, unknown>) =>
   Effect.replicateEffect(Effect.forever(Effect.catch(call, () => Effect.sleep(10))), callers, {

@@ -104,6 +104,8 @@ export class Admission implements Permit {
     if (circuit.subject.tenant !== undefined && outcome !== "ignored") {
       circuit.succeededAt = isFailure(outcome) ? Number.NaN : call.now()
     }
+    // A probe's success is judged with the other probes'.
+    if (outcome === "success" && !(this.isProbe && this.isCurrent)) circuit.noteSuccess(result)
     if (!this.isCurrent || this.state._tag === "Disabled") return
     const { slowCall, window } = this.breaker.settings
     const failed = isFailure(outcome)

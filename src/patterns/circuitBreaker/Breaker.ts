@@ -123,8 +123,7 @@ export class Breaker implements Guard, Admitter {
     return {
       allowsAnother: () => false,
       observe: (result) => {
-        if (result.outcome !== "success") return
-        for (const circuit of circuits) if (isTripped(circuit.state)) circuit.enter("Closed", "ProbesPassed", result)
+        if (result.outcome === "success") for (const circuit of circuits) circuit.noteSuccess(result)
       },
       leave: (result) => {
         this.count(result)

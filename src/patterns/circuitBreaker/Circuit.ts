@@ -57,6 +57,8 @@ export class Circuit extends KeyedState {
   /** Of a tenant's circuit: when its latest call succeeded, unless one has failed since. */
   succeededAt = Number.NaN
   private closedAt = Number.NaN
+  /** Kept only with a trickle. */
+  private lastSuccessAt = Number.NaN
   private trickled = 0
   /** When a call last found it tripped, and how many more may wait for the latest probe. */
   private calledAt = Number.NEGATIVE_INFINITY
@@ -131,6 +133,13 @@ export class Circuit extends KeyedState {
     if (state._tag === "HalfOpen") this.set({ ...state, probesTaken: state.probesTaken + by })
   }
 
+  /** With a trickle, any success shows that the dependency is up, whichever state admitted the call. */
+  noteSuccess(result: Result): void {
+    if (this.group.self.settings.trickle === 0) return
+    this.lastSuccessAt = result.call.now()
+    if (Machine.isTripped(this.state)) this.enter("Closed", "ProbesPassed", result)
+  }
+
   /** Acts on what the window holds, now that this result is in it. */
   judge(result: Result): void {
     const reason = Machine.verdict(this.state, this.group.self.settings)
@@ -139,7 +148,9 @@ export class Circuit extends KeyedState {
       const recovery = { probing: this.state, nextWait: this.nextWait }
       this.enter("Closed", reason, result)
       this.recovery = recovery
-    } else if (reason !== undefined && !this.isPremature(result.call)) this.trip(reason, result)
+    } else if (reason !== undefined && !this.isPremature(result.call) && !this.isOverruled(result.call)) {
+      this.trip(reason, result)
+    }
   }
 
   /** A probe that passed has failed after all. If the probes would not then have closed it, the outage goes on. */
@@ -204,6 +215,11 @@ export class Circuit extends KeyedState {
     const awaitingAnswers =
       this.state._tag === "Closed" && call.policy.timed && this.running > 0 && this.successes.size > 0
     return awaitingAnswers && call.now() - this.closedAt < 2 * this.successes.p95()
+  }
+
+  /** Timeouts come back together, after the answers to the same burst, and would read as an outage. */
+  private isOverruled(attempt: Result["call"]): boolean {
+    return this.state._tag === "Closed" && attempt.startedAt < this.lastSuccessAt
   }
 
   private trip(reason: TransitionReason, result: Result): void {

@@ -42,8 +42,8 @@ const fields = {
   /** Trial calls to admit after the wait. Default: 3. */
   probes: Options.withDefault(Options.whole(1), 3),
   /**
-   * While open, this share of calls goes through all the same, and the first to succeed closes it. Above 0, calls that
-   * come after a lull also wait for the probes instead of being refused. Default: 0.
+   * While open, this share of calls goes through all the same. Above 0, any success closes it, and overrules the failures
+   * of calls sent before. Calls that come after a lull wait for the probes instead of being refused. Default: 0.
    */
   trickle: Options.withDefault(Options.fraction("from 0"), 0),
   /** How long it stays open each time. Default: 5 s, doubling to 30 s until it closes, ±20%. */

@@ -68,7 +68,9 @@ export class SendRate extends KeyedState {
   }
 
   admitted(now: number, window: number): void {
-    this.nextAt = Math.min(now + window + 8 / this.rate, Math.max(this.nextAt, now - window / 10) + 1 / this.rate)
+    // What goes unused is kept for a window, or calls that come in bursts would get far less than the rate.
+    const from = this.rate === Number.POSITIVE_INFINITY ? now : Math.max(this.nextAt, now - window)
+    this.nextAt = Math.min(now + window + 8 / this.rate, from + 1 / this.rate)
     this.round.admitted++
   }
 
@@ -98,10 +100,11 @@ export class SendRate extends KeyedState {
 
   /** Rounds end at whole windows of the time of day, so that the clients of one dependency experiment together. */
   advance(now: number, clock: { currentTimeMillisUnsafe(): number }, settings: ThrottleSettings): void {
-    if (now < this.judgeAt) return
     const { window } = settings
-    // After a whole window with no call, the rate says nothing of the dependency.
-    if (this.rate < Number.POSITIVE_INFINITY && now - this.judgeAt > window) this.restart()
+    // After a window with no call, nothing that was counted says how the dependency is now.
+    if (now - this.lastUsed > window) this.restart()
+    this.lastUsed = now
+    if (now < this.judgeAt) return
     const { round, partial } = this
     const timeOfDay = clock.currentTimeMillisUnsafe()
     const first = this.judgeAt === 0
@@ -166,6 +169,7 @@ export class SendRate extends KeyedState {
   private restart(): void {
     this.lift()
     this.partial = true
+    this.batchSent = this.batchBusy = 0
   }
 
   private lift(): void {

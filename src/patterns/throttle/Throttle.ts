@@ -45,7 +45,6 @@ export class Throttle implements Guard, Permit {
     if (rate === undefined) return this
     const { settings } = this.self
     const now = call.now()
-    rate.lastUsed = now
     rate.advance(now, call.clock, settings)
     const exempt = rate.refusedTenants !== undefined && (rate.refusedTenants.get(call.tenant) ?? 0) < tenantRefusals
     if (!exempt && !rate.admits(call.rank, now, settings.window)) {

@@ -1,16 +1,13 @@
 import { describe, expect } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Fiber } from "effect"
 import { Deadline, Policy } from "effect-resilience"
 import * as H from "../../../support/harness.ts"
 
 const { offer, ok, simulated, status, tally } = H
 
-const opened = Effect.gen(function* () {
-  const circuitBreaker = { minimumCalls: 1, openFor: "1 hour", trickle: 0.125 } as const
-  const policy = yield* Policy.make({ name: "p", idempotent: true, timeout: 5_000, retry: {}, circuitBreaker })
-  yield* Effect.exit(policy.protect(status(500)))
-  return policy
-})
+const circuitBreaker = { minimumCalls: 1, openFor: "1 hour", trickle: 0.125 } as const
+const closed = Policy.make({ name: "p", idempotent: true, timeout: 5_000, retry: {}, circuitBreaker })
+const opened = Effect.tap(closed, (policy) => Effect.exit(policy.protect(status(500))))
 
 describe("an open breaker with a trickle", () => {
   simulated("lets that share through, once each, and stays open while they fail", function* () {
@@ -24,6 +21,24 @@ describe("an open breaker with a trickle", () => {
     const policy = yield* opened
     yield* H.startMany(16, policy.protect(Effect.never))
     expect(tally(yield* offer(10, 200, policy.protect(ok)))).toEqual({ CircuitOpen: 7, ok: 13 })
+  })
+
+  simulated("closes on the answer to a call that was sent before it opened", function* () {
+    const policy = yield* closed
+    const answer = yield* H.launch(policy.protect(H.delayed(50, ok)))
+    yield* Effect.exit(policy.protectWith({ idempotent: false })(status(500)))
+    expect(yield* policy.circuitBreaker.state).toBe("Open")
+    yield* Fiber.join(answer.fiber)
+    expect(yield* policy.circuitBreaker.state).toBe("Closed")
+  })
+
+  simulated("does not open for the timeouts of calls that a success overtook", function* () {
+    const policy = yield* closed
+    const hangs = H.burstOf(20, policy.protectWith({ idempotent: false })(Effect.never))
+    yield* Effect.all([hangs, policy.protect(H.delayed(50, ok))], { concurrency: 2 })
+    expect(yield* policy.circuitBreaker.state).toBe("Closed")
+    yield* hangs
+    expect(yield* policy.circuitBreaker.state).toBe("Open")
   })
 
   simulated("lets nothing through once it is forced open", function* () {
@@ -40,8 +55,7 @@ describe("Policy.adaptive, after an outage and then a lull", () => {
     yield* Effect.sleep(lull)
     return policy
   })
-  const burst = (call: Effect.Effect<unknown, unknown>) =>
-    Effect.map(Effect.replicateEffect(H.resultOf(call), 500, { concurrency: "unbounded" }), tally)
+  const burst = (call: Effect.Effect<unknown, unknown>) => Effect.map(H.burstOf(500, call), tally)
 
   for (const code of [500, 503]) {
     for (const lull of [2_500, 3_600_000]) {

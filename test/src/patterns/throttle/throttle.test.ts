@@ -70,6 +70,26 @@ describe("the throttle", () => {
     expect(tally(yield* offer(1, 100, policy.protect(H.delayed(50, ok))))).toEqual({ ok: 100 })
   })
 
+  for (const code of [429, 503]) {
+    simulated(`does not judge a burst by the ${code}s of one that came seconds earlier`, function* () {
+      const policy = yield* throttled()
+      for (let bursts = 0; bursts < 4; bursts++) {
+        yield* Effect.andThen(H.burstOf(50, policy.protect(H.delayed(2, status(code)))), Effect.sleep(5_000))
+      }
+      expect(tally(yield* H.burstOf(400, policy.protect(H.delayed(50, ok))))).toEqual({ ok: 400 })
+    })
+  }
+
+  simulated("fills a quota with calls that come in bursts", function* () {
+    const limiter = yield* RateLimiter.make({ limit: 100, per: 1_000, burst: 100 })
+    const call = (yield* throttled()).protect(Effect.catch(limiter.protect(ok), () => status(429)))
+    const burst = Effect.tap(H.burstOf(400, call), Effect.sleep(500))
+    yield* Effect.replicateEffect(burst, 10)
+    const { ok: answered, Http429 } = tally((yield* Effect.replicateEffect(burst, 20)).flat())
+    expect(answered).toBeGreaterThan(950)
+    expect(Http429).toBeLessThan(400)
+  })
+
   simulated("refuses the lowest priority first, and each key apart", function* () {
     const policy = yield* throttled()
     const work = yield* quota
