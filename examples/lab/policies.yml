@@ -4,7 +4,7 @@ resilience:
   risk:
     timeout: 800ms
     bulkhead:
-      # A case that cannot be scored soon goes to manual review, so it need not wait the default of two timeouts.
+      # A case that cannot be scored soon goes to manual review, so it need not wait the default of three timeouts.
       maxWait: 100ms
       # Above the guard's floor: when this process is short of CPU, the guard should shed, and not this limit.
       minLimit: 100

@@ -43,6 +43,8 @@ export class TenantState extends KeyedState {
 
 /** A lead of fewer calls, by admissions or by arrivals, may be chance. */
 const clearLead = 6
+/** A backlog is growing if this many calls join it for each that is admitted. */
+const growth = 1.1
 
 /** The waiting calls of one tenant at one priority, oldest first. */
 export class Backlog implements HeapNode {
@@ -61,7 +63,7 @@ export class Backlog implements HeapNode {
   readonly byLength: HeapNode & { readonly backlog: Backlog } = { at: 0, order: 0, index: -1, backlog: this }
   /** How far admissions have lately run ahead of twice the arrivals. */
   private lead = 0
-  /** How far arrivals have lately run ahead of one and a half times the admissions. */
+  /** How far arrivals have lately run ahead of `growth` times the admissions. */
   private excess = 0
 
   constructor(tenant: TenantState, rank: Rank) {
@@ -74,7 +76,7 @@ export class Backlog implements HeapNode {
     return this.lead >= clearLead
   }
 
-  /** Whether it is being joined much faster than it is served. */
+  /** Whether it is being joined faster than it is served. */
   get growing(): boolean {
     return this.excess >= clearLead
   }
@@ -92,6 +94,6 @@ export class Backlog implements HeapNode {
 
   noteAdmission(): void {
     this.lead = Math.min(3 * clearLead, this.lead + 1)
-    this.excess = Math.max(0, this.excess - 1.5)
+    this.excess = Math.max(0, this.excess - growth)
   }
 }

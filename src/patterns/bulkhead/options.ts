@@ -14,7 +14,7 @@ const fields = {
   minLimit: Options.withDefault(Options.whole(0), 0),
   initialLimit: Options.whole(1),
   maxLimit: Options.whole(1),
-  /** How long a call may wait for a permit. Default: not at all; if adaptive, twice the timeout, or 5 s. */
+  /** How long a call may wait for a permit. Default: not at all; if adaptive, three timeouts, or 7.5 s. */
   maxWait: Options.duration("of 0 or more", "or Infinity"),
   /** How many calls may wait. Default: 100; if adaptive, 10,000. */
   maxQueue: Options.whole(0),
@@ -79,7 +79,7 @@ export const options: Options.Section<BulkheadOptions, BulkheadSettings> = Optio
     const timed = Number.isFinite(policy.timeout)
     const timeout = timed ? policy.timeout : assumedTimeout
     // An adaptive limit holds calls back while it measures, which takes a few answers of up to a timeout each.
-    const maxWait = given.maxWait ?? (isAdaptive ? 2 * timeout : 0)
+    const maxWait = given.maxWait ?? (isAdaptive ? 3 * timeout : 0)
     const maxQueue = given.maxQueue ?? (isAdaptive ? 10_000 : 100)
     const adaptive = isAdaptive
       ? adaptiveSettings(given, { timeout, timed, queues: maxWait > 0 && maxQueue > 0 })

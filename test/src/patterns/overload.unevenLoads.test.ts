@@ -3,6 +3,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Policy } from "effect-resilience"
 import { type Scenario, Simulator } from "effect-resilience/simulator"
+import * as H from "../../support/harness.ts"
 
 const run = (timeout: number, scenario: Omit<Scenario, "duration">, seed = 1) =>
   Simulator.run(
@@ -108,4 +109,12 @@ describe("Policy.adaptive", () => {
       ({ goodput, latency }) => expect([goodput > 0.85, latency.p50 < 2_000]).toEqual([true, true])
     )
   )
+})
+
+H.simulated("Policy.adaptive tests its limit at once when a burst finds the dependency slower", function* () {
+  const policy = yield* Policy.make({ ...Policy.adaptive, name: "p", idempotent: false, timeout: 400 })
+  yield* H.offer(200, 6_100, policy.protect(H.delayed(20, H.ok)))
+  const [took, results] = yield* Effect.timed(H.burstOf(100, policy.protect(H.delayed(60, H.ok))))
+  expect(H.tally(results)).toEqual({ ok: 100 })
+  expect(H.millis(took)).toBeLessThan(800)
 })

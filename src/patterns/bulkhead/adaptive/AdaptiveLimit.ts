@@ -3,23 +3,13 @@ import type { LimitReason } from "../events.ts"
 import type { AdaptiveSettings } from "../options.ts"
 import { Arrivals } from "./Arrivals.ts"
 import { Cohort, type Sample } from "./Cohort.ts"
+import { CongestionWindow } from "./CongestionWindow.ts"
 import { type Load, Pause, Probes } from "./Dip.ts"
 import { type Flight, Flights } from "./Flights.ts"
 import { Latency } from "./Latency.ts"
 import { Schedule } from "./Schedule.ts"
 import { Shedding } from "./Shedding.ts"
 
-/** With no sign of a queue, the window keeps this far above what is in use, so a surge meets it before the dependency does. */
-const calmGain = 1.5
-const calmSlack = 0.2
-/** With one, it grows by at most this factor in a round trip, and falls by this one while the process is overloaded. */
-const maxGain = 2
-const strainedGain = 0.7
-const fairShare = 0.6
-/** Any less, and answers would be too rare to raise it again. */
-const leastWindow = 0.15
-/** A priority that outranks waiting calls may use twice the window, and this many more. */
-const urgentRoom = 2.5
 /** In multiples of the expected latency: no reply is a silence, an attempt stops counting, and its answer is late. */
 const silentAfter = 3.2
 const expiresAfter = 4
@@ -33,8 +23,6 @@ const enoughProbes = 8
 const changedBy = 1.15
 /** After a slowdown, sending resumes at this share of the rate before it. */
 const resumeShare = 0.7
-/** A backlog is sent this much faster than calls arrive, to a dependency that is refusing some. */
-const catchUp = 1.2
 /** Congestion lapses once no call has had to wait for this many periods. */
 const lapse = 1.5
 /** After this many timeouts with no call, a dip that was under way is abandoned. */
@@ -44,27 +32,16 @@ const firstAttempts = 4
 
 const always = Number.NEGATIVE_INFINITY
 const never = Number.POSITIVE_INFINITY
-const clamp = (value: number, low: number, high: number): number => Math.min(high, Math.max(low, value))
 
 /**
  * Finds how many calls a dependency can work on at once. A restriction stays only while an experiment shows that it helps.
  *
- * Once latency passes a target just above the baseline, each answer sets, within bounds,
- *
- *     window = inUse × target ÷ latency + fairShare × √inUse
- *
- * The first term keeps the throughput and drops the queue. The second favours small clients, and so evens out shares. A
- * dip then measures the baseline again: at once, unless more traffic explains the rise, and after that at round times of
- * day, since one client cannot drain a queue that others keep full. If the dependency is merely slower, the target rises
- * and the window opens. Calls wait meanwhile, until `Shedding` applies.
+ * Once latency passes a target just above the baseline, the `CongestionWindow` falls until the queue is gone. A dip then
+ * measures the baseline again: at once, unless more traffic explains the rise, and after that at round times of day, since
+ * one client cannot drain a queue that others keep full. If the dependency is merely slower, the target rises and the
+ * window opens. Calls wait meanwhile, until `Shedding` applies.
  */
 export class AdaptiveLimit {
-  settings: AdaptiveSettings
-  reason: LimitReason = "Demand"
-  /** The limit, unrounded. Below 1, attempts are spaced out, so that many clients can share a few workers. */
-  private window: number
-  /** The mean concurrency at which the latest answers were sent. */
-  private inUse = 0
   /** Whether latency has passed the target, and steers the window. */
   private congested = false
   /** Whether there has been a dip since then. Further ones wait for the schedule, or clients would measure each other. */
@@ -76,21 +53,28 @@ export class AdaptiveLimit {
   private readonly schedule = new Schedule()
   private readonly shedding = new Shedding()
   private readonly latency: Latency
+  private readonly window: CongestionWindow
   private first: Cohort | undefined = new Cohort()
   private dip: Pause | Probes | undefined = undefined
-  private paceAt = always
   /** When a call last had to wait long, and when the dependency last refused one. */
   private limitedAt = always
   private refusedAt = always
 
   constructor(settings: AdaptiveSettings) {
-    this.settings = settings
-    this.window = settings.initialLimit
     this.latency = new Latency(settings)
+    this.window = new CongestionWindow(this.latency)
+  }
+
+  get settings(): AdaptiveSettings {
+    return this.latency.settings
+  }
+
+  get reason(): LimitReason {
+    return this.window.reason
   }
 
   get limit(): number {
-    return Math.max(1, this.settings.minLimit, this.dip ? 0 : Math.round(this.window))
+    return Math.max(1, this.settings.minLimit, this.dip ? 0 : this.window.limit(false))
   }
 
   /** The latency with no queue, or 0 until it is known. */
@@ -124,8 +108,8 @@ export class AdaptiveLimit {
     // Where calls cannot wait, a pause would refuse a caller who is adding no load.
     if (flights.size === 0 && !this.settings.queues) return always
     const dipping = dip !== undefined && now < dip.until
-    const turn = dipping ? dip.turn(urgent) : urgent || (window >= 1 && !queued) ? always : this.paceAt
-    const limit = dipping ? (urgent ? never : dip.limit) : urgent ? 2 * window + urgentRoom : Math.round(window)
+    const turn = dipping ? dip.turn(urgent) : window.turn(urgent, queued)
+    const limit = dipping ? (urgent ? never : dip.limit) : window.limit(urgent)
     // No answer may ever come, so the caller is also told when to look again.
     const room = flights.size < Math.max(1, limit) ? always : flights.nextExpiry(this.lifetime)
     const retry = Math.min(dipping ? dip.until : never, queued ? this.silentAt + 1 : never)
@@ -134,19 +118,13 @@ export class AdaptiveLimit {
 
   start(flight: Flight): void {
     const { since: now, sampled } = flight
-    const { dip, first, flights, latency, window } = this
+    const { dip, first, flights, window } = this
     flights.add(flight, this.lifetime)
-    flight.concurrency = Math.min(window, flights.size)
+    flight.concurrency = Math.min(window.size, flights.size)
     this.shedding.sent()
     if (sampled && first && first.sent < firstAttempts) flight.cohort = first.join(now)
     else if (sampled && dip && now < dip.until) flight.cohort = dip.send(now)
-    if (first) return
-    // A backlog that went all at once would be refused by a dependency with no queue.
-    const refusing = now - this.refusedAt < this.lifetime
-    const gap = Math.min(1 / this.arrivals.rate, refusing ? never : latency.recent / window / 2) / catchUp
-    // Timers are good to about 2 ms, so the pace may fall that far behind, and quicker calls are not paced.
-    if (window < 1) this.paceAt = now + latency.recent / window
-    else this.paceAt = latency.baseline < 2 ? now : clamp(this.paceAt, now - 2 - latency.recent / 10, now) + gap
+    if (!first) window.sent(now, this.arrivals.rate, now - this.refusedAt < this.lifetime)
   }
 
   /** A call must wait, behind `queued` others of which the oldest has `waited`. */
@@ -154,20 +132,19 @@ export class AdaptiveLimit {
     const { latency, shedding } = this
     if (this.first || this.dip) return
     if (waited > latency.baseline || shedding.active) this.limitedAt = now
-    // Nothing has shown a need for the limit yet, so it must be wide enough to send the backlog in time.
-    if (!this.congested) this.set(Math.max(this.window, (queued * latency.target) / this.settings.timeout), "Demand")
-    else shedding.forecast(queued, waited, this.arrivals, this.window, latency)
+    if (this.congested) shedding.forecast(queued, waited, this.arrivals, this.window.size, latency)
+    else this.window.fit(queued)
     this.checkRestriction(now)
   }
 
   /** A call has been refused for want of a permit, or has given up waiting for one. */
   lost(): void {
-    this.shedding.lost(this.window, 1)
+    this.shedding.lost(this.window.size, 1)
   }
 
   /** `waiting` says that calls are queued, and `strained` that this process is itself overloaded. */
   end(flight: Flight, sample: Sample, now: number, waiting: boolean, strained: boolean): void {
-    const { dip, first, latency } = this
+    const { dip, first, latency, window } = this
     const { cohort } = flight
     // Less than a millisecond is the platform's noise, and one very quick answer must not drag a mean far down.
     const elapsed = Math.max(1, now - flight.since, this.baseline / 4)
@@ -178,26 +155,25 @@ export class AdaptiveLimit {
     if (dip instanceof Pause && sample !== "success" && sample !== "timeout") dip.failed(now)
     if (first) this.begin(first, now, sample === "timeout" ? elapsed : undefined)
     else if (timed && !dip && !cohort) {
-      latency.follow(elapsed, this.inUse, !this.congested)
-      this.inUse += (flight.concurrency - this.inUse) / latency.span(this.inUse)
-      if (!this.congested && (strained || latency.isHigh(this.inUse))) this.congest(now, this.arrivals.calmRate, true)
-      if (strained && waiting) this.shedding.start(this.window)
-      // A process with one thread has nothing to gain from leaving it idle.
-      this.steer(waiting, strained && this.window > 2)
+      latency.follow(elapsed, window.inUse, !this.congested)
+      window.answered(flight.concurrency)
+      if (!this.congested && (strained || latency.isHigh(window.inUse))) this.congest(now, this.arrivals.calmRate, true)
+      if (strained && waiting) this.shedding.start(window.size)
+      if (this.congested) window.followLatency(strained)
+      else window.followDemand(waiting)
     }
     this.advance(now)
     if (waiting || sample === "timeout") this.checkRestriction(now)
   }
 
   tune(settings: AdaptiveSettings): void {
-    this.settings = settings
     this.latency.settings = settings
-    this.set(this.first ? settings.initialLimit : this.window, "Reloaded")
+    this.window.set(this.first ? settings.initialLimit : this.window.size, "Reloaded")
   }
 
   private begin(first: Cohort, now: number, timeout: number | undefined): void {
     const { latency } = this
-    this.inUse = Math.max(this.inUse, this.flights.size + 1)
+    this.window.inUse = Math.max(this.window.inUse, this.flights.size + 1)
     const complete = first.answered > 0 && first.sent >= firstAttempts && first.isComplete(now, 0)
     if (complete) latency.measured(first.estimate(now), first.answered)
     // A timeout is set well above the normal latency.
@@ -205,21 +181,8 @@ export class AdaptiveLimit {
     else return
     this.first = undefined
     latency.recent = latency.baseline
-    this.arrivals.begin(now, this.inUse / latency.baseline)
-    this.steer(false, false)
-  }
-
-  private steer(waiting: boolean, strained: boolean): void {
-    const { inUse, latency } = this
-    if (this.congested) {
-      const gain = Math.min(strained ? strainedGain : maxGain, latency.safeTarget / latency.recent)
-      const reason = strained ? "EventLoopDelay" : gain < 1 ? "Latency" : "Demand"
-      this.set(gain * inUse + fairShare * Math.min(inUse, Math.sqrt(inUse)), reason)
-    } else {
-      const wanted = calmGain * (inUse + Math.max(calmSlack, Math.sqrt(inUse) - 1))
-      // Where calls cannot wait, a limit that followed the traffic down would refuse them when it came back.
-      this.set(Math.max(wanted, this.settings.queues && !waiting ? 0 : this.window), "Demand")
-    }
+    this.arrivals.begin(now, this.window.inUse / latency.baseline)
+    this.window.followDemand(false)
   }
 
   private congest(now: number, throughput: number, isNew: boolean): void {
@@ -235,7 +198,7 @@ export class AdaptiveLimit {
     const untested = this.congested && !this.tested && !this.dip
     this.flights.expectReply(this.flights.size, now)
     if (now >= this.silentAt) this.pause(now, Math.max(recent, now - this.flights.silentSince))
-    else if (untested && recent > Math.max(1, this.arrivals.surge) * target) this.pause(now, recent)
+    else if (untested && recent > Math.max(1, this.arrivals.surge(now)) * target) this.pause(now, recent)
   }
 
   private relax(): void {
@@ -246,9 +209,9 @@ export class AdaptiveLimit {
   }
 
   private pause(now: number, latency: number): void {
-    const concurrency = Math.max(this.inUse, this.flights.size)
+    const concurrency = Math.max(this.window.inUse, this.flights.size)
     this.dip = new Pause(now, { concurrency, latency }, this.flights.toCohort(), this.latency)
-    this.reason = "Measuring"
+    this.window.reason = "Measuring"
   }
 
   private advance(now: number): void {
@@ -259,8 +222,8 @@ export class AdaptiveLimit {
     else if (now - this.limitedAt > lapse * schedule.period) this.relax()
     else if (now > schedule.at + latency.recent) schedule.next(now, latency, false)
     else {
-      this.dip = new Probes(now, schedule.at, { concurrency: this.inUse, latency: latency.recent })
-      this.reason = "Measuring"
+      this.dip = new Probes(now, schedule.at, { concurrency: this.window.inUse, latency: latency.recent })
+      this.window.reason = "Measuring"
     }
   }
 
@@ -273,10 +236,10 @@ export class AdaptiveLimit {
       this.schedule.next(now, this.latency, false)
     } else if (cohort.answered > 0) this.resume(load, cohort.estimate(now), probes, now)
     else {
-      this.inUse = load.concurrency
+      this.window.inUse = load.concurrency
       this.pause(now, load.latency)
     }
-    this.reason = this.dip ? "Timeouts" : "Measured"
+    this.window.reason = this.dip ? "Timeouts" : "Measured"
   }
 
   /** After a scheduled dip. */
@@ -297,13 +260,13 @@ export class AdaptiveLimit {
   private resume(load: Load, measured: number, probes: number, now: number): void {
     const { arrivals, latency } = this
     const demand = measured > latency.baseline ? resumeShare * measured * Math.min(arrivals.rate, arrivals.calmRate) : 0
-    this.inUse = Math.max(demand, load.concurrency * Math.min(1, measured / load.latency))
+    this.window.inUse = Math.max(demand, load.concurrency * Math.min(1, measured / load.latency))
     latency.measured(measured, probes)
     latency.recent = measured
     this.shedding.stop()
     this.flights.endSilence()
     this.congest(now, load.concurrency / load.latency, false)
-    this.steer(false, false)
+    this.window.followLatency(false)
   }
 
   private get expected(): number {
@@ -318,10 +281,5 @@ export class AdaptiveLimit {
 
   private get lifetime(): number {
     return expiresAfter * this.expected
-  }
-
-  private set(window: number, reason: LimitReason): void {
-    this.window = clamp(window, Math.max(leastWindow, this.settings.minLimit), this.settings.maxLimit)
-    this.reason = reason
   }
 }

@@ -2,6 +2,8 @@
 const rateLatencies = 4
 const calmSpans = 4
 const calmCalls = 100
+/** A surge was only a burst once this many of its calls have failed to come. */
+const missedCalls = 10
 
 /** How fast calls come, per millisecond. */
 export class Arrivals {
@@ -12,8 +14,9 @@ export class Arrivals {
   private count = 0
 
   /** By how much traffic has grown. It errs high for a client with few calls, whose latency is as uncertain. */
-  get surge(): number {
-    return this.calmRate > 0 ? this.rate / this.calmRate : 1
+  surge(now: number = this.lastAt): number {
+    const isOver = (now - this.lastAt) * this.rate > missedCalls
+    return this.calmRate > 0 && !isOver ? this.rate / this.calmRate : 1
   }
 
   begin(now: number, rate: number): void {

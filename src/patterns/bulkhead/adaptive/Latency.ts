@@ -29,7 +29,7 @@ export class Latency {
   /** What the limit aims for: the baseline, and enough queue to keep the workers busy. */
   target: number
   recent: number
-  settings: Pick<AdaptiveSettings, "timeout" | "timed">
+  settings: AdaptiveSettings
   /** The typical difference between one answer and the next. Unlike a variance, a sudden change does not inflate it. */
   spread = 0.5
   /** How many attempts the baseline rests on. */

@@ -42,7 +42,7 @@ export class Shedding {
     const convinced = this.evidence > convincing
     const hopeless = latency.settings.timed
       ? convinced && queued > backlogShare * latency.timeout * throughput
-      : (convinced || arrivals.surge > excess) && waited > lastingFor * latency.target
+      : (convinced || arrivals.surge() > excess) && waited > lastingFor * latency.target
     if (hopeless) this.start(window)
   }
 
