@@ -10,6 +10,7 @@ import type { Transition, TransitionReason } from "./events.ts"
 import * as Machine from "./machine.ts"
 import { type NextWait, openWaits } from "./openWaits.ts"
 import type { BreakerSettings } from "./options.ts"
+import { Trickle } from "./Trickle.ts"
 import { fits, makeWindow } from "./windows.ts"
 
 /** What the circuits of one table have in common. */
@@ -37,9 +38,6 @@ const abandonedAfterMillis = 600_000
 const recentSuccessMillis = 10_000
 /** When this many tenants fail with no success between them, the fault is the dependency's and not their own. */
 const tenantsInOutage = 5
-/** This long with no call is a lull, in which the dependency may have recovered. */
-const lullMillis = 400
-const maxWaitingForProbes = 10_000
 
 /** The breaker of one key or tenant: the state machine in a `Ref`, and the transitions between its states. */
 export class Circuit extends KeyedState {
@@ -57,12 +55,7 @@ export class Circuit extends KeyedState {
   /** Of a tenant's circuit: when its latest call succeeded, unless one has failed since. */
   succeededAt = Number.NaN
   private closedAt = Number.NaN
-  /** Kept only with a trickle. */
-  private lastSuccessAt = Number.NaN
-  private trickled = 0
-  /** When a call last found it tripped, and how many more may wait for the latest probe. */
-  private calledAt = Number.NEGATIVE_INFINITY
-  private mayWait = 0
+  private trickleState: Trickle | undefined = undefined
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -108,24 +101,21 @@ export class Circuit extends KeyedState {
   admit(call: Call): void {
     this.running++
     if (!Machine.isTripped(this.state)) return
-    const afterLull = call.now() - this.calledAt > lullMillis
-    this.calledAt = call.now()
-    this.mayWait = afterLull && this.group.self.settings.trickle > 0 ? maxWaitingForProbes : 0
+    this.trickle?.noteProbe(call.now())
     if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
     this.changeProbes(1)
   }
 
   /** For a call that it does not admit: whether that is one of the share which goes through all the same. */
   trickles(call: Call): boolean {
-    if (!Machine.isTripped(this.state)) return false
-    this.calledAt = call.now()
-    this.trickled = (this.trickled % 1) + this.group.self.settings.trickle
-    return this.trickled >= 1
+    return (
+      Machine.isTripped(this.state) && this.trickle?.letsThrough(this.group.self.settings.trickle, call.now()) === true
+    )
   }
 
-  /** For a call that it does not admit: whether that waits for the probes. Old failures are no reason to refuse a burst. */
+  /** For a call that it does not admit: whether that waits for the probes. */
   letsWait(): boolean {
-    return this.state._tag === "HalfOpen" && this.mayWait-- > 0
+    return this.state._tag === "HalfOpen" && this.trickle?.letsWait() === true
   }
 
   changeProbes(by: number): void {
@@ -135,8 +125,9 @@ export class Circuit extends KeyedState {
 
   /** With a trickle, any success shows that the dependency is up, whichever state admitted the call. */
   noteSuccess(result: Result): void {
-    if (this.group.self.settings.trickle === 0) return
-    this.lastSuccessAt = result.call.now()
+    const { trickle } = this
+    if (trickle === undefined) return
+    trickle.noteSuccess(result.call.now())
     if (Machine.isTripped(this.state)) this.enter("Closed", "ProbesPassed", result)
   }
 
@@ -217,9 +208,14 @@ export class Circuit extends KeyedState {
     return awaitingAnswers && call.now() - this.closedAt < 2 * this.successes.p95()
   }
 
-  /** Timeouts come back together, after the answers to the same burst, and would read as an outage. */
-  private isOverruled(attempt: Result["call"]): boolean {
-    return this.state._tag === "Closed" && attempt.startedAt < this.lastSuccessAt
+  private isOverruled({ startedAt }: Result["call"]): boolean {
+    return this.state._tag === "Closed" && this.trickle?.overrulesFailure(startedAt) === true
+  }
+
+  private get trickle(): Trickle | undefined {
+    if (this.group.self.settings.trickle === 0) return undefined
+    this.trickleState ??= new Trickle()
+    return this.trickleState
   }
 
   private trip(reason: TransitionReason, result: Result): void {
