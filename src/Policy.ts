@@ -88,7 +88,8 @@ export const adaptive = {
     failureRate: 1,
     probes: 1,
     openFor: "500 millis",
-    trickle: 0.015
+    trickle: 0.015,
+    waitForProbes: true
   }
 } as const satisfies Options
 
@@ -103,9 +104,10 @@ export const batch = {
   pacing: {},
   // About a minute of waits in all.
   retry: { maxAttempts: 10, backoff: { initial: "500 millis", max: "15 seconds", jitter: "equal" } },
-  budget: { ratio: 0.5, reserve: 1_000 },
+  // Workers that wait to retry start nothing new, so the load falls with no budget. A spent one would end the batch.
+  budget: false,
   // It counts whole calls, so it opens only once the retries have failed, and then ends the rest of the batch at once.
-  circuitBreaker: { window: { consecutive: 20 } }
+  circuitBreaker: { window: { consecutive: 20 }, waitForProbes: true }
 } as const satisfies Options
 
 type IfSet<Given, Name extends string, Then> = Given extends unknown

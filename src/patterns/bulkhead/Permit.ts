@@ -94,6 +94,8 @@ export class Permit extends Lender implements Flight {
 /** What an attempt tells the adaptive limit. A caller who leaves says nothing, unless the answer was overdue. */
 export const sampleOf = (result: Result, overdue: boolean | undefined): Sample => {
   const { outcome, started, abandoned, call } = result
+  // A refusal slows the sending of everyone's backlog, and a tenant's may be for its own quota.
+  if (outcome === "overloaded" && call.tenant !== undefined) return "other"
   if (outcome === "success" || outcome === "overloaded") return started ? outcome : "other"
   const error = firstError(result.exit)
   const timedOut = abandoned

@@ -102,7 +102,8 @@ export class Admission implements Permit {
       if (call.policy.timed) circuit.successes.add(elapsed)
     }
     if (circuit.subject.tenant !== undefined && outcome !== "ignored") {
-      circuit.succeededAt = isFailure(outcome) ? Number.NaN : call.now()
+      circuit.failedLast = isFailure(outcome)
+      if (!circuit.failedLast) circuit.succeededAt = call.now()
     }
     // A probe's success is judged with the other probes'.
     if (outcome === "success" && !(this.isProbe && this.isCurrent)) circuit.noteSuccess(result)
@@ -111,13 +112,15 @@ export class Admission implements Permit {
     const failed = isFailure(outcome)
     const slow = slowCall !== undefined && elapsed > slowCall.after
     if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) {
+      // The calls that wait would each meet the same refusal, one after another.
+      if (this.isProbe && !result.started && !result.abandoned) circuit.endProbeWait(call.now())
       circuit.changeProbes(-1)
       return
     }
     if (failed) circuit.lastFailure = result.reading.source
     else if (!slow) circuit.failingTenants = undefined
     this.state.window.add(markOf(failed, slow), window, call)
-    circuit.judge(result)
+    if (!failed || !circuit.hasSucceededSince(call.startedAt)) circuit.judge(result)
   }
 
   leave(result: Result): void {

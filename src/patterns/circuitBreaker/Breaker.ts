@@ -33,6 +33,8 @@ export class Breaker implements Guard, Admitter {
   onCounted: ((kind: CallKind, millis: number) => void) | undefined = undefined
   /** Is told of an operator's order, for a Layer that passes it on to other processes. No key means every key. */
   onOrder: ((mode: Mode, key: string | undefined) => void) | undefined = undefined
+  /** The guard that a Layer has put around this one, which a call that has waited must pass again. */
+  decorated: Guard | undefined = undefined
   private readonly refusals = new RefusalCache((policy, reason: CircuitOpen["reason"], wait) =>
     makeError(CircuitOpen, { _tag: "CircuitOpen", policy, reason, ...retryAfterField(wait) })
   )
@@ -63,12 +65,15 @@ export class Breaker implements Guard, Admitter {
     const refusing = !circuit.admits(call) ? circuit : own?.admits(call) === false ? own : undefined
     if (!nested && refusing === undefined)
       return new Admission(this, circuit, call, own && new Admission(this, own, call))
-    if (!nested && refusing?.trickles(call)) return this.trickle(circuit, own)
+    if (!nested && refusing?.trickles()) return this.trickle(circuit, own)
     circuits.release(circuit)
     if (own) circuits.release(own)
-    if (nested || refusing === undefined) return undefined
-    if (call.speculative || !refusing.letsWait()) return this.refusal(refusing, call)
-    return { ready: Effect.as(refusing.nextChange().await, this) }
+    return nested ? undefined : this.waitOrRefuse(refusing as Circuit, call)
+  }
+
+  waitOrRefuse(circuit: Circuit, call: Call): Decision {
+    if (!circuit.letsWait(call)) return this.refusal(circuit, call)
+    return { ready: Effect.as(circuit.awaitChange(call.now()), this.decorated ?? this) }
   }
 
   count({ outcome, started, abandoned, elapsed }: Result): void {
@@ -121,6 +126,7 @@ export class Breaker implements Guard, Admitter {
   private trickle(...held: ReadonlyArray<Circuit | undefined>): Permit {
     const circuits = held.filter((circuit) => circuit !== undefined)
     return {
+      needsElapsed: this.needsElapsed,
       allowsAnother: () => false,
       observe: (result) => {
         if (result.outcome === "success") for (const circuit of circuits) circuit.noteSuccess(result)

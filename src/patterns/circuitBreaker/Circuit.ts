@@ -1,6 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as MutableRef from "effect/MutableRef"
 import * as Ref from "effect/Ref"
@@ -10,7 +11,7 @@ import type { Transition, TransitionReason } from "./events.ts"
 import * as Machine from "./machine.ts"
 import { type NextWait, openWaits } from "./openWaits.ts"
 import type { BreakerSettings } from "./options.ts"
-import { Trickle } from "./Trickle.ts"
+import { ProbeWait } from "./ProbeWait.ts"
 import { fits, makeWindow } from "./windows.ts"
 
 /** What the circuits of one table have in common. */
@@ -52,10 +53,13 @@ export class Circuit extends KeyedState {
   failingTenants: Set<string> | undefined = undefined
   /** What the latest failure in the window was read from. */
   lastFailure: string | undefined = undefined
-  /** Of a tenant's circuit: when its latest call succeeded, unless one has failed since. */
+  /** When a call last succeeded, where a tenant or a trickle needs it. */
   succeededAt = Number.NaN
+  /** Of a tenant's circuit: whether its latest call failed. */
+  failedLast = false
   private closedAt = Number.NaN
-  private trickleState: Trickle | undefined = undefined
+  private trickled = 0
+  private probeWait: ProbeWait | undefined = undefined
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -86,7 +90,7 @@ export class Circuit extends KeyedState {
   }
 
   hasJustSucceeded(call: Call): boolean {
-    return this.state._tag === "Closed" && call.now() - this.succeededAt < recentSuccessMillis
+    return this.state._tag === "Closed" && !this.failedLast && call.now() - this.succeededAt < recentSuccessMillis
   }
 
   /** Notes a call that went badly, and says whether the fault is taken for its tenant's own. Asking twice is safe. */
@@ -101,21 +105,31 @@ export class Circuit extends KeyedState {
   admit(call: Call): void {
     this.running++
     if (!Machine.isTripped(this.state)) return
-    this.trickle?.noteProbe(call.now())
+    this.noteProbe(call)
     if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
     this.changeProbes(1)
   }
 
   /** For a call that it does not admit: whether that is one of the share which goes through all the same. */
-  trickles(call: Call): boolean {
-    return (
-      Machine.isTripped(this.state) && this.trickle?.letsThrough(this.group.self.settings.trickle, call.now()) === true
-    )
+  trickles(): boolean {
+    if (!Machine.isTripped(this.state)) return false
+    this.trickled = (this.trickled % 1) + this.group.self.settings.trickle
+    return this.trickled >= 1
+  }
+
+  /** A call is about to probe. */
+  noteProbe(call: Call): void {
+    this.probeWait?.noteProbe(call.now())
+  }
+
+  /** There is fresh evidence of trouble, so nobody waits for a probe until there has been another lull. */
+  endProbeWait(now: number): void {
+    this.probeWait = this.group.self.settings.waitForProbes ? new ProbeWait(now) : undefined
   }
 
   /** For a call that it does not admit: whether that waits for the probes. */
-  letsWait(): boolean {
-    return this.state._tag === "HalfOpen" && this.trickle?.letsWait() === true
+  letsWait(call: Call): boolean {
+    return Machine.isTripped(this.state) && this.probeWait?.letsWait(call.now()) === true && !call.speculative
   }
 
   changeProbes(by: number): void {
@@ -125,10 +139,19 @@ export class Circuit extends KeyedState {
 
   /** With a trickle, any success shows that the dependency is up, whichever state admitted the call. */
   noteSuccess(result: Result): void {
-    const { trickle } = this
-    if (trickle === undefined) return
-    trickle.noteSuccess(result.call.now())
+    const { trickle, slowCall } = this.group.self.settings
+    if (trickle === 0 || result.elapsed > (slowCall?.after ?? Number.POSITIVE_INFINITY)) return
+    this.succeededAt = result.call.now()
     if (Machine.isTripped(this.state)) this.enter("Closed", "ProbesPassed", result)
+  }
+
+  /**
+   * For a breaker that opens only if every call fails. Timeouts come back together, after the answers to the same burst,
+   * and would read as an outage.
+   */
+  hasSucceededSince(startedAt: number): boolean {
+    const { failureRate, trickle } = this.group.self.settings
+    return trickle > 0 && failureRate === 1 && this.state._tag === "Closed" && startedAt < this.succeededAt
   }
 
   /** Acts on what the window holds, now that this result is in it. */
@@ -139,9 +162,7 @@ export class Circuit extends KeyedState {
       const recovery = { probing: this.state, nextWait: this.nextWait }
       this.enter("Closed", reason, result)
       this.recovery = recovery
-    } else if (reason !== undefined && !this.isPremature(result.call) && !this.isOverruled(result.call)) {
-      this.trip(reason, result)
-    }
+    } else if (reason !== undefined && !this.isPremature(result.call)) this.trip(reason, result)
   }
 
   /** A probe that passed has failed after all. If the probes would not then have closed it, the outage goes on. */
@@ -167,7 +188,16 @@ export class Circuit extends KeyedState {
     this.nextWait ??= openWaits(this.group.self.settings.openFor.schedule)
     const wait = millis ?? this.nextWait(context, clock.currentTimeMillisUnsafe())
     const details = { openFor: Duration.millis(wait), ...(source === undefined ? {} : { source }) }
-    this.moveTo({ _tag: "Open", window: this.state.window, until: nowOf(clock) + wait }, reason, origin, details)
+    const now = nowOf(clock)
+    this.endProbeWait(now)
+    // Otherwise the outage's tenants would count against everyone at each failed probe of a single one.
+    this.failingTenants = undefined
+    this.moveTo({ _tag: "Open", window: this.state.window, until: now + wait }, reason, origin, details)
+  }
+
+  /** Puts off the next probe of an open circuit. */
+  postpone(until: number): void {
+    if (this.state._tag === "Open") this.set({ ...this.state, until })
   }
 
   enter(mode: Machine.Mode, reason: TransitionReason, origin?: Origin): void {
@@ -189,10 +219,14 @@ export class Circuit extends KeyedState {
     }
   }
 
-  /** Opens at the next change of state. */
-  nextChange(): Latch.Latch {
+  /** Ends once the state has changed from what it is now, or the wait of an open circuit is over. */
+  awaitChange(now: number): Effect.Effect<void> {
+    const { state } = this
     this.changed ??= Latch.makeUnsafe()
-    return this.changed
+    const changed = this.changed.await
+    const left = state._tag === "Open" ? Math.ceil(state.until - now) : 0
+    // The latch opens in the middle of a transition. Let that finish before anyone calls.
+    return Effect.andThen(left > 0 ? Effect.timeoutOption(changed, left) : changed, Effect.yieldNow)
   }
 
   announceChange(): void {
@@ -206,16 +240,6 @@ export class Circuit extends KeyedState {
     const awaitingAnswers =
       this.state._tag === "Closed" && call.policy.timed && this.running > 0 && this.successes.size > 0
     return awaitingAnswers && call.now() - this.closedAt < 2 * this.successes.p95()
-  }
-
-  private isOverruled({ startedAt }: Result["call"]): boolean {
-    return this.state._tag === "Closed" && this.trickle?.overrulesFailure(startedAt) === true
-  }
-
-  private get trickle(): Trickle | undefined {
-    if (this.group.self.settings.trickle === 0) return undefined
-    this.trickleState ??= new Trickle()
-    return this.trickleState
   }
 
   private trip(reason: TransitionReason, result: Result): void {

@@ -41,11 +41,10 @@ const fields = {
   ),
   /** Trial calls to admit after the wait. Default: 3. */
   probes: Options.withDefault(Options.whole(1), 3),
-  /**
-   * While open, this share of calls goes through all the same. Above 0, any success closes it, and overrules the failures
-   * of calls sent before. Calls that come after a lull wait for the probes instead of being refused. Default: 0.
-   */
+  /** While open, this share of calls goes through all the same, and any success closes it. Default: 0. */
   trickle: Options.withDefault(Options.fraction("from 0"), 0),
+  /** After a lull in the calls, those that find the probes taken wait for their verdict. Default: false, so they are refused. */
+  waitForProbes: Options.withDefault(Options.flag, false),
   /** How long it stays open each time. Default: 5 s, doubling to 30 s until it closes, ±20%. */
   openFor: Options.sectionOr(
     backoffOptions,

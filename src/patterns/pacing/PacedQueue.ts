@@ -88,6 +88,7 @@ export class PacedQueue extends QuotaState {
 
   enter(call: Call, previous: Result | undefined): PacedPermit | Refusal {
     const permit = new PacedPermit(this, previous)
+    if (this.waiting.size === 0) this.expire(call.now())
     if (this.waiting.size === 0 && this.nextAt <= call.now()) {
       permit.admitted = true
       this.admit(call.now())

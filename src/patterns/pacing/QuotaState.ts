@@ -13,6 +13,8 @@ const latencySmoothing = 0.1
 const offeredMargin = 2
 /** Once it has given up, one call in this long finds out whether the dependency is back. */
 const probeEveryMillis = 5_000
+/** After this long with no call and no pause, the next batch may meet another quota, or none. */
+const lullMillis = 30_000
 
 /** A 503 or 529 that names no wait is about the dependency's health, and is left to retry and the breaker. */
 export const saysSlowDown = ({ outcome, reading: { status = 0, retryAfter } }: Result): boolean =>
@@ -20,13 +22,14 @@ export const saysSlowDown = ({ outcome, reading: { status = 0, retryAfter } }: R
 
 /** What is known of the quota of one key and tenant, and so when its next call may go. */
 export class QuotaState extends KeyedState {
-  readonly pace: Pace = new Pace()
+  pace: Pace = new Pace()
   inFlight = 0
   successes = 0
   /** Whether waiting has stopped helping, so that calls fail instead. */
   gaveUp = false
   private readonly allowance = new Allowance()
   private pausedUntil = Number.NEGATIVE_INFINITY
+  private lastEndedAt = Number.NEGATIVE_INFINITY
   private lastAdmittedAt = Number.NEGATIVE_INFINITY
   /** From when the dependency should have accepted a call, if it has accepted none since it refused one. */
   private overdueFrom: number | undefined = undefined
@@ -49,6 +52,14 @@ export class QuotaState extends KeyedState {
     return this.nextAt === this.pacedAt
   }
 
+  /** For a call that finds nobody waiting. Forgets what it has learned, if that is from before a lull. */
+  expire(now: number): void {
+    if (this.inFlight > 0 || now < Math.max(this.lastEndedAt, this.pacedAt, this.keepUntil()) + lullMillis) return
+    this.pace = new Pace()
+    this.successes = 0
+    this.recover()
+  }
+
   admit(now: number): void {
     this.inFlight++
     this.lastAdmittedAt = Math.max(this.pacedAt, now - catchUpMillis)
@@ -58,6 +69,7 @@ export class QuotaState extends KeyedState {
   record(result: Result, sent: Sent, delayed: boolean, settings: PacingSettings): void {
     const { call, reading, elapsed } = result
     const now = call.now()
+    this.lastEndedAt = now
     const quotas = reading.headers ? quotasInHeaders(reading.headers, () => call.clock.currentTimeMillisUnsafe()) : []
     // A reset of 1 s may be any shorter time rounded up, so a pace that has been learned is the better guide.
     const isUseful = ({ resetsIn = 0 }: ReportedQuota): boolean =>

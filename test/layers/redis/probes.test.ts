@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber } from "effect"
 import { Redis } from "effect/persistence"
 import { type CircuitBreaker, Tenant } from "effect-resilience"
+import { burstOf, tally } from "../../support/harness.ts"
 import { describeWithRedis } from "../../support/redis.ts"
 import { fail, reach, startBreakers, startProbe } from "./circuits.ts"
 import { command, eventually, type ReplicaOptions, tampering } from "./support.ts"
@@ -54,6 +55,17 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
         expect((yield* record).verdict.round).toBe(0)
         yield* healthy.pass
         yield* reach("Closed", breakers)
+      })
+    )
+
+    it.live("holds the bursts of every replica until one has probed, if calls wait for probes", () =>
+      Effect.gen(function* () {
+        const { breakers } = yield* fleetOf(2, { openFor: 500, waitForProbes: true }, { quorum: 1 })
+        yield* fail(breakers[0])
+        yield* Effect.andThen(reach("HalfOpen", breakers), Effect.sleep(500))
+        const call = (breaker: CircuitBreaker.CircuitBreaker) => breaker.protect(Effect.as(Effect.sleep(20), "ok"))
+        const bursts = yield* Effect.forEach(breakers, (breaker) => burstOf(50, call(breaker)), { concurrency: 2 })
+        expect(tally(bursts.flat())).toEqual({ ok: 100 })
       })
     )
 

@@ -118,3 +118,13 @@ H.simulated("Policy.adaptive tests its limit at once when a burst finds the depe
   expect(H.tally(results)).toEqual({ ok: 100 })
   expect(H.millis(took)).toBeLessThan(800)
 })
+
+H.simulated("Policy.adaptive does not slow one tenant's burst for another's 503s", function* () {
+  const policy = yield* Policy.make({ ...Policy.adaptive, name: "p", idempotent: false, timeout: 200 })
+  let calls = 0
+  const halfRefused = Effect.suspend(() => (calls++ % 2 === 0 ? H.delayed(20, H.ok) : H.status(503)))
+  yield* H.launch(H.offer(10, 5_000, policy.protectWith({ tenant: "bad" })(halfRefused)))
+  yield* Effect.sleep(2_000)
+  const results = yield* H.burstOf(300, policy.protectWith({ tenant: "good" })(H.delayed(20, H.ok)))
+  expect(H.tally(results)).toEqual({ ok: 300 })
+})

@@ -67,3 +67,12 @@ test("it closes again when the only calls are those of a tenant that never faile
     "Closed"
   ])
 })
+
+H.simulated("after an outage, one tenant that still fails does not keep the breaker open for another", function* () {
+  const policy = yield* Policy.make({ ...Policy.adaptive, name: "p", idempotent: false, timeout: 1_000 })
+  yield* Effect.forEach(H.range(60), (n) => resultOf(policy.protectWith({ tenant: `t${n % 10}` })(boom)))
+  expect(yield* policy.circuitBreaker.state).toBe("Open")
+  yield* H.launch(H.offer(10, 20_000, policy.protectWith({ tenant: "bad" })(H.delayed(2, boom))))
+  yield* Effect.sleep(10_005)
+  expect(tally(yield* H.burstOf(20, policy.protectWith({ tenant: "good" })(H.delayed(50, ok))))).toEqual({ ok: 20 })
+})

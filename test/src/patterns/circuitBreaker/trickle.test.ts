@@ -1,12 +1,13 @@
 import { describe, expect } from "@effect/vitest"
-import { Effect, Fiber } from "effect"
-import { Deadline, Policy } from "effect-resilience"
+import { Effect, Fiber, Stream } from "effect"
+import { Policy, ResilientStream } from "effect-resilience"
 import * as H from "../../../support/harness.ts"
 
 const { offer, ok, simulated, status, tally } = H
 
 const circuitBreaker = { minimumCalls: 1, openFor: "1 hour", trickle: 0.125 } as const
 const closed = Policy.make({ name: "p", idempotent: true, timeout: 5_000, retry: {}, circuitBreaker })
+const ofLastTen = { ...circuitBreaker, window: { calls: 10 }, minimumCalls: 10, failureRate: 1 }
 const opened = Effect.tap(closed, (policy) => Effect.exit(policy.protect(status(500))))
 
 describe("an open breaker with a trickle", () => {
@@ -33,11 +34,24 @@ describe("an open breaker with a trickle", () => {
   })
 
   simulated("does not open for the timeouts of calls that a success overtook", function* () {
-    const policy = yield* closed
-    const hangs = H.burstOf(20, policy.protectWith({ idempotent: false })(Effect.never))
+    const policy = yield* Policy.make({ name: "p", timeout: 5_000, circuitBreaker: ofLastTen })
+    const hangs = H.burstOf(20, policy.protect(Effect.never))
     yield* Effect.all([hangs, policy.protect(H.delayed(50, ok))], { concurrency: 2 })
     expect(yield* policy.circuitBreaker.state).toBe("Closed")
     yield* hangs
+    expect(yield* policy.circuitBreaker.state).toBe("Open")
+  })
+
+  simulated("opens for slow calls, and no slow success closes it", function* () {
+    const policy = yield* Policy.make({ name: "p", circuitBreaker: { ...ofLastTen, slowCall: { after: 200 } } })
+    yield* offer(50, 5_000, policy.protect(H.delayed(300, ok)))
+    expect(tally(yield* offer(50, 4_000, policy.protect(H.delayed(300, ok))))).toEqual({ CircuitOpen: 70, ok: 10 })
+  })
+
+  simulated("opens for streams that all break after their first element", function* () {
+    const policy = yield* Policy.make({ name: "p", timeout: 5_000, circuitBreaker: ofLastTen })
+    const breaks = Stream.concat(Stream.fromEffect(H.delayed(10, ok)), Stream.fromEffect(status(500)))
+    yield* H.resultsOf(10, Stream.runDrain(ResilientStream.protect(breaks, policy)))
     expect(yield* policy.circuitBreaker.state).toBe("Open")
   })
 
@@ -45,47 +59,5 @@ describe("an open breaker with a trickle", () => {
     const policy = yield* opened
     yield* policy.circuitBreaker.forceOpen
     expect(tally(yield* offer(10, 200, policy.protect(ok)))).toEqual({ CircuitOpen: 20 })
-  })
-})
-
-describe("Policy.adaptive, after an outage and then a lull", () => {
-  const afterOutage = Effect.fnUntraced(function* (code: number, lull: number) {
-    const policy = yield* Policy.make({ ...Policy.adaptive, name: "p", idempotent: true, timeout: 1_000 })
-    expect(yield* offer(5, 5_000, policy.protect(status(code)))).toContain("CircuitOpen")
-    yield* Effect.sleep(lull)
-    return policy
-  })
-  const burst = (call: Effect.Effect<unknown, unknown>) => Effect.map(H.burstOf(500, call), tally)
-
-  for (const code of [500, 503]) {
-    for (const lull of [2_500, 3_600_000]) {
-      simulated(`refuses none of a burst ${lull} ms after the last ${code}`, function* () {
-        const policy = yield* afterOutage(code, lull)
-        expect(yield* burst(policy.protect(H.delayed(50, ok)))).toEqual({ ok: 500 })
-      })
-    }
-  }
-
-  simulated("still keeps a burst from a dependency that is down", function* () {
-    const policy = yield* afterOutage(500, 2_500)
-    const peer = H.dependency(H.delayed(50, status(500)))
-    expect((yield* burst(policy.protect(peer.call))).CircuitOpen).toBeGreaterThan(475)
-    expect(peer.starts.length).toBeLessThan(25)
-  })
-
-  simulated("ends the wait for a probe at the caller's deadline", function* () {
-    const policy = yield* afterOutage(500, 2_500)
-    yield* H.launch(policy.protect(Effect.never))
-    const [took, result] = yield* Effect.timed(H.resultOf(Deadline.within(policy.protect(Effect.never), 100)))
-    expect([H.millis(took), result]).toEqual([100, "DeadlineExceeded"])
-  })
-
-  simulated("makes no call wait while calls keep coming", function* () {
-    const policy = yield* afterOutage(500, 0)
-    const refusedLate = Effect.map(
-      Effect.timed(H.resultOf(policy.protect(Effect.never))),
-      ([took, result]) => result === "CircuitOpen" && H.millis(took) !== 0
-    )
-    expect(tally(yield* offer(10, 5_000, refusedLate))).toEqual({ false: 500 })
   })
 })

@@ -188,3 +188,28 @@ describe("ending", () => {
     expect(tooLarge.times.length).toBeLessThan(100)
   })
 })
+
+describe("a second batch, an hour later", () => {
+  const troubles = {
+    "an outage that ended the first": () => ({ status: 500 }),
+    "429s that ended the first": () => slowDown(),
+    "a quota that slowed the first": (at: number) => at % 1_000 > 20 && slowDown()
+  }
+  for (const [trouble, errorAt] of Object.entries(troubles)) {
+    test(`runs at full speed after ${trouble}`, function* () {
+      const policy = yield* crm()
+      yield* errorsOf(200, policy.protect(dependency(errorAt).call))
+      yield* Effect.sleep("1 hour")
+      const start = yield* now
+      expect(yield* errorsOf(1_000, policy.protect(dependency(() => undefined).call))).toEqual([])
+      expect((yield* now) - start).toBeLessThan(250)
+    })
+  }
+})
+
+test("a wide batch outlasts a short outage", function* () {
+  const policy = yield* crm()
+  const { call } = dependency((at) => at < 5_000 && { status: 500 })
+  const exits = yield* Effect.replicateEffect(Effect.exit(policy.protect(call)), 2_000, { concurrency: 500 })
+  expect(exits.filter(Exit.isFailure)).toEqual([])
+})
