@@ -13,6 +13,7 @@ import type { Circuits } from "./Circuits.ts"
 import * as Machine from "./machine.ts"
 import type { BreakerSettings } from "./options.ts"
 import { isOverQuota } from "./quota.ts"
+import * as Trickle from "./trickle.ts"
 import { markOf } from "./windows.ts"
 
 /** What an admission needs of its breaker. */
@@ -92,6 +93,7 @@ export class Admission implements Permit {
   /** The window learns of a result at once: a stream may stay open for days, and a probe must not. */
   observe(result: Result): void {
     const { circuit } = this
+    const { settings } = this.breaker
     const { call, outcome, elapsed } = result
     this.ofTenant?.observe(result)
     this.observed = result
@@ -106,9 +108,9 @@ export class Admission implements Permit {
       if (!circuit.failedLast) circuit.succeededAt = call.now()
     }
     // A probe's success is judged with the other probes'.
-    if (outcome === "success" && !(this.isProbe && this.isCurrent)) circuit.noteSuccess(result)
+    if (outcome === "success" && !(this.isProbe && this.isCurrent)) Trickle.noteSuccess(circuit, settings, result)
     if (!this.isCurrent || this.state._tag === "Disabled") return
-    const { slowCall, window } = this.breaker.settings
+    const { slowCall, window } = settings
     const failed = isFailure(outcome)
     const slow = slowCall !== undefined && elapsed > slowCall.after
     if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) {
@@ -120,7 +122,7 @@ export class Admission implements Permit {
     if (failed) circuit.lastFailure = result.reading.source
     else if (!slow) circuit.failingTenants = undefined
     this.state.window.add(markOf(failed, slow), window, call)
-    if (!failed || !circuit.hasSucceededSince(call.startedAt)) circuit.judge(result)
+    if (!failed || !Trickle.isOverruled(circuit, settings, result)) circuit.judge(result)
   }
 
   leave(result: Result): void {

@@ -19,6 +19,7 @@ import { Circuits } from "./Circuits.ts"
 import { isTripped, type Mode } from "./machine.ts"
 import type { BreakerSettings } from "./options.ts"
 import { type BreakerCounts, type BreakerSnapshot, snapshotOf } from "./snapshot.ts"
+import * as Trickle from "./trickle.ts"
 import type { Time } from "./windows.ts"
 
 export type CallKind = "successful" | "failed" | "ignored"
@@ -65,7 +66,7 @@ export class Breaker implements Guard, Admitter {
     const refusing = !circuit.admits(call) ? circuit : own?.admits(call) === false ? own : undefined
     if (!nested && refusing === undefined)
       return new Admission(this, circuit, call, own && new Admission(this, own, call))
-    if (!nested && refusing?.trickles()) return this.trickle(circuit, own)
+    if (!nested && refusing && Trickle.letsThrough(refusing, this.settings)) return this.trickle(circuit, own)
     circuits.release(circuit)
     if (own) circuits.release(own)
     return nested ? undefined : this.waitOrRefuse(refusing as Circuit, call)
@@ -129,7 +130,8 @@ export class Breaker implements Guard, Admitter {
       needsElapsed: this.needsElapsed,
       allowsAnother: () => false,
       observe: (result) => {
-        if (result.outcome === "success") for (const circuit of circuits) circuit.noteSuccess(result)
+        if (result.outcome === "success")
+          for (const circuit of circuits) Trickle.noteSuccess(circuit, this.settings, result)
       },
       leave: (result) => {
         this.count(result)

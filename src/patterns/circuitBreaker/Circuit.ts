@@ -57,8 +57,9 @@ export class Circuit extends KeyedState {
   succeededAt = Number.NaN
   /** Of a tenant's circuit: whether its latest call failed. */
   failedLast = false
+  /** The fraction of a call that a trickle is due to let through. */
+  trickled = 0
   private closedAt = Number.NaN
-  private trickled = 0
   private probeWait: ProbeWait | undefined = undefined
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
@@ -110,13 +111,6 @@ export class Circuit extends KeyedState {
     this.changeProbes(1)
   }
 
-  /** For a call that it does not admit: whether that is one of the share which goes through all the same. */
-  trickles(): boolean {
-    if (!Machine.isTripped(this.state)) return false
-    this.trickled = (this.trickled % 1) + this.group.self.settings.trickle
-    return this.trickled >= 1
-  }
-
   /** A call is about to probe. */
   noteProbe(call: Call): void {
     this.probeWait?.noteProbe(call.now())
@@ -129,29 +123,13 @@ export class Circuit extends KeyedState {
 
   /** For a call that it does not admit: whether that waits for the probes. */
   letsWait(call: Call): boolean {
-    return Machine.isTripped(this.state) && this.probeWait?.letsWait(call.now()) === true && !call.speculative
+    const canWait = !call.speculative && !call.policy.closed
+    return canWait && Machine.isTripped(this.state) && this.probeWait?.letsWait(call.now()) === true
   }
 
   changeProbes(by: number): void {
     const { state } = this
     if (state._tag === "HalfOpen") this.set({ ...state, probesTaken: state.probesTaken + by })
-  }
-
-  /** With a trickle, any success shows that the dependency is up, whichever state admitted the call. */
-  noteSuccess(result: Result): void {
-    const { trickle, slowCall } = this.group.self.settings
-    if (trickle === 0 || result.elapsed > (slowCall?.after ?? Number.POSITIVE_INFINITY)) return
-    this.succeededAt = result.call.now()
-    if (Machine.isTripped(this.state)) this.enter("Closed", "ProbesPassed", result)
-  }
-
-  /**
-   * For a breaker that opens only if every call fails. Timeouts come back together, after the answers to the same burst,
-   * and would read as an outage.
-   */
-  hasSucceededSince(startedAt: number): boolean {
-    const { failureRate, trickle } = this.group.self.settings
-    return trickle > 0 && failureRate === 1 && this.state._tag === "Closed" && startedAt < this.succeededAt
   }
 
   /** Acts on what the window holds, now that this result is in it. */

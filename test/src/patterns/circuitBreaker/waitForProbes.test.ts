@@ -1,5 +1,5 @@
 import { describe, expect } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Exit, Scope } from "effect"
 import { Deadline, Policy } from "effect-resilience"
 import * as H from "../../../support/harness.ts"
 
@@ -25,6 +25,15 @@ describe("a breaker that waits for its probes", () => {
     yield* H.burstOf(50, policy.protect(H.dependency(H.delayed(50, ok), status(500)).call))
     yield* Effect.sleep(1)
     expect(transitions.map(({ to }) => to)).toEqual(["HalfOpen", "Closed", "Open"])
+  })
+
+  simulated("ends the wait when its policy closes", function* () {
+    const scope = yield* Scope.make()
+    const policy = yield* Scope.provide(idleAfterOutage({}, 1), scope)
+    const [, waiter] = yield* H.startMany(2, policy.protect(Effect.never))
+    expect(waiter.result).toBe("pending")
+    yield* Effect.andThen(Scope.close(scope, Exit.void), H.settle)
+    expect(waiter.result).toBe("CircuitOpen")
   })
 
   simulated("ends the wait when a guard further in refuses the probe", function* () {
