@@ -33,6 +33,12 @@ describe("Policy.adaptive", () => {
     run(1_000, { dependency: roomy(50, { hangs: 0.6 }), load: { rate: 200 } })
   )
 
+  succeeds(
+    "does not take a dependency that is merely slower for overloaded, though a third of its calls time out",
+    0.64,
+    run(1_000, { dependency: roomy(50), load: { rate: 150 }, faults: [{ from: 5_000, slowdown: 18 }] })
+  )
+
   for (const seed of [1, 2, 3]) {
     const quick = { rate: 8 }
     succeeds(
