@@ -89,7 +89,7 @@ export const adaptive = {
     probes: 1,
     openFor: "500 millis",
     trickle: 0.015,
-    waitForProbes: true
+    forgetAfter: "1 second"
   }
 } as const satisfies Options
 
@@ -104,10 +104,10 @@ export const batch = {
   pacing: {},
   // About a minute of waits in all.
   retry: { maxAttempts: 10, backoff: { initial: "500 millis", max: "15 seconds", jitter: "equal" } },
-  // Workers that wait to retry start nothing new, so the load falls with no budget. A spent one would end the batch.
-  budget: false,
+  // Enough for every attempt of 2,000 calls at once. A spent budget ends the batch, and none would allow a storm.
+  budget: { ratio: 1, reserve: 20_000 },
   // It counts whole calls, so it opens only once the retries have failed, and then ends the rest of the batch at once.
-  circuitBreaker: { window: { consecutive: 20 }, waitForProbes: true }
+  circuitBreaker: { window: { consecutive: 20 }, forgetAfter: "1 second" }
 } as const satisfies Options
 
 type IfSet<Given, Name extends string, Then> = Given extends unknown

@@ -42,8 +42,10 @@ export type CircuitBreakerOptions = Optional<{
   slowCall: { readonly after: Time; readonly rate?: number | undefined } | false
   /** Trial calls to admit after the wait. Default: 3. */
   probes: number
-  /** The share of calls that go through while it is open. The first to succeed closes it. Default: 0. */
+  /** The share of calls that go through while it is open. Any success then closes it. Default: 0. */
   trickle: number
+  /** It closes if no call has come for this long, once its wait is over. Default: never. */
+  forgetAfter: Time
   /** Default: 5 s, doubling to 30 s until it closes. */
   openFor: Time | BackoffOptions
   probeTimeout: Time

@@ -66,8 +66,11 @@ export interface RunOptions extends CallOptions {
   readonly reserve?: number | undefined
   /** False for a call that may be repeated, but not beside itself. */
   readonly concurrent?: boolean | undefined
-  /** For a stream that broke: the call keeps that attempt's deadline, and starts as if one had just ended with `exit`. */
-  readonly resume?: { readonly attempt: Attempt; readonly exit: AnyExit } | undefined
+  /**
+   * For a stream that broke: the call keeps that attempt's deadline, and starts as if one had just ended with `exit`. If it
+   * starts `afresh`, the budget takes its first attempt for a new call's.
+   */
+  readonly resume?: { readonly attempt: Attempt; readonly exit: AnyExit; readonly afresh?: boolean } | undefined
   /** Calls that give the same object share one call's attempts and backoff. */
   readonly series?: object | undefined
   /** Is told how the call ended, however it did. */

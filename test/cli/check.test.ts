@@ -173,7 +173,7 @@ describe("resolved settings", () => {
     expect(json.policies.a).toMatchObject({
       hedge: { maxHedges: 2 },
       throttle: { factor: 1.2 },
-      bulkhead: { maxConcurrent: "adaptive", maxLimit: 50, maxWait: 2000, tenants: { acme: { weight: 2 } } }
+      bulkhead: { maxConcurrent: "adaptive", maxLimit: 50, maxWait: 3000, tenants: { acme: { weight: 2 } } }
     })
     expect((await reviewed(JSON.stringify({ resilience: json.policies }))).json.policies).toEqual(json.policies)
   })

@@ -2,6 +2,7 @@ import { describe, expect, expectTypeOf, it } from "@effect/vitest"
 import { Cause, Clock, Duration, Effect, Exit, Fiber, Queue, Scheduler, Stream } from "effect"
 import { TestClock } from "effect/testing"
 import { type DeadlineExceeded, Policy, ResilientStream, type TimedOut } from "effect-resilience"
+import * as H from "../support/harness.ts"
 
 const retrying = { name: "feed", idempotent: true, retry: { backoff: { initial: 0 } } } as const
 const one = { name: "feed", bulkhead: { maxConcurrent: 1 } } as const
@@ -86,6 +87,13 @@ describe("retries", () => {
       expect(seen).toEqual([1, 2, 3, 4, 5, 6, 7])
     })
   )
+
+  H.simulated("long runs that all break at once are all resumed, whatever the budget and the breaker", function* () {
+    const policy = yield* Policy.make({ ...retrying, timeout: false, circuitBreaker: {} })
+    const long = Stream.concat(Stream.concat(Stream.succeed(1), delayed(120_000, 2)), thenFail<number>())
+    const stream = ResilientStream.protect(long, policy, { resume: () => Stream.succeed(3) })
+    expect(H.tally(yield* H.burstOf(100, Stream.runCollect(stream)))).toEqual({ "1,2,3": 100 })
+  })
 
   it.effect.each([
     ["the error is expected", { ...retrying, expected: () => true }],

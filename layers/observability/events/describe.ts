@@ -31,6 +31,7 @@ export const transitionReasons: Record<TransitionReason, string> = {
   WaitOver: "its wait is over",
   ProbesPassed: "its probes passed",
   ProbeTimedOut: "a probe did not finish",
+  Idle: "no call had come for a while",
   Manual: "by hand",
   Shared: "decided by other processes"
 }

@@ -21,6 +21,9 @@ const storable = (millis: number): number => Math.ceil(Math.min(millis, Duration
 /** Bounds the steps through the `openFor` schedule. Any schedule has reached its longest wait by then. */
 const maxRounds = 64
 
+/** Transitions that say nothing new of the dependency. */
+const notVerdicts: ReadonlyArray<Transition["reason"]> = ["Shared", "Manual", "WaitOver", "Idle"]
+
 /**
  * Sends the local breaker's transitions to Redis as votes, and opens or closes it when the replicas decide together.
  */
@@ -41,7 +44,7 @@ export class Decisions {
   /** A tenant's own circuit stays in this process. */
   onTransition({ key, tenant, reason }: Transition): void {
     if (tenant !== undefined) return
-    if (reason !== "Shared" && reason !== "Manual" && reason !== "WaitOver") this.publish(key)
+    if (!notVerdicts.includes(reason)) this.publish(key)
   }
 
   sync(): void {

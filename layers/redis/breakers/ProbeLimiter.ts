@@ -32,7 +32,6 @@ export class ProbeLimiter {
 
   around(inner: Guard): Guard {
     const guard: Guard = { enter: (call) => this.enter(call, inner, guard) }
-    this.breaker.decorated = guard
     return guard
   }
 
@@ -49,19 +48,17 @@ export class ProbeLimiter {
     if (decisions.openings.size === 0 || !this.store.up) return inner.enter(call)
     const opening = decisions.openings.get(breaker.self.isKeyed(call) ? call.key : undefined)
     const circuit = opening && decisions.circuitOf(opening.key)
+    circuit?.closeIfIdle(call)
     if (!opening || !circuit || Machine.admitsAll(circuit.state) || !circuit.admits(call)) return inner.enter(call)
     // A call that a probe makes, as for a token, is part of that probe.
     const isOfCircuit = (permit: Permit): permit is Permit => "leased" in permit && permit.leased === circuit
     if (call.enclosingPermit(isOfCircuit)) return inner.enter(call)
-    if (opening.leaseRequests >= breaker.settings.probes) return breaker.waitOrRefuse(circuit, call)
-    circuit.noteProbe(call)
+    if (opening.leaseRequests >= breaker.settings.probes) return breaker.refusal(circuit, call)
 
     const answered = Deferred.makeUnsafe<OperationResult["result"] | undefined>()
-    const lease = leases.acquire(opening, Machine.probeTimeout(breaker.settings, call.timeout), (result) => {
+    const lease = leases.acquire(opening, Machine.probeTimeout(breaker.settings, call.timeout), (result) =>
       Deferred.doneUnsafe(answered, Effect.succeed(result))
-      // Calls may be waiting for this answer, and the one that asked may have left.
-      circuit.announceChange()
-    })
+    )
     let granted = false
     const permit = {
       leased: circuit,
@@ -80,7 +77,7 @@ export class ProbeLimiter {
   private hold(opening: SharedOpening, circuit: Circuit, call: Call): void {
     if (this.decisions.openings.get(opening.key) !== opening) return
     const { state } = circuit
-    if (state._tag === "Open" && state.until <= call.now()) circuit.postpone(call.now() + holdMillis)
+    if (state._tag === "Open" && state.until <= call.now()) circuit.open("Shared", call.context, undefined, holdMillis)
     if (state._tag !== "HalfOpen") return
     const earlier = this.held.get(circuit)
     const free = Math.max(0, this.breaker.settings.probes - state.probesTaken)

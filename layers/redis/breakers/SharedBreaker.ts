@@ -52,7 +52,7 @@ export class SharedBreaker {
   }
 
   stop(): void {
-    this.breaker.onOrder = this.breaker.decorated = undefined
+    this.breaker.onOrder = undefined
     this.records.close()
     for (const undo of this.undo) undo()
     this.probes.release()

@@ -132,14 +132,15 @@ export class Subscription<A, R> {
     const now = attempt.now()
     // A stream that outlasts its deadline, or is interrupted, says nothing against the dependency.
     const cutShort = Cause.hasInterruptsOnly(cause) || now + Adapter.timerSlack >= attempt.deadline
-    if (!cutShort) hold.fail(cause)
     const { plan, delivered } = this
     const { resume } = plan
-    if (cutShort || !resume || !delivered || !attempt.policy.has("retry")) {
-      return Effect.andThen(release, Effect.failCause(cause))
-    }
-    if (now - attempt.startedAt >= plan.resetAfter) this.series = {}
+    const resumes = !cutShort && resume && delivered && attempt.policy.has("retry")
+    // Long connections all break together at a deploy. Only their resumptions can show an outage.
+    const afresh = resumes === true && now - attempt.startedAt >= plan.resetAfter
+    if (!cutShort && !afresh) hold.fail(cause)
+    if (!resumes) return Effect.andThen(release, Effect.failCause(cause))
+    if (afresh) this.series = {}
     const rest = Stream.suspend(() => resume(Arr.lastNonEmpty(delivered)))
-    return Effect.andThen(release, this.connect(rest, { attempt, exit: ending }))
+    return Effect.andThen(release, this.connect(rest, { attempt, exit: ending, afresh }))
   }
 }

@@ -14,7 +14,8 @@ export abstract class Budget implements Guard, Permit {
   }
 
   start(attempt: Call): void {
-    if (attempt.attempts === 1 && attempt.options.resume === undefined) this.earn(attempt)
+    const { resume } = attempt.options
+    if (attempt.attempts === 1 && (resume === undefined || resume.afresh)) this.earn(attempt)
   }
 }
 

@@ -114,8 +114,6 @@ export class Admission implements Permit {
     const failed = isFailure(outcome)
     const slow = slowCall !== undefined && elapsed > slowCall.after
     if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) {
-      // The calls that wait would each meet the same refusal, one after another.
-      if (this.isProbe && !result.started && !result.abandoned) circuit.endProbeWait(call.now())
       circuit.changeProbes(-1)
       return
     }

@@ -1,4 +1,3 @@
-import * as Effect from "effect/Effect"
 import { CircuitOpen } from "../../Errors.ts"
 import {
   type Call,
@@ -34,8 +33,6 @@ export class Breaker implements Guard, Admitter {
   onCounted: ((kind: CallKind, millis: number) => void) | undefined = undefined
   /** Is told of an operator's order, for a Layer that passes it on to other processes. No key means every key. */
   onOrder: ((mode: Mode, key: string | undefined) => void) | undefined = undefined
-  /** The guard that a Layer has put around this one, which a call that has waited must pass again. */
-  decorated: Guard | undefined = undefined
   private readonly refusals = new RefusalCache((policy, reason: CircuitOpen["reason"], wait) =>
     makeError(CircuitOpen, { _tag: "CircuitOpen", policy, reason, ...retryAfterField(wait) })
   )
@@ -54,9 +51,11 @@ export class Breaker implements Guard, Admitter {
     const { circuits } = this
     const key = this.self.isKeyed(call) ? call.key : undefined
     const circuit = circuits.acquire(key, call)
+    circuit.closeIfIdle(call)
     const { tenant } = call
     const perTenant = tenant !== undefined && (circuit.state._tag === "Closed" || isTripped(circuit.state))
     const own = perTenant ? circuits.acquireTenant(key, tenant, call) : undefined
+    own?.closeIfIdle(call)
     if (own && !circuit.admits(call) && own.hasJustSucceeded(call)) {
       // Whatever the other tenants suffer, this one does not, so only its own circuit judges it.
       circuits.release(circuit)
@@ -69,12 +68,7 @@ export class Breaker implements Guard, Admitter {
     if (!nested && refusing && Trickle.letsThrough(refusing, this.settings)) return this.trickle(circuit, own)
     circuits.release(circuit)
     if (own) circuits.release(own)
-    return nested ? undefined : this.waitOrRefuse(refusing as Circuit, call)
-  }
-
-  waitOrRefuse(circuit: Circuit, call: Call): Decision {
-    if (!circuit.letsWait(call)) return this.refusal(circuit, call)
-    return { ready: Effect.as(circuit.awaitChange(call.now()), this.decorated ?? this) }
+    return nested ? undefined : this.refusal(refusing as Circuit, call)
   }
 
   count({ outcome, started, abandoned, elapsed }: Result): void {

@@ -1,7 +1,6 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as MutableRef from "effect/MutableRef"
 import * as Ref from "effect/Ref"
@@ -11,7 +10,6 @@ import type { Transition, TransitionReason } from "./events.ts"
 import * as Machine from "./machine.ts"
 import { type NextWait, openWaits } from "./openWaits.ts"
 import type { BreakerSettings } from "./options.ts"
-import { ProbeWait } from "./ProbeWait.ts"
 import { fits, makeWindow } from "./windows.ts"
 
 /** What the circuits of one table have in common. */
@@ -60,7 +58,8 @@ export class Circuit extends KeyedState {
   /** The fraction of a call that a trickle is due to let through. */
   trickled = 0
   private closedAt = Number.NaN
-  private probeWait: ProbeWait | undefined = undefined
+  /** When a call last found it tripped. */
+  private calledAt = 0
   private readonly group: CircuitGroup
   private readonly ref: Ref.Ref<Machine.State>
   private nextWait: NextWait | undefined = undefined
@@ -105,26 +104,18 @@ export class Circuit extends KeyedState {
   /** For a call that it `admits`. Unless it is closed, the call takes a probe slot. */
   admit(call: Call): void {
     this.running++
-    if (!Machine.isTripped(this.state)) return
-    this.noteProbe(call)
     if (this.state._tag === "Open") this.moveTo(Machine.halfOpen(), "WaitOver", call)
     this.changeProbes(1)
   }
 
-  /** A call is about to probe. */
-  noteProbe(call: Call): void {
-    this.probeWait?.noteProbe(call.now())
-  }
-
-  /** There is fresh evidence of trouble, so nobody waits for a probe until there has been another lull. */
-  endProbeWait(now: number): void {
-    this.probeWait = this.group.self.settings.waitForProbes ? new ProbeWait(now) : undefined
-  }
-
-  /** For a call that it does not admit: whether that waits for the probes. */
-  letsWait(call: Call): boolean {
-    const canWait = !call.speculative && !call.policy.closed
-    return canWait && Machine.isTripped(this.state) && this.probeWait?.letsWait(call.now()) === true
+  /** For each call that arrives. Closes it if its failures are from before a lull, and so no reason to refuse a burst. */
+  closeIfIdle(call: Call): void {
+    const { state } = this
+    if (!Machine.isTripped(state)) return
+    const idleFor = call.now() - (state._tag === "Open" ? Math.max(state.until, this.calledAt) : this.calledAt)
+    // The calls of a tenant that is blamed for its own failures can never reach a verdict.
+    if (call.tenant === undefined || !this.failingTenants?.has(call.tenant)) this.calledAt = call.now()
+    if (idleFor > this.group.self.settings.forgetAfter) this.enter("Closed", "Idle", call)
   }
 
   changeProbes(by: number): void {
@@ -166,16 +157,9 @@ export class Circuit extends KeyedState {
     this.nextWait ??= openWaits(this.group.self.settings.openFor.schedule)
     const wait = millis ?? this.nextWait(context, clock.currentTimeMillisUnsafe())
     const details = { openFor: Duration.millis(wait), ...(source === undefined ? {} : { source }) }
-    const now = nowOf(clock)
-    this.endProbeWait(now)
     // Otherwise the outage's tenants would count against everyone at each failed probe of a single one.
     this.failingTenants = undefined
-    this.moveTo({ _tag: "Open", window: this.state.window, until: now + wait }, reason, origin, details)
-  }
-
-  /** Puts off the next probe of an open circuit. */
-  postpone(until: number): void {
-    if (this.state._tag === "Open") this.set({ ...this.state, until })
+    this.moveTo({ _tag: "Open", window: this.state.window, until: nowOf(clock) + wait }, reason, origin, details)
   }
 
   enter(mode: Machine.Mode, reason: TransitionReason, origin?: Origin): void {
@@ -197,14 +181,10 @@ export class Circuit extends KeyedState {
     }
   }
 
-  /** Ends once the state has changed from what it is now, or the wait of an open circuit is over. */
-  awaitChange(now: number): Effect.Effect<void> {
-    const { state } = this
+  /** Opens at the next change of state. */
+  nextChange(): Latch.Latch {
     this.changed ??= Latch.makeUnsafe()
-    const changed = this.changed.await
-    const left = state._tag === "Open" ? Math.ceil(state.until - now) : 0
-    // The latch opens in the middle of a transition. Let that finish before anyone calls.
-    return Effect.andThen(left > 0 ? Effect.timeoutOption(changed, left) : changed, Effect.yieldNow)
+    return this.changed
   }
 
   announceChange(): void {

@@ -32,7 +32,11 @@ const awaitAllowed = ({ circuits, self }: Breaker, key: string | undefined, tena
       const refusing = () => [shared, circuits.peekTenant(key, tenant)].find((one) => one?.admits(time) === false)
       for (let circuit = refusing(); circuit; circuit = refusing()) {
         if (self.policy.closed) return yield* Effect.interrupt
-        yield* circuit.awaitChange(time.now())
+        const { state } = circuit
+        const changed = circuit.nextChange().await
+        yield* state._tag === "Open" ? Effect.timeoutOption(changed, Math.ceil(state.until - time.now())) : changed
+        // The latch opens in the middle of a transition. Let that finish before anyone calls.
+        yield* Effect.yieldNow
       }
     }),
     (circuit) => Effect.sync(() => circuits.release(circuit))

@@ -10,6 +10,8 @@ export type TransitionReason =
   | "WaitOver"
   | "ProbesPassed"
   | "ProbeTimedOut"
+  /** No call came for `forgetAfter`. */
+  | "Idle"
   /** Someone called `forceOpen`, `reset` or the like. */
   | "Manual"
   /** Other processes reached this verdict. */

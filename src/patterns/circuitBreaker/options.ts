@@ -43,8 +43,8 @@ const fields = {
   probes: Options.withDefault(Options.whole(1), 3),
   /** While open, this share of calls goes through all the same, and any success closes it. Default: 0. */
   trickle: Options.withDefault(Options.fraction("from 0"), 0),
-  /** After a lull in the calls, those that find the probes taken wait for their verdict. Default: false, so they are refused. */
-  waitForProbes: Options.withDefault(Options.flag, false),
+  /** It closes if no call has come for this long, once its wait is over. Default: never. */
+  forgetAfter: Options.withDefault(Options.duration("above 0", "or Infinity"), Number.POSITIVE_INFINITY),
   /** How long it stays open each time. Default: 5 s, doubling to 30 s until it closes, ±20%. */
   openFor: Options.sectionOr(
     backoffOptions,

@@ -13,8 +13,8 @@ const latencySmoothing = 0.1
 const offeredMargin = 2
 /** Once it has given up, one call in this long finds out whether the dependency is back. */
 const probeEveryMillis = 5_000
-/** After this long with no call and no pause, the next batch may meet another quota, or none. */
-const lullMillis = 30_000
+/** After this long in which no call was refused or delayed, the next batch may meet another quota, or none. */
+const memoryMillis = 30_000
 
 /** A 503 or 529 that names no wait is about the dependency's health, and is left to retry and the breaker. */
 export const saysSlowDown = ({ outcome, reading: { status = 0, retryAfter } }: Result): boolean =>
@@ -29,7 +29,7 @@ export class QuotaState extends KeyedState {
   gaveUp = false
   private readonly allowance = new Allowance()
   private pausedUntil = Number.NEGATIVE_INFINITY
-  private lastEndedAt = Number.NEGATIVE_INFINITY
+  private limitedAt = Number.NEGATIVE_INFINITY
   private lastAdmittedAt = Number.NEGATIVE_INFINITY
   /** From when the dependency should have accepted a call, if it has accepted none since it refused one. */
   private overdueFrom: number | undefined = undefined
@@ -52,11 +52,12 @@ export class QuotaState extends KeyedState {
     return this.nextAt === this.pacedAt
   }
 
-  /** For a call that finds nobody waiting. Forgets what it has learned, if that is from before a lull. */
+  /** For a call that finds nobody waiting. Forgets a pace that has long made no difference. */
   expire(now: number): void {
-    if (this.inFlight > 0 || now < Math.max(this.lastEndedAt, this.pacedAt, this.keepUntil()) + lullMillis) return
+    const { interval } = this.pace
+    if (interval === 0 || this.inFlight > 0) return
+    if (now < Math.max(this.limitedAt + interval, this.keepUntil()) + memoryMillis) return
     this.pace = new Pace()
-    this.successes = 0
     this.recover()
   }
 
@@ -69,7 +70,7 @@ export class QuotaState extends KeyedState {
   record(result: Result, sent: Sent, delayed: boolean, settings: PacingSettings): void {
     const { call, reading, elapsed } = result
     const now = call.now()
-    this.lastEndedAt = now
+    if (delayed || saysSlowDown(result)) this.limitedAt = now
     const quotas = reading.headers ? quotasInHeaders(reading.headers, () => call.clock.currentTimeMillisUnsafe()) : []
     // A reset of 1 s may be any shorter time rounded up, so a pace that has been learned is the better guide.
     const isUseful = ({ resetsIn = 0 }: ReportedQuota): boolean =>

@@ -70,8 +70,11 @@ export class Charge<M extends Meter = Meter> implements Permit {
     // What one of a balancer's targets reports does not hold for the others.
     const headers = call.key === call.options.key ? reading.headers : undefined
     const reports = headers ? quotasInHeaders(headers, () => call.clock.currentTimeMillisUnsafe()) : noReports
-    state.reported?.deduct(cost, reports)
-    common.reported?.deduct(cost, reports)
+    // An outage's failures would spend the remainder, and then no call would go out to bring a new report.
+    if (reading.outcome === "success") {
+      state.reported?.deduct(cost, reports)
+      common.reported?.deduct(cost, reports)
+    }
     for (const quota of reports) {
       const limit = limitFor(quota, settings.limits)
       if (limit === undefined) continue

@@ -46,7 +46,7 @@ export class ReportedQuotas {
     }
   }
 
-  /** For a call that has ended: takes it from each remainder that its own response did not report. */
+  /** For a call that has succeeded: takes it from each remainder that its own response did not report. */
   deduct(cost: Cost, reported: ReadonlyArray<ReportedQuota>): void {
     for (const remainder of this.remainders) {
       if (reported.some(({ name }) => name === remainder.name)) continue

@@ -143,7 +143,8 @@ export class Series {
     const millis = Math.max(backoff, result.reading.retryAfter ?? 0)
     if (millis >= call.remaining()) return this.stop(result, "Deadline")
     // The budget spares a dependency that is failing, and one that reports a conflict is not.
-    if (result.outcome !== "conflict" && call.policy.find(budget)?.trySpend(call) === false) {
+    const isFree = result.outcome === "conflict" || (call.options.resume?.afresh === true && progress.tries === 1)
+    if (!isFree && call.policy.find(budget)?.trySpend(call) === false) {
       counts.budgetSpent++
       return this.stop(result, "BudgetSpent")
     }

@@ -58,11 +58,11 @@ describeWithRedis("the probes of a shared breaker", (redis) => {
       })
     )
 
-    it.live("holds the bursts of every replica until one has probed, if calls wait for probes", () =>
+    it.live("refuses no replica's burst once no call has come for forgetAfter", () =>
       Effect.gen(function* () {
-        const { breakers } = yield* fleetOf(2, { openFor: 500, waitForProbes: true }, { quorum: 1 })
+        const { breakers } = yield* fleetOf(2, { openFor: 500, forgetAfter: 50 }, { quorum: 1 })
         yield* fail(breakers[0])
-        yield* Effect.andThen(reach("HalfOpen", breakers), Effect.sleep(500))
+        yield* Effect.andThen(reach("HalfOpen", breakers), Effect.sleep(100))
         const call = (breaker: CircuitBreaker.CircuitBreaker) => breaker.protect(Effect.as(Effect.sleep(20), "ok"))
         const bursts = yield* Effect.forEach(breakers, (breaker) => burstOf(50, call(breaker)), { concurrency: 2 })
         expect(tally(bursts.flat())).toEqual({ ok: 100 })

@@ -207,6 +207,15 @@ describe("a second batch, an hour later", () => {
   }
 })
 
+test("an occasional call does not keep an old pace in force", function* () {
+  const policy = yield* crm()
+  yield* errorsOf(200, policy.protect(dependency((at) => at % 1_000 > 20 && slowDown()).call))
+  const { call } = dependency(() => undefined)
+  expect((yield* policy.snapshot).pacing?.rate).toBeDefined()
+  yield* Effect.replicateEffect(Effect.delay(policy.protect(call), 20_000), 3)
+  expect((yield* policy.snapshot).pacing?.rate).toBeUndefined()
+})
+
 test("a wide batch outlasts a short outage", function* () {
   const policy = yield* crm()
   const { call } = dependency((at) => at < 5_000 && { status: 500 })

@@ -210,6 +210,13 @@ describe("a remainder that a response reports", () => {
     expect(yield* remaining(limiter)).toEqual([89, 989])
   })
 
+  test("is not spent by the failures of an outage", function* () {
+    const limiter = yield* RateLimiter.make(generous)
+    yield* limiter.protect(left(5, 3_600))
+    expect(H.tally(yield* H.resultsOf(20, limiter.protect(H.status(502))))).toEqual({ Http502: 20 })
+    expect(yield* remaining(limiter)).toEqual([5, 979])
+  })
+
   test("holds down the limit of its name, from a refusal too, and never raises one", function* () {
     const limiter = yield* RateLimiter.make(generous)
     const headers = { "anthropic-ratelimit-input-tokens-remaining": "40", "x-ratelimit-remaining-requests": "5000" }
