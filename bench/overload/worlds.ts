@@ -1,6 +1,6 @@
 // Draws a world from a seed: a dependency, its clients, and one kind of trouble that starts and ends.
-import { Effect, Random } from "effect"
 import type { Conditions, Fault, Load, Scenario } from "effect-resilience/simulator"
+import { Dice } from "./Dice.ts"
 
 export interface World {
   readonly trouble: keyof typeof troubles
@@ -13,27 +13,6 @@ export interface World {
   readonly overloaded: boolean
   /** Whether the dependency refuses at no cost to itself, so that sending it everything loses nothing. */
   readonly refusesForFree: boolean
-}
-
-class Dice {
-  private readonly random: Random.Random
-
-  constructor(seed: number) {
-    this.random = Effect.runSync(Random.withSeed(Random.Random, `world ${seed}`))
-  }
-
-  chance(share: number): boolean {
-    return this.random.nextDoubleUnsafe() < share
-  }
-
-  /** Each order of magnitude is as likely as the next. */
-  between(low: number, high: number): number {
-    return Number((low * (high / low) ** this.random.nextDoubleUnsafe()).toPrecision(3))
-  }
-
-  oneOf<const A>(choices: ReadonlyArray<A>): A {
-    return choices[Math.floor(this.random.nextDoubleUnsafe() * choices.length)] as A
-  }
 }
 
 /** The world before its trouble. Rates are calls a second. */
