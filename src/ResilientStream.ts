@@ -21,7 +21,10 @@ export interface Options<A, E = never, R = never> extends Adapter.CallOptions {
    * other is. Every run counts towards the policy's `maxAttempts`.
    */
   readonly resume?: ((last: A) => Stream.Stream<A, E, R>) | undefined
-  /** The break of a run that lasted this long costs no budget, spares the breaker, and starts the attempts again. Default: 1 minute. */
+  /**
+   * The break of a run that lasted this long starts the attempts and the backoff again, costs no budget, and spares the
+   * breaker. Default: 1 minute.
+   */
   readonly resetAfter?: Duration.Input | undefined
   /** Settles `cost` with the rate limit when a run ends, however it does. It gets the last element delivered. */
   readonly actualCost?: ActualCost<A> | undefined

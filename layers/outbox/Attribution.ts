@@ -1,5 +1,6 @@
 // Tells a message that the dependency fails from a dependency that fails every message. A 500 looks the same in both
 // cases. The difference is whether other calls succeed meanwhile.
+import type { State } from "../../src/CircuitBreaker.ts"
 import * as Outcome from "../../src/Outcome.ts"
 import type { Failure } from "./failures.ts"
 
@@ -30,15 +31,25 @@ const maxHistories = 10_000
 const saysUnavailable = ({ outcome, reading }: Failure): boolean =>
   outcome === "overloaded" || outcome === "unsent" || outcome === "exhausted" || reading.status === 502
 
+export const isOutage = (state: State): boolean => state === "Open" || state === "HalfOpen" || state === "ForcedOpen"
+
 export class Attribution {
   /** Since the last success. */
   failuresInARow = 0
   private successes = 0
   private deliveries = 0
   private lastSuccessAt = Number.NEGATIVE_INFINITY
+  private trippedSinceSuccess = false
   private readonly histories = new Map<string, History>()
 
+  /** An outage lasts until a call succeeds: the waits between attempts can let the breaker forget it. */
+  inOutage(breaker: State): boolean {
+    if (breaker !== "Closed") this.trippedSinceSuccess = breaker === "Open" || breaker === "HalfOpen"
+    return this.trippedSinceSuccess || isOutage(breaker)
+  }
+
   recordSuccess(now: number): void {
+    this.trippedSinceSuccess = false
     this.successes++
     this.lastSuccessAt = now
     this.failuresInARow = 0
@@ -54,7 +65,7 @@ export class Attribution {
     return (this.histories.get(key)?.deliveries ?? this.deliveries) < this.deliveries
   }
 
-  /** `probing` is whether the breaker was half-open when the call started. */
+  /** `probing` is whether the call started in an outage. */
   faultOf(key: string, failure: Failure, probing: boolean, now: number): Fault {
     // The throttle must hear of a limit on our rate, whichever message met it.
     if (!Outcome.isFailure(failure.outcome) || failure.reading.status === 429) return "Dependency"

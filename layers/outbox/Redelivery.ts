@@ -5,11 +5,10 @@ import * as Effect from "effect/Effect"
 import * as Pull from "effect/Pull"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
-import type { State } from "../../src/CircuitBreaker.ts"
 import { CircuitOpen } from "../../src/Errors.ts"
 import * as Correlation from "../http/Correlation.ts"
 import { isCorrelationId } from "../http/WireHeaders.ts"
-import { Attribution, type Fault } from "./Attribution.ts"
+import { Attribution, type Fault, isOutage } from "./Attribution.ts"
 import type { Backlog } from "./Backlog.ts"
 import { blamesAccount, blamesMessage, describe, type Failure } from "./failures.ts"
 import type { Settings } from "./options.ts"
@@ -41,8 +40,6 @@ const maxDelay = 365 * 86_400_000
  * much for each failure in a row, up to a breaker's usual first wait.
  */
 const pause = { perFailure: 10, max: 5_000 }
-
-const isOutage = (state: State): boolean => state === "Open" || state === "HalfOpen" || state === "ForcedOpen"
 
 /** A schedule's state is not stored, so it is replayed. One that ends repeats its last wait. */
 const delayAfter = Effect.fnUntraced(function* (schedule: Settings["schedule"], attempts: number) {
@@ -102,11 +99,12 @@ export class Redelivery<Message> {
       const clock = yield* Clock.Clock
       while (true) {
         const state = yield* this.sender.breakerState
+        const probing = this.attribution.inOutage(state)
         let fault = "Dependency" as Fault
         const isCounted = (failure: Failure): boolean => {
           // With no breaker at work, nothing stops the attempts in an outage, and no failure shuts other calls out.
           if (state !== "Closed" && !isOutage(state)) return true
-          fault = this.attribution.faultOf(claim.id, failure, isOutage(state), clock.currentTimeMillisUnsafe())
+          fault = this.attribution.faultOf(claim.id, failure, probing, clock.currentTimeMillisUnsafe())
           return fault === "Dependency"
         }
         const result: CallResult = yield* this.sender.callStored(message, claim.id, isCounted)
@@ -130,9 +128,8 @@ export class Redelivery<Message> {
     return Effect.gen({ self: this }, function* (): Effect.gen.Return<Decision> {
       const { maxAttempts, schedule } = this.settings
       if (blamesMessage(failure)) return yield* this.dead(claim, claim.attempts, failure.error)
-      const spent =
-        fault === "Message" ||
-        (fault === "Unknown" ? claim.attempts === 1 && maxAttempts > 1 : !isOutage(yield* this.sender.breakerState))
+      const inOutage = this.attribution.inOutage(yield* this.sender.breakerState)
+      const spent = fault === "Message" || (fault === "Unknown" ? claim.attempts === 1 && maxAttempts > 1 : !inOutage)
       // However long an account is locked out, a message keeps its last attempt, unless others get through meanwhile.
       const spared = blamesAccount(failure) && !this.attribution.othersDelivered(claim.id)
       const isLast = claim.attempts >= maxAttempts

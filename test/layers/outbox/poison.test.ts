@@ -44,6 +44,15 @@ describeDatabases("an outbox with a breaker", (database) => {
   })
 
   for (const code of [500, 503]) {
+    test(`makes no dead letter of an outage of ${code}s, though its own waits let the breaker forget it`, function* () {
+      const policy = { circuitBreaker: { window: { consecutive: 3 }, openFor: 1, forgetAfter: 1 } }
+      const { outbox, receiver, enqueue, drained } = yield* outboxTo(status(code), { policy, maxAttempts: 4 })
+      yield* enqueue([1])
+      yield* eventually(outbox.stats, ({ deadLetters }) => deadLetters > 0 || receiver.posts.length > 8)
+      receiver.answer = status(200)
+      expect((yield* drained).deadLetters).toBe(0)
+    })
+
     test(`makes no dead letter of an outage that answers ${code} and starts after a success`, function* () {
       const { outbox, receiver, enqueue, drained } = yield* outboxTo(status(200), { policy, maxAttempts: 4 })
       yield* outbox.send(1_000)
