@@ -93,8 +93,7 @@ export class Decisions {
     const wasOpen = openings.delete(key)
     if (decision.openUntil === undefined) {
       const circuit = this.circuitOf(key)
-      const tripped = circuit?.state._tag === "Open" || circuit?.state._tag === "HalfOpen"
-      if (wasOpen && tripped) circuit.enter("Closed", "Shared")
+      if (wasOpen && circuit && Machine.isTripped(circuit.state)) circuit.enter("Closed", "Shared")
       return
     }
     const circuit = breaker.circuits.keys.acquire(key, records.store)

@@ -89,9 +89,8 @@ export class ProbeLimiter {
   }
 
   private tallyOf(circuit: Circuit, { call, outcome, elapsed }: Result): ProbeResults | undefined {
-    const slowAfter = this.breaker.settings.slowCall?.after ?? Number.POSITIVE_INFINITY
     const failed = isFailure(outcome)
-    const slow = elapsed > slowAfter
+    const slow = Machine.isSlow(this.breaker.settings, elapsed)
     if (outcome === "ignored" || ((failed || slow) && circuit.blamesTenant(call))) return undefined
     return { calls: 1, failed: Number(failed), slow: Number(slow) }
   }

@@ -110,16 +110,15 @@ export class Admission implements Permit {
     // A probe's success is judged with the other probes'.
     if (outcome === "success" && !(this.isProbe && this.isCurrent)) Trickle.noteSuccess(circuit, settings, result)
     if (!this.isCurrent || this.state._tag === "Disabled") return
-    const { slowCall, window } = settings
     const failed = isFailure(outcome)
-    const slow = slowCall !== undefined && elapsed > slowCall.after
+    const slow = Machine.isSlow(settings, elapsed)
     if (outcome === "ignored" || ((failed || slow) && this.isExcused(result))) {
       circuit.changeProbes(-1)
       return
     }
     if (failed) circuit.lastFailure = result.reading.source
     else if (!slow) circuit.failingTenants = undefined
-    this.state.window.add(markOf(failed, slow), window, call)
+    this.state.window.add(markOf(failed, slow), settings.window, call)
     if (!failed || !Trickle.isOverruled(circuit, settings, result)) circuit.judge(result)
   }
 

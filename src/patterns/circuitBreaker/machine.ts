@@ -43,6 +43,9 @@ export const probeTimeout = (settings: BreakerSettings, timeout: number): number
     ? Math.max(settings.probeTimeout, timeout)
     : settings.probeTimeout
 
+export const isSlow = ({ slowCall }: BreakerSettings, elapsed: number): boolean =>
+  slowCall !== undefined && elapsed > slowCall.after
+
 /** How many calls a verdict needs. */
 export const quorum = (state: State, { window, minimumCalls, probes }: BreakerSettings): number =>
   state._tag === "HalfOpen"

@@ -1,7 +1,7 @@
 // A breaker with a `trickle` goes on sending a few calls while it is open, and believes any that succeeds.
 import type { Result } from "../../extend/Pattern.ts"
 import type { Circuit } from "./Circuit.ts"
-import { isTripped } from "./machine.ts"
+import { isSlow, isTripped } from "./machine.ts"
 import type { BreakerSettings } from "./options.ts"
 
 /** For a call that the circuit does not admit: whether it is one of the share which goes through all the same. */
@@ -12,8 +12,8 @@ export const letsThrough = (circuit: Circuit, { trickle }: BreakerSettings): boo
 }
 
 /** A prompt success shows that the dependency is up, whichever state admitted the call. */
-export const noteSuccess = (circuit: Circuit, { trickle, slowCall }: BreakerSettings, result: Result): void => {
-  if (trickle === 0 || result.elapsed > (slowCall?.after ?? Number.POSITIVE_INFINITY)) return
+export const noteSuccess = (circuit: Circuit, settings: BreakerSettings, result: Result): void => {
+  if (settings.trickle === 0 || isSlow(settings, result.elapsed)) return
   circuit.succeededAt = result.call.now()
   if (isTripped(circuit.state)) circuit.enter("Closed", "ProbesPassed", result)
 }
